@@ -102,11 +102,11 @@ impl Nvcc {
             "-Xfatbin=-compress-all",
         ]);
         command.args(unit.targets().iter().map(|target| format!("-gencode={target}")));
-        command.arg(&unit.source).arg("-o").arg(image);
 
         let (mut inputs, mut hasher) = (BTreeMap::new(), DefaultHasher::new());
         read_with_includes(&unit.source, &mut inputs);
-        (format!("{command:?}"), self.version, inputs).hash(&mut hasher);
+        (format!("{command:?}"), self.version, Vec::from_iter(inputs.values())).hash(&mut hasher);
+        command.arg(&unit.source).arg("-o").arg(image);
         let (stamp_path, stamp) = (image.with_extension("stamp"), hasher.finish().to_string());
         if fs::read_to_string(&stamp_path).is_ok_and(|previous| previous == stamp) {
             return;
