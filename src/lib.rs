@@ -19,6 +19,7 @@ pub mod plot;
 pub mod random;
 pub mod regression;
 pub mod report;
+pub mod stop;
 pub mod store;
 pub mod study;
 pub mod theory;

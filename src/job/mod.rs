@@ -2,8 +2,8 @@
 
 mod progress;
 mod shard;
-pub mod stop;
 
+pub use crate::stop;
 pub use progress::{Progress, note};
 pub use shard::Shard;
 
@@ -14,6 +14,7 @@ use crate::store::{self, FORMAT_VERSION, Output, Reader, RunSpec, Status, Writer
 use clap::Args;
 use sha2::{Digest, Sha256};
 use std::ffi::OsStr;
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -93,7 +94,7 @@ pub struct Job {
     output: Output,
     spec: RunSpec,
     device: String,
-    /// A line for each device and build that has worked on the run.
+    /// A line for each device and build that has worked on the run, and for each change to its numbers.
     history: Vec<String>,
     /// Until the first checkpoint, which the same command would then discard.
     is_forced: bool,
@@ -143,6 +144,12 @@ impl Job {
             progress: Progress::new(label, unit),
         };
         Ok((job, earlier))
+    }
+
+    /// Tells the log, and the result's `history`, of something that changes the run's numbers from here on.
+    pub fn record(&mut self, change: impl Display) {
+        note(format_args!("{}: {change}", self.progress.label()));
+        self.history.push(change.to_string());
     }
 
     /// Records progress. Cheap enough to call after every slice of work.
