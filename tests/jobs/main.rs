@@ -9,6 +9,7 @@ mod faults;
 mod format_1;
 mod interruptions;
 mod outputs;
+mod pins;
 mod slurm;
 mod support;
 mod sweeps;
