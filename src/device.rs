@@ -3,6 +3,7 @@
 use crate::error::{Error, Result, require};
 use crate::gpu::{self, Census, Gpu};
 use std::fmt;
+use std::ops::Range;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -37,29 +38,28 @@ impl DeviceChoice {
         Ok(self.open_up_to(1)?.remove(0))
     }
 
-    fn open_up_to(self, most: usize) -> Result<Vec<Device>> {
+    /// The GPUs that the choice covers, by their places among the visible ones. It is empty for the CPU.
+    pub fn ordinals(self) -> Result<Range<usize>> {
         if self == Self::Cpu {
-            return Ok(vec![Device::Cpu]);
+            return Ok(0..0);
         }
         let count = match gpu::census()? {
             Census::Gpus(count) => count,
-            Census::None(_) if self == Self::Auto => return Ok(vec![Device::Cpu]),
+            Census::None(_) if self == Self::Auto => return Ok(0..0),
             Census::None(cause) => {
                 return Err(Error::Failed(format!("{cause}; use a machine with a GPU, or --device cpu")));
             }
         };
-        let ordinals = match self {
-            Self::CudaAt(ordinal) => {
-                require!(
-                    ordinal < count,
-                    "there is no cuda:{ordinal}: the visible GPUs are numbered 0 to {}",
-                    count - 1
-                );
-                ordinal..ordinal + 1
-            }
-            _ => 0..count.min(most),
-        };
-        ordinals.map(|ordinal| Gpu::open(ordinal).map(Device::Cuda)).collect()
+        let Self::CudaAt(ordinal) = self else { return Ok(0..count) };
+        require!(ordinal < count, "there is no cuda:{ordinal}: the visible GPUs are numbered 0 to {}", count - 1);
+        Ok(ordinal..ordinal + 1)
+    }
+
+    fn open_up_to(self, most: usize) -> Result<Vec<Device>> {
+        match self.ordinals()? {
+            none if none.is_empty() => Ok(vec![Device::Cpu]),
+            ordinals => ordinals.take(most).map(|ordinal| Gpu::open(ordinal).map(Device::Cuda)).collect(),
+        }
     }
 }
 

@@ -16,6 +16,7 @@ pub mod net;
 pub mod number;
 pub mod particles;
 pub mod plot;
+mod proof;
 pub mod random;
 pub mod regression;
 pub mod report;

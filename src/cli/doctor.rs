@@ -4,16 +4,11 @@ use super::Exit;
 use super::show::Format;
 use crate::device::{Device, DeviceChoice};
 use crate::error::Result;
-use crate::gpu::{self, Census, Gpu};
+use crate::gpu::{self, Card, Census, Check, Gpu};
 use crate::random::{KNOWN_ANSWERS, philox};
 use crate::report::Summary;
-use crate::{net, particles};
 use clap::Args;
 use serde_json::{Value, json};
-use std::sync::Arc;
-
-/// The GPU's fast logarithm and sine differ from the CPU's by about 1e-6 a step.
-const PARTICLE_TOLERANCE: f64 = 1e-3;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -28,18 +23,26 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     let mut summary = Summary::default();
     describe_installation(&mut summary);
     let cpu_is_right = KNOWN_ANSWERS.iter().all(|(counter, key, answer)| philox(*counter, *key) == *answer);
-    let mut checks = vec![known_answers("cpu", Ok(cpu_is_right))];
+    let mut checks = vec![json!({"device": "cpu", "check": "generator's known answers", "passed": cpu_is_right})];
     let mut cards = Vec::new();
-    match arguments.device.open_all() {
-        Err(cause) => checks.push(failure("cuda", "opening the GPUs", &cause)),
-        Ok(devices) => {
-            for device in devices {
-                let Device::Cuda(gpu) = device else { continue };
-                let (free, total) = gpu.memory()?;
-                cards.push(json!({"device": gpu.to_string(), "multiprocessors": gpu.multiprocessors, "free_mib": free >> 20, "total_mib": total >> 20}));
-                checks.extend(test_card(&gpu));
-            }
-        }
+    let mut examine = |ordinal| -> Result<()> {
+        let card = Card::at(ordinal)?;
+        // Kernels whose library is missing cannot be used, and the facts above say so.
+        let usable = Check::all(&card).into_iter().filter(|check| check.library().is_ok());
+        checks.extend(usable.flat_map(|check| rows(&card, check)));
+        // Opened last, since some cards admit one process at a time.
+        let (free, total) = Gpu::open(ordinal)?.memory()?;
+        cards.push(json!({
+            "device": card.to_string(),
+            "multiprocessors": card.multiprocessors,
+            "free_mib": free >> 20,
+            "total_mib": total >> 20,
+            "cache": card.cache_folder().to_string_lossy(),
+        }));
+        Ok(())
+    };
+    if let Err(cause) = arguments.device.ordinals().and_then(|mut ordinals| ordinals.try_for_each(&mut examine)) {
+        checks.push(failure("cuda", "opening the GPUs", cause));
     }
     let passed = checks.iter().all(|check| check["passed"] == true);
     summary.fact("all_checks_passed", passed);
@@ -72,32 +75,25 @@ fn describe_installation(summary: &mut Summary) {
     summary.fact("cublas", gpu::library::cublas().map_or("not found (f32 training on a GPU needs it)", |()| "found"));
 }
 
-fn test_card(gpu: &Arc<Gpu>) -> Vec<Value> {
-    let name = gpu.to_string();
-    let device = name.split(' ').next().unwrap_or_default();
-    let measured = |check: &str, error: f64, tolerance: f64| json!({"device": device, "check": check, "passed": error <= tolerance, "error": error, "tolerance": tolerance});
-    let mut checks = vec![known_answers(device, gpu.queue().and_then(|queue| gpu::generator_is_right(&queue)))];
-    checks.push(match particles::self_test(gpu) {
-        Ok(error) => measured("particles against the CPU", error, PARTICLE_TOLERANCE),
-        Err(cause) => failure(device, "particles against the CPU", &cause),
+/// Runs a check afresh, and gives a row for each of its findings.
+fn rows(card: &Card, check: Check) -> Vec<Value> {
+    let device = format!("cuda:{}", card.ordinal);
+    let verdict = match card.check_again(check) {
+        Ok(verdict) => verdict,
+        Err(cause) => return vec![failure(&device, check, cause)],
+    };
+    let found = verdict.findings.iter().map(|finding| {
+        json!({
+            "device": device,
+            "check": format!("{check}: {}", finding.what),
+            "passed": finding.passed(),
+            "error": finding.error,
+            "tolerance": finding.tolerance,
+        })
     });
-    match net::cuda::self_test(gpu) {
-        Ok(families) => {
-            checks.extend(families.iter().map(|family| measured(&family.name, family.error, family.tolerance)))
-        }
-        Err(cause) => checks.push(failure(device, "network kernels", &cause)),
-    }
-    checks
+    found.chain(verdict.fault.iter().map(|fault| failure(&device, check, fault))).collect()
 }
 
-fn known_answers(device: &str, right: Result<bool>) -> Value {
-    const CHECK: &str = "generator's known answers";
-    right.map_or_else(
-        |cause| failure(device, CHECK, &cause),
-        |right| json!({"device": device, "check": CHECK, "passed": right}),
-    )
-}
-
-fn failure(device: &str, check: &str, cause: &crate::Error) -> Value {
-    json!({"device": device, "check": check, "passed": false, "cause": cause.to_string()})
+fn failure(device: &str, check: impl ToString, cause: impl ToString) -> Value {
+    json!({"device": device, "check": check.to_string(), "passed": false, "cause": cause.to_string()})
 }

@@ -42,7 +42,7 @@ enum Command {
     Show(show::Arguments),
     /// Draw a result or a sweep's folder
     Plot(plot::Arguments),
-    /// Describe the driver, devices, libraries and kernels, and test each GPU against the CPU
+    /// Describe the driver, devices, libraries and kernels, and check every family of kernels on each GPU
     Doctor(doctor::Arguments),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },

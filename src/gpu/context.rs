@@ -1,24 +1,24 @@
 //! One GPU, and what the runs on it share.
 
-use super::{IMAGES, Kernel, Queue};
+use super::{Card, Check, IMAGES, Kernel, Queue};
 use crate::error::{Error, Result};
-use cudarc::driver::sys::{self, CUctx_flags, CUdevice_attribute};
+use cudarc::driver::sys::{self, CUctx_flags};
 use cudarc::driver::{CudaContext, CudaModule};
 use cudarc::nvrtc::Ptx;
 use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::ops::Deref;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 
 /// An open GPU. Several threads may drive it, each through its own [`Queue`].
 pub struct Gpu {
     pub(super) context: Arc<CudaContext>,
-    pub name: String,
-    pub capability: (i32, i32),
-    /// For sizing grids. Nothing that decides a result's bits may depend on it.
-    pub multiprocessors: u32,
+    card: Card,
     shared: Mutex<HashMap<String, Arc<dyn Any + Send + Sync>>>,
     capture: Mutex<()>,
+    /// Shared by runs at work, and held alone by one that is timing variants.
+    pub(super) turns: RwLock<()>,
 }
 
 /// Loaded machine code.
@@ -39,7 +39,11 @@ impl Gpu {
     }
 
     fn new(ordinal: usize) -> Result<Arc<Self>> {
-        super::driver::check_build()?;
+        let card = Card::at(ordinal)?;
+        if card.is_exclusive {
+            // No checker can open the card once we have. A check that cannot run is reported where it is needed.
+            Check::all(&card).into_iter().for_each(|check| drop(card.verdict(check)));
+        }
         let context = CudaContext::new(ordinal)?;
         // SAFETY: queues order their own work; cudarc's tracking would break graph capture.
         unsafe { context.disable_event_tracking() };
@@ -47,21 +51,12 @@ impl Gpu {
         let blocking = CUctx_flags::CU_CTX_SCHED_BLOCKING_SYNC as u32;
         // SAFETY: the device is open. cudarc's own call for this is one that CUDA 12.0 drivers lack.
         unsafe { sys::cuDevicePrimaryCtxSetFlags_v2(context.cu_device(), blocking) }.result()?;
-        let (name, capability) = (context.name()?, context.compute_capability()?);
-        if capability.0 < 8 {
-            return Err(Error::Failed(format!(
-                "{name} has compute capability {}.{}, and the kernels need 8.0 (Ampere) or later; pass --device cpu",
-                capability.0, capability.1
-            )));
-        }
-        let multiprocessors = context.attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as u32;
         Ok(Arc::new(Self {
             context,
-            name,
-            capability,
-            multiprocessors,
+            card,
             shared: Mutex::default(),
             capture: Mutex::default(),
+            turns: RwLock::default(),
         }))
     }
 
@@ -125,8 +120,16 @@ impl Module {
     }
 }
 
+impl Deref for Gpu {
+    type Target = Card;
+
+    fn deref(&self) -> &Card {
+        &self.card
+    }
+}
+
 impl fmt::Display for Gpu {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "cuda:{} ({}, sm_{}{})", self.context.ordinal(), self.name, self.capability.0, self.capability.1)
+        self.card.fmt(out)
     }
 }

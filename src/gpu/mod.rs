@@ -1,7 +1,11 @@
 //! The CUDA driver, cuBLAS, NVRTC and NVTX, with errors that name cause and cure.
 
 mod blas;
+mod cache;
+mod card;
 mod chain;
+mod check;
+mod checker;
 mod context;
 mod driver;
 mod images;
@@ -12,9 +16,14 @@ mod memory;
 pub mod nvrtc;
 mod profile;
 mod tensor_map;
+pub mod tuner;
 
 pub use blas::Blas;
+pub use card::Card;
 pub use chain::Chain;
+pub use check::{Check, Finding, Verdict};
+pub use checker::checking;
+pub(crate) use checker::serve_if_asked;
 pub use context::{Gpu, Module};
 pub use driver::{Census, census, driver_version, widen_hardware_queues};
 pub use images::{IMAGES, TOOLKIT_VERSION};

@@ -33,6 +33,12 @@ pub fn binary() -> PathBuf {
     std::env::var_os("LANGEVIN_BIN").map_or_else(|| env!("CARGO_BIN_EXE_langevin").into(), PathBuf::from)
 }
 
+/// Where this process keeps its verdicts on kernels. The commands share them, so that each check runs once.
+fn kernel_cache() -> PathBuf {
+    let usual = || dirs::cache_dir().unwrap_or_else(std::env::temp_dir).join("langevin/kernels");
+    std::env::var_os("LANGEVIN_KERNEL_CACHE").map_or_else(usual, PathBuf::from)
+}
+
 /// What a command printed, and its exit code.
 #[derive(Debug)]
 pub struct Ran {
@@ -78,13 +84,14 @@ impl Scratch {
         self.path(name)
     }
 
-    /// `langevin` with arguments split as a shell would, and a cache folder of its own.
+    /// `langevin` with arguments split as a shell would, and a folder of its own for downloads.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(binary());
         command
             .args(shlex::split(arguments).unwrap())
             .current_dir(self.0.path())
-            .env("XDG_CACHE_HOME", self.path("cache"));
+            .env("XDG_CACHE_HOME", self.path("cache"))
+            .env("LANGEVIN_KERNEL_CACHE", kernel_cache());
         command
     }
 
