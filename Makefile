@@ -1,4 +1,6 @@
 PREFIX ?= $(HOME)/.local
+# `make CUDA=12` builds for CUDA 12 drivers on a machine that has none, or a newer one. It is remembered.
+CUDA :=
 LANGEVIN := target/release/langevin
 PYTHON_BIN := $(CURDIR)/.tools/python/bin
 export PATH := $(PYTHON_BIN):$(PATH)
@@ -9,7 +11,7 @@ build: toolchain
 	cargo build --release --locked
 
 toolchain:
-	@scripts/set-up.sh
+	@scripts/set-up.sh $(CUDA)
 
 .tools/%.installed: requirements/%.txt | toolchain
 	test -x "$(PYTHON_BIN)/pip" || python3 -m venv .tools/python
@@ -49,8 +51,9 @@ lint: toolchain .tools/lint.installed
 install: build
 	mkdir -p "$(PREFIX)/bin" "$(PREFIX)/lib/langevin" "$(PREFIX)/share/bash-completion/completions"
 	install -m 755 $(LANGEVIN) "$(PREFIX)/bin/"
-	for library in .tools/cuda/nvidia/cu13/lib/lib{nvrtc.so,nvrtc-builtins.so,cublas}*; do \
-		if test -e "$$library"; then install -m 644 "$$library" "$(PREFIX)/lib/langevin/"; fi; done
+	compiler=$$(sed -n 2p .tools/toolkit); \
+	for library in "$${compiler%/bin/nvcc}"/lib/lib{nvrtc.so.1?,nvrtc-builtins.so.1?.?,cublas.so.1?,cublasLt.so.1?}; do \
+		if [[ $$library == .tools/* && -e $$library ]]; then install -m 644 "$$library" "$(PREFIX)/lib/langevin/"; fi; done
 	$(LANGEVIN) completions bash > "$(PREFIX)/share/bash-completion/completions/langevin"
 install: SHELL := bash
 

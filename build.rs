@@ -4,6 +4,8 @@
 mod models;
 #[path = "build/nvcc.rs"]
 mod nvcc;
+#[path = "build/registers.rs"]
+mod registers;
 
 // The formula compiler, for the built-in models.
 #[allow(dead_code)]
@@ -28,8 +30,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+/// All that decides what a card is asked to do. A verdict on a card holds only for the digest of these.
+const GPU_CODE: [&str; 5] = ["kernels", "src/gpu", "src/net/cuda", "src/particles/cuda", "src/formula/cuda.rs"];
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    println!("cargo::rerun-if-changed=kernels");
+    GPU_CODE.iter().for_each(|path| println!("cargo::rerun-if-changed={path}"));
     println!("cargo::rerun-if-changed=data");
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let sources = files_under(Path::new("kernels"));
@@ -43,11 +48,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             .chain(models::units(&out))
             .collect();
         for (unit, image) in units.iter().zip(nvcc.compile_all(&units, &out)) {
-            writeln!(images, "({:?}, include_bytes!({image:?})),", unit.name)?;
+            if nvcc.is_safe_to_launch(unit, &image) {
+                writeln!(images, "({:?}, include_bytes!({image:?})),", unit.name)?;
+            }
         }
     } else {
-        // Loading a toolkit's module changes nothing else that cargo watches.
-        println!("cargo::rerun-if-env-changed=PATH");
         println!("cargo::warning=nvcc was not found, so this build runs on the CPU alone; `make` installs it");
     }
 
@@ -61,15 +66,21 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     fs::write(out.join("images.rs"), listing)?;
 
     let mut kernels = DefaultHasher::new();
-    sources.iter().try_for_each(|path| fs::read(path).map(|bytes| bytes.hash(&mut kernels)))?;
-    nvcc.map(|nvcc| nvcc.version).hash(&mut kernels);
+    for path in GPU_CODE.iter().flat_map(|path| files_under(Path::new(path))) {
+        fs::read(path)?.hash(&mut kernels);
+    }
+    nvcc.map(|nvcc| nvcc.release).hash(&mut kernels);
     println!("cargo::rustc-env=LANGEVIN_KERNELS={:08x}", kernels.finish() as u32);
     Ok(())
 }
 
+/// Every file at or below a path.
 fn files_under(folder: &Path) -> Vec<PathBuf> {
+    if folder.is_file() {
+        return vec![folder.into()];
+    }
     let mut entries: Vec<PathBuf> =
         fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     entries.sort();
-    entries.into_iter().flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+    entries.into_iter().flat_map(|path| files_under(&path)).collect()
 }

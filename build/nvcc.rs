@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 use std::{env, fs, thread};
 
-/// Where `make` installs NVIDIA's wheels.
-const OWN_TOOLKIT: &str = ".tools/cuda/nvidia/cu13";
+/// Where `make` installs the toolkit of each major version.
+const OWN_TOOLKITS: [(u32, &str); 2] = [(13, ".tools/cuda/nvidia/cu13"), (12, ".tools/cuda-12")];
+/// Its first line is the newest major version that the driver takes, if `make` could tell.
+const SET_UP_RECORD: &str = ".tools/toolkit";
 
 /// Machine code for Ampere, Ada and Hopper, and PTX for later cards.
 const PORTABLE: &[&str] = &["arch=compute_80,code=[sm_80,sm_89,compute_80]", "arch=compute_90a,code=sm_90a"];
@@ -17,6 +20,8 @@ const HOPPER_ONLY: &[&str] = &["arch=compute_90a,code=sm_90a"];
 pub struct Nvcc {
     program: PathBuf,
     pub version: (u32, u32),
+    /// The version in full, with its patch number.
+    pub release: String,
     /// Toolkits in which the binary may look for NVRTC and cuBLAS.
     pub library_homes: Vec<PathBuf>,
 }
@@ -40,37 +45,54 @@ impl Unit {
 }
 
 impl Nvcc {
-    /// The compiler that `NVCC` names, or else the user's own toolkit, or else ours.
+    /// The compiler that `NVCC` names, or else the user's own toolkit, or else ours. `scripts/set-up.sh` looks in the
+    /// same order.
     pub fn find() -> Option<Self> {
         println!("cargo::rerun-if-env-changed=NVCC");
         println!("cargo::rerun-if-env-changed=CUDA_HOME");
-        let own = env::current_dir().ok()?.join(OWN_TOOLKIT);
-        let candidates: Vec<PathBuf> = match env::var_os("NVCC") {
-            Some(named) if Path::new(&named).components().count() > 1 => vec![named.into()],
-            named => {
-                let name = named.unwrap_or("nvcc".into());
+        let root = env::current_dir().ok()?;
+        let limit = fs::read_to_string(SET_UP_RECORD).ok().and_then(|record| record.lines().next()?.parse().ok());
+        let limit = limit.unwrap_or(u32::MAX);
+        let own = OWN_TOOLKITS.iter().filter(|(major, _)| *major <= limit).map(|(_, home)| root.join(home));
+        let own: Vec<PathBuf> = own.collect();
+        let named = env::var_os("NVCC").filter(|named| !named.is_empty());
+        let candidates: Vec<PathBuf> = match &named {
+            Some(named) if Path::new(named).components().count() > 1 => vec![named.into()],
+            _ => {
+                let name = named.clone().unwrap_or("nvcc".into());
                 let homes = env::var_os("CUDA_HOME").map(|home| Path::new(&home).join("bin"));
                 let path = env::var_os("PATH").unwrap_or_default();
-                let last = ["/usr/local/cuda/bin".into(), own.join("bin")];
-                homes.into_iter().chain(env::split_paths(&path)).chain(last).map(|folder| folder.join(&name)).collect()
+                let last = [PathBuf::from("/usr/local/cuda")].into_iter().chain(own.clone());
+                let folders = homes.into_iter().chain(env::split_paths(&path)).chain(last.map(|home| home.join("bin")));
+                folders.map(|folder| folder.join(&name)).collect()
             }
         };
-        candidates.iter().find_map(|program| Self::at(program.canonicalize().ok()?, &own))
+        let majors = 12..=if named.is_some() { u32::MAX } else { limit };
+        let found = candidates.iter().find_map(|path| Some((path, Self::at(path, &majors, &own)?)));
+
+        // Loading a toolkit's module may change nothing but the PATH. Watching it costs a rebuild whenever it changes,
+        // which we spare those who use our toolkit: for them, `make` notices another.
+        if found.as_ref().is_none_or(|(path, _)| !own.iter().any(|home| path.starts_with(home))) {
+            println!("cargo::rerun-if-env-changed=PATH");
+        }
+        let (path, nvcc) = found?;
+        println!("cargo::rerun-if-changed={}", path.display());
+        Some(nvcc)
     }
 
-    fn at(program: PathBuf, own: &Path) -> Option<Self> {
+    fn at(path: &Path, majors: &RangeInclusive<u32>, own: &[PathBuf]) -> Option<Self> {
+        let program = path.canonicalize().ok()?;
         let banner = String::from_utf8(Command::new(&program).arg("--version").output().ok()?.stdout).ok()?;
-        let (major, minor) = banner.split("release ").nth(1)?.split(',').next()?.split_once('.')?;
+        let release = banner.split("release ").nth(1)?.lines().next()?.to_owned();
+        let (major, minor) = release.split(',').next()?.split_once('.')?;
         let version = (major.parse().ok()?, minor.parse().ok()?);
-        if version < (12, 0) {
-            println!(
-                "cargo::warning={} is CUDA {major}.{minor}, and the kernels need 12.0 or later",
-                program.display()
-            );
+        if !majors.contains(&version.0) {
+            let reason = if version.0 < 12 { "the kernels need 12.0 or later" } else { "the driver is older" };
+            println!("cargo::warning={} is passed over: it is CUDA {major}.{minor}, and {reason}", program.display());
             return None;
         }
-        let library_homes = vec![program.parent()?.parent()?.into(), own.into()];
-        Some(Self { program, version, library_homes })
+        let library_homes = [&[program.parent()?.parent()?.into()], own].concat();
+        Some(Self { program, version, release, library_homes })
     }
 
     /// Compiles the units that changed, in parallel, and returns every unit's fatbin.
@@ -128,12 +150,26 @@ impl Nvcc {
             kernel = line.split_once("Compiling entry function ").map_or(kernel, |(_, name)| name);
             let spills = line.contains("bytes spill") && !line.contains(" 0 bytes spill stores, 0 bytes spill loads");
             if spills || line.contains("(C75") || line.contains("warning") {
-                let complaint = format!("{}, {kernel}: {}", unit.name, line.trim());
-                // Another release allocates registers differently, and a slower kernel is better than none.
-                assert!(self.version != (13, 0), "{complaint}");
-                println!("cargo::warning={complaint}");
+                self.complain(&format!("{}, {kernel}: {}", unit.name, line.trim()));
             }
         }
+    }
+
+    /// False if a compiled unit would hang a card. The build then leaves it out, and the next family takes its work.
+    pub fn is_safe_to_launch(&self, unit: &Unit, image: &Path) -> bool {
+        let read = |path: &Path| fs::read_to_string(path).unwrap_or_else(|cause| panic!("{}: {cause}", path.display()));
+        let mismatches = crate::registers::mismatches(&read(&unit.source), &read(&image.with_extension("ptxas.txt")));
+        for mismatch in &mismatches {
+            self.complain(&format!("{} is left out of this build: {mismatch}", unit.name));
+        }
+        mismatches.is_empty()
+    }
+
+    /// The kernels are written for CUDA 13.0. Another release allocates registers differently, and there a slower
+    /// build is better than none.
+    fn complain(&self, complaint: &str) {
+        assert!(self.version != (13, 0), "{complaint}");
+        println!("cargo::warning={complaint}");
     }
 }
 
