@@ -28,7 +28,7 @@ impl Card {
         let chosen = std::env::var_os("LANGEVIN_KERNEL_CACHE").filter(|folder| !folder.is_empty()).map(PathBuf::from);
         // Nothing can be written under /dev/null, which is right for a user without a home.
         let root = chosen.unwrap_or_else(|| dirs::cache_dir().unwrap_or("/dev/null".into()).join("langevin/kernels"));
-        let driver = super::driver_version();
+        let driver = (super::driver_version(), super::driver_release());
         let setup = format!("{} {driver:?} {:?} {}", crate::BUILD, self.capability, self.multiprocessors);
         root.join(file_name(&self.name, &setup))
     }

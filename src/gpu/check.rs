@@ -48,8 +48,8 @@ impl Check {
     /// The version of the library that its kernels come from. It is an error if that library is missing.
     pub fn library(self) -> Result<String> {
         Ok(match self {
-            Self::Formulas => format!("{:?}", nvrtc::version()?),
-            Self::Cublas => format!("{:?}", library::cublas()?),
+            Self::Formulas => nvrtc::version().map(|(major, minor)| format!("{major}.{minor}"))?,
+            Self::Cublas => library::cublas_version()?,
             _ => String::new(),
         })
     }

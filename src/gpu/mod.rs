@@ -25,7 +25,7 @@ pub use check::{Check, Finding, Verdict};
 pub use checker::checking;
 pub(crate) use checker::serve_if_asked;
 pub use context::{Gpu, Module};
-pub use driver::{Census, census, driver_version, widen_hardware_queues};
+pub use driver::{Census, census, driver_release, driver_version, widen_hardware_queues};
 pub use images::{IMAGES, TOOLKIT_VERSION};
 pub use known_answers::generator_is_right;
 pub use launch::{Graph, Kernel, Launch, Queue};

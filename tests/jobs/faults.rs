@@ -3,12 +3,13 @@
 use crate::common::{Ran, Scratch, gpu};
 use crate::support::*;
 use langevin::store::Status;
+use std::path::Path;
 
 /// Stands in front of the real driver. Once the file `fault` exists every wait fails, as after an illegal address.
 const FAULTY_DRIVER: &str = r#"
     #include <dlfcn.h>
     #include <unistd.h>
-    #define REAL(name) ((int (*)(void*, void*, void*))dlsym(dlopen("libcuda.so.1", RTLD_NOW), #name))(a, b, c)
+    #define REAL(name) ((int (*)(void*, void*, void*))dlsym(dlopen("libreal.so", RTLD_NOW), #name))(a, b, c)
     #define FAILS(name, file, code) int name(void* a, void* b, void* c) { return access(file, F_OK) ? REAL(name) : code; }
     FAILS(cuStreamSynchronize, "fault", 700)
     FAILS(cuMemAllocAsync, "full", 2)
@@ -26,12 +27,18 @@ const FORGETFUL_LOADER: &str = r#"
 
 /// The loader's path with the faulty driver in front.
 fn faulty_driver(scratch: &Scratch) -> String {
-    let path = std::env::var("LD_LIBRARY_PATH").unwrap_or_default();
-    let mut options: Vec<String> =
-        path.split(':').filter(|folder| !folder.is_empty()).map(|folder| format!("-L{folder}")).collect();
-    options.extend(["-Wl,--no-as-needed".into(), "-l:libcuda.so.1".into()]);
-    shared_library(scratch, "libcuda.so", FAULTY_DRIVER, &options);
-    format!("{}:{path}", scratch.path("").display())
+    in_front_of(scratch, langevin::gpu::library::driver().unwrap(), "libcuda.so.1", FAULTY_DRIVER)
+}
+
+/// Builds a library that replaces some functions of `real`, which it knows as `libreal.so`. Returns the loader's path.
+pub fn in_front_of(scratch: &Scratch, real: &Path, name: &str, source: &str) -> String {
+    // The linker often cannot find NVIDIA's libraries, so it is shown an empty one, whose place the real one then takes.
+    shared_library(scratch, "libreal.so", "", &[]);
+    let options = [format!("-L{}", scratch.path("").display()), "-Wl,--no-as-needed".into(), "-lreal".into()];
+    shared_library(scratch, name, source, &options);
+    std::fs::remove_file(scratch.path("libreal.so")).unwrap();
+    std::os::unix::fs::symlink(real, scratch.path("libreal.so")).unwrap();
+    format!("{}:{}", scratch.path("").display(), std::env::var("LD_LIBRARY_PATH").unwrap_or_default())
 }
 
 #[test]

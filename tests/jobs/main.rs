@@ -8,6 +8,7 @@ mod devices;
 mod faults;
 mod format_1;
 mod interruptions;
+mod libraries;
 mod outputs;
 mod pins;
 mod slurm;
