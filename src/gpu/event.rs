@@ -1,0 +1,46 @@
+//! Points in a queue that the host can wait for and time, and queues that go before others.
+
+use super::{Gpu, Queue};
+use crate::error::{Context, Result};
+use cudarc::driver::CudaEvent;
+use cudarc::driver::sys::{self, CUevent_flags};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// The moment at which a queue has done all that was put in it before.
+pub struct Event(CudaEvent);
+
+impl Gpu {
+    /// A queue whose blocks take the next free places on the card, ahead of those that ordinary queues have waiting.
+    pub fn urgent_queue(self: &Arc<Self>) -> Result<Queue> {
+        self.context.bind_to_thread()?;
+        let (mut lowest, mut highest) = (0, 0);
+        // SAFETY: the call only writes the two numbers.
+        unsafe { sys::cuCtxGetStreamPriorityRange(&mut lowest, &mut highest) }.result()?;
+        let mut queue = self.queue()?;
+        queue.stream = self.context.new_stream_with_priority(highest)?;
+        Ok(queue)
+    }
+}
+
+impl Queue {
+    pub fn mark(&self) -> Result<Event> {
+        Ok(Event(self.stream.record_event(Some(CUevent_flags::CU_EVENT_BLOCKING_SYNC))?))
+    }
+}
+
+impl Event {
+    /// Blocks until this event has passed, and gives the card's time since an `earlier` one of the same queue.
+    pub fn wait_since(&self, earlier: &Self) -> Result<Duration> {
+        self.0.synchronize()?;
+        type Elapsed = unsafe extern "C" fn(*mut f32, sys::CUevent, sys::CUevent) -> sys::CUresult;
+        let mut milliseconds = 0f32;
+        // SAFETY: that is the function's type, and both events are alive. cudarc binds only its `_v2`, which the
+        // first drivers of CUDA 12 lack.
+        unsafe {
+            let elapsed = sys::culib().get::<Elapsed>(c"cuEventElapsedTime").or_failed("the CUDA driver")?;
+            elapsed(&mut milliseconds, earlier.0.cu_event(), self.0.cu_event()).result()?;
+        }
+        Ok(Duration::from_secs_f32(milliseconds.max(0.0) / 1e3))
+    }
+}
