@@ -19,6 +19,8 @@ const HOPPER_ONLY: &[&str] = &["arch=compute_90a,code=sm_90a"];
 
 pub struct Nvcc {
     program: PathBuf,
+    /// The one that came with our own toolkit, if any did.
+    host_compiler: Option<PathBuf>,
     pub version: (u32, u32),
     /// The version in full, with its patch number.
     pub release: String,
@@ -92,7 +94,9 @@ impl Nvcc {
             return None;
         }
         let library_homes = [&[program.parent()?.parent()?.into()], own].concat();
-        Some(Self { program, version, release, library_homes })
+        let host_compiler = own.iter().find(|home| path.starts_with(home)).map(|home| home.join("bin/g++"));
+        let host_compiler = host_compiler.filter(|compiler| compiler.exists());
+        Some(Self { program, host_compiler, version, release, library_homes })
     }
 
     /// Compiles the units that changed, in parallel, and returns every unit's fatbin.
@@ -123,6 +127,7 @@ impl Nvcc {
             "-Xptxas=-v",
             "-Xfatbin=-compress-all",
         ]);
+        command.args(self.host_compiler.iter().map(|compiler| format!("-ccbin={}", compiler.display())));
         command.args(unit.targets().iter().map(|target| format!("-gencode={target}")));
 
         let (mut inputs, mut hasher) = (BTreeMap::new(), DefaultHasher::new());
