@@ -64,4 +64,4 @@ bundle: toolchain
 
 bench: toolchain .tools/bench.installed
 	python3 scripts/bundle.py
-	"$(PYTHON_BIN)/python" dist/langevin/benches/run.py
+	"$(PYTHON_BIN)/python" dist/langevin/benches/run.py --again --log dist/bench.jsonl

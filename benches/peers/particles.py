@@ -1,6 +1,6 @@
 """The peers of benches/particles.rs, in particle-steps a second: Figure 1 and a formula in ten dimensions.
 
-Each peer runs in a process of its own, since JAX and PyTorch would compete for the GPU's memory. Each is timed at
+A process times one peer, since JAX and PyTorch would compete for the GPU's memory. Each is timed at
 several sizes or settings and reports its best. None records anything on the way, and compilation is not timed.
 LANGEVIN_SIMD=avx2 holds the peers to those instructions too.
 """
@@ -11,7 +11,6 @@ import math
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -67,6 +66,10 @@ Runs = Iterator[tuple[int, Callable[[int], float]]]
 def jax_runs(work: Work, device: str, solve: Callable[[Any, Any], Any], generators: list[str]) -> Runs:
     import jax
     import jax.numpy as jnp
+
+    # JAX passes over CUDA without an error where it finds no device file.
+    if (jax.default_backend() == "cpu") != (device == "cpu"):
+        raise SystemExit(f"JAX is not running on {device}")
 
     def run(solver: Any, generator: str, particles: int, seed: int) -> float:
         x = solver(jax.random.key(seed, impl=generator), jnp.zeros((work.dimension, particles)))
@@ -133,8 +136,6 @@ def torch_compile(work: Work, device: str) -> Runs:
 
 
 def numba_loop(work: Work, device: str) -> Runs:
-    if device != "cpu":
-        return
     import numba
     import numpy as np
 
@@ -187,9 +188,9 @@ def best_rate(work: Work, runs: Runs, seconds: float) -> float:
 
 
 def curand_rate(seconds: float) -> float:
-    nvcc = shutil.which("nvcc")
+    nvcc = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
     if nvcc is None:
-        raise ImportError("nvcc was not found")
+        raise SystemExit("the cuRAND kernel needs a toolkit's nvcc on the PATH")
     with tempfile.TemporaryDirectory() as folder:
         source, program = Path(__file__).with_name("particles_curand.cu"), f"{folder}/curand"
         # NVIDIA's wheels keep their libraries where nvcc does not look.
@@ -210,7 +211,8 @@ def time_side(side: str, device: str, seconds: float, only: str) -> None:
         else:
             rate = best_rate(work, PEERS[side](work, device), seconds)
         if rate:
-            print(json.dumps({"work": work.name, "side": side, "rate": rate, "unit": "particle-steps/s"}), flush=True)
+            cell = {"work": work.name, "side": side, "rate": rate, "unit": "particle-steps/s"}
+            print(json.dumps(cell | {"setting": os.environ.get("XLA_FLAGS")}), flush=True)
 
 
 def main() -> None:
@@ -218,26 +220,19 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--seconds", type=float, default=2.0, help="the timed span of each cell")
     parser.add_argument("--only", default="", help="time only the works that contain this text")
-    parser.add_argument("--side", choices=[*PEERS, "curand"], help="time only this peer")
+    parser.add_argument("--side", choices=[*PEERS, "curand"], required=True)
+    parser.add_argument("--xla-on-avx2", action="store_true", help="keep JAX and diffrax from AVX-512")
     arguments = parser.parse_args()
-    os.environ["JAX_PLATFORMS"] = arguments.device
+    # diffrax's checks call back to the host, which JAX then needs as a device too.
+    os.environ["JAX_PLATFORMS"] = "cuda,cpu" if arguments.device == "cuda" else "cpu"
+    if arguments.xla_on_avx2:
+        os.environ.update(XLA_ON_AVX2)
     if os.environ.get("LANGEVIN_SIMD") == "avx2":
         # Code that torch.compile cached for wider vectors gives wrong results here.
         cache = f"{tempfile.gettempdir()}/torchinductor_avx2_{os.getuid()}"
         os.environ.update(XLA_ON_AVX2, ATEN_CPU_CAPABILITY="avx2", TORCHINDUCTOR_CACHE_DIR=cache)
         os.environ.update(NUMBA_CPU_NAME="haswell", NUMBA_CPU_FEATURES="")
-    if arguments.side is None:
-        attempts: list[tuple[str, dict[str, str]]] = [(side, {}) for side in [*PEERS, "curand"]]
-        if arguments.device == "cpu" and "XLA_FLAGS" not in os.environ:
-            # XLA can be faster without AVX-512.
-            attempts += [("jax", XLA_ON_AVX2), ("diffrax", XLA_ON_AVX2)]
-        command = [sys.executable, *sys.argv, "--side"]
-        codes = [subprocess.call([*command, side], env=os.environ | settings) for side, settings in attempts]
-        sys.exit(any(codes))
-    try:
-        time_side(arguments.side, arguments.device, arguments.seconds, arguments.only)
-    except ImportError as cause:
-        print(f"skipping {arguments.side}: {cause}", file=sys.stderr)
+    time_side(arguments.side, arguments.device, arguments.seconds, arguments.only)
 
 
 if __name__ == "__main__":

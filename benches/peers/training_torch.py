@@ -32,7 +32,8 @@ NETS = {
 IMAGES = 50_000
 STEP_SIZE = 0.001
 STEPS_IN_A_GRAPH = 8
-LONGEST_COMPILATION = 240
+# How long a cell waits for the others to compile. On a card, time must be left for all of them within a stage.
+LONGEST_COMPILATION = {"cuda": 150, "cpu": 1200}
 
 Step = Callable[[], None]
 
@@ -121,10 +122,10 @@ def steps_a_second(step: Step, device: str, seconds: float) -> float:
     return calls * steps_a_call / (time.perf_counter() - started)
 
 
-def works(net: str, batch: int, arguments: argparse.Namespace) -> list[str]:
-    """PyTorch takes the runs of a sweep in turn, each at the rate of one."""
-    sweep = [f"sweep {net} 8x32"] if arguments.device == "cuda" and batch == 32 else []
-    return [work for work in [f"train {net} {batch}", *sweep] if arguments.only in work]
+def net_and_batch(work: str) -> tuple[str, int]:
+    """PyTorch takes the runs of `sweep cnn 8x32` in turn, each at the rate of `train cnn 32`."""
+    _, net, batch = work.split()
+    return net, int(batch.split("x")[-1])
 
 
 def run_cell(net: str, batch: int, arguments: argparse.Namespace, compiled: Barrier, device_lock: Lock) -> None:
@@ -140,7 +141,7 @@ def run_cell(net: str, batch: int, arguments: argparse.Namespace, compiled: Barr
             nonlocal alone
             if not alone:
                 with contextlib.suppress(BrokenBarrierError):
-                    compiled.wait(LONGEST_COMPILATION)
+                    compiled.wait(LONGEST_COMPILATION[arguments.device])
                 alone = held.enter_context(device_lock)
 
         def compile_then_wait(graph: torch.fx.GraphModule, inputs: list[Tensor]) -> Any:
@@ -158,28 +159,26 @@ def run_cell(net: str, batch: int, arguments: argparse.Namespace, compiled: Barr
         take_the_device()
         rates["eager"] = batch * steps_a_second(step, arguments.device, arguments.seconds)
         print(f"train {net} {batch}:", ", ".join(f"{way} {rate:.0f}" for way, rate in rates.items()), file=sys.stderr)
-        for work in works(net, batch, arguments):
+        for work in (work for work in arguments.works if net_and_batch(work) == (net, batch)):
             rate = max(rates.values())
             # Eager alone is not PyTorch at its best, so no target is judged against it.
             side = "pytorch" if "compiled" in rates else "pytorch eager"
             line = {"work": work, "side": side, "rate": rate, "unit": "images/s", "tflops": rate * flops / 1e12}
             print(json.dumps(line), flush=True)
+    if "compiled" not in rates and not arguments.no_compile:
+        sys.exit(1)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--seconds", type=float, default=2.0, help="the timed span of each cell")
-    parser.add_argument("--only", default="", help="time only the cells whose work contains this text")
+    parser.add_argument("works", nargs="+", help="such as 'train cnn 32' or 'sweep vgg19 8x32'")
     parser.add_argument(
         "--no-compile", action="store_true", help="skip torch.compile, which takes minutes on few cores"
     )
     arguments = parser.parse_args()
-    batches = [32, 64, 128, 256, 512] if arguments.device == "cuda" else [32, 256]
-    cells = [(net, batch) for net in ("cnn", "vgg19") for batch in batches]
-    if arguments.device == "cpu":
-        cells += [("cnn", 1), ("cnn", 33), ("small", 32)]
-    cells = [(net, batch) for net, batch in cells if works(net, batch, arguments)]
+    cells = list(dict.fromkeys(map(net_and_batch, arguments.works)))
 
     # Otherwise glibc returns each large activation to the system, and every step pays for page faults.
     os.environ.update(MALLOC_MMAP_MAX_="0", MALLOC_TRIM_THRESHOLD_=str(1 << 40))
@@ -190,7 +189,7 @@ def main() -> None:
         os.environ.update(MKL_ENABLE_INSTRUCTIONS="AVX2")
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
     context = multiprocessing.get_context("spawn")
-    shared = (arguments, context.Barrier(max(len(cells), 1)), context.Lock())
+    shared = (arguments, context.Barrier(len(cells)), context.Lock())
     workers = [context.Process(target=run_cell, args=(*cell, *shared), daemon=True) for cell in cells]
     for worker in workers:
         worker.start()

@@ -1,6 +1,7 @@
 """Fixtures for the tests that compare the binary with independent Python references."""
 
 import functools
+import importlib.util
 import os
 import shlex
 import subprocess
@@ -12,12 +13,22 @@ import pytest
 BINARY = os.environ.get("LANGEVIN_BIN", str(Path(__file__).parents[2] / "target/release/langevin"))
 
 
+@pytest.fixture(autouse=True)
+def skip_xarray_without_h5netcdf(monkeypatch: pytest.MonkeyPatch) -> None:
+    """GPU machines often have xarray but not h5netcdf, without which it cannot read our files."""
+    if importlib.util.find_spec("xarray") and not importlib.util.find_spec("h5netcdf"):
+        for reader in ("open_dataset", "open_datatree", "open_groups"):
+            monkeypatch.setattr(f"xarray.{reader}", lambda *_, **__: pytest.skip("no h5netcdf"), raising=False)
+
+
 @pytest.fixture
-def langevin(tmp_path):
+def langevin(tmp_path, tmp_path_factory):
     """Runs the binary in the test's own folder, with a cache of its own, and checks the exit code."""
 
     def run(arguments, code=0):
         environment = {**os.environ, "XDG_CACHE_HOME": str(tmp_path / "cache")}
+        # The tests share their verdicts on the kernels, or each would check them again.
+        environment.setdefault("LANGEVIN_KERNEL_CACHE", str(tmp_path_factory.getbasetemp() / "kernels"))
         done = subprocess.run(
             [BINARY, *shlex.split(arguments)], cwd=tmp_path, env=environment, capture_output=True, text=True
         )

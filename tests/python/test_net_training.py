@@ -88,8 +88,8 @@ def test_scores_are_those_of_the_module_in_the_manual(langevin, tmp_path, device
     monkeypatch.chdir(tmp_path)
     names = {}
     exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], names)
-    with xarray.open_dataset(tmp_path / "run.h5", engine="h5netcdf") as result:
-        assert result.test_accuracy.dims == ("epoch",) and list(result.epoch) == [1, 2]
+    with h5py.File(tmp_path / "run.h5") as result:
+        assert result["test_accuracy"].dims[0][0].name == "/epoch" and list(result["epoch"]) == [1, 2]
         for split, (pixels, labels) in zip(["train", "test"], splits, strict=True):
             logits = names["net"](pixels)
             loss = torch.nn.functional.cross_entropy(logits, labels).item()
