@@ -2,7 +2,7 @@
 
 use super::{Exit, print};
 use crate::error::Result;
-use crate::report;
+use crate::{report, store};
 use clap::Args;
 use std::path::PathBuf;
 
@@ -20,6 +20,8 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<Exit> {
     let output = arguments.output.unwrap_or_else(|| arguments.path.with_extension("svg"));
+    store::require_distinct(&output, &arguments.path)?;
+    report::verify(&arguments.path)?;
     report::figure(&arguments.path, arguments.figure)?.save(&output)?;
     print(format!("{}\n", output.display())).map(|()| Exit::Done)
 }

@@ -37,5 +37,6 @@ impl Format {
 }
 
 pub fn run(arguments: Arguments) -> Result<Exit> {
+    report::verify(&arguments.path)?;
     arguments.format.print(&report::summary(&arguments.path)?).map(|()| Exit::Done)
 }

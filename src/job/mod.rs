@@ -1,77 +1,29 @@
 //! The life of one long run: claiming its output, finding earlier work, checkpoints, progress and stopping.
 
+mod earlier;
+mod init;
+mod options;
 mod progress;
 mod shard;
 
 pub use crate::stop;
+pub use earlier::{Earlier, attempt_beside};
+pub use options::JobOptions;
 pub use progress::{Progress, note};
 pub use shard::Shard;
 
-use crate::device::{Device, DeviceChoice};
-use crate::error::{Error, Result, refuse, require};
-use crate::number;
-use crate::store::{self, FORMAT_VERSION, Output, Reader, RunSpec, Status, Writer};
-use clap::Args;
+use crate::device::Device;
+use crate::error::Result;
+use crate::store::{self, Activity, FORMAT_VERSION, Output, RunSpec, Status, Writer};
+use earlier::Predecessor;
 use sha2::{Digest, Sha256};
-use std::ffi::OsStr;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 const DEFAULT_CHECKPOINT_INTERVAL: Duration = Duration::from_secs(180);
-
-/// The settings that every long command has.
-#[derive(Debug, Clone, Default, Args)]
-#[command(next_help_heading = "Running")]
-pub struct JobOptions {
-    /// The result, which is also the checkpoint [default: named after the command and its settings]
-    #[arg(short, long, value_name = "FILE")]
-    pub output: Option<PathBuf>,
-    /// The seed of every random draw
-    #[arg(long, default_value_t = 0, value_parser = number::seed)]
-    pub seed: u64,
-    /// auto, cpu, cuda (every visible GPU) or cuda:N
-    #[arg(long, default_value = "auto")]
-    pub device: DeviceChoice,
-    /// Start afresh, replacing whatever the output holds
-    #[arg(long)]
-    pub force: bool,
-    /// Seconds between checkpoints [default: 180, or more if that keeps them under 1% of the time]
-    #[arg(long, value_name = "SECONDS", value_parser = number::non_negative)]
-    pub checkpoint_every: Option<f64>,
-}
-
-impl JobOptions {
-    /// The path that a run writes.
-    pub fn output_for(&self, spec: &RunSpec) -> PathBuf {
-        self.output.clone().unwrap_or_else(|| format!("{}-{}.h5", spec.kind, fingerprint(&spec.identity)).into())
-    }
-
-    /// Refuses to write over a result that the run reads: its first checkpoint would leave nothing to continue from.
-    pub fn protect(&self, input: &Path) -> Result<()> {
-        let output = self.output.as_ref().and_then(|output| output.canonicalize().ok());
-        require!(
-            output.is_none() || output != input.canonicalize().ok(),
-            "{} is the input; choose another output",
-            input.display()
-        );
-        Ok(())
-    }
-
-    /// What that path holds of the run. Anything else there is refused, unless it is to be replaced.
-    pub fn earlier_work(&self, spec: &RunSpec) -> Result<Earlier> {
-        let path = self.output_for(spec);
-        let is_ours = |ending| {
-            !["png", "svg", "csv", "toml", "json", "gz"].iter().any(|other| OsStr::eq_ignore_ascii_case(ending, other))
-        };
-        require!(
-            path.extension().is_none_or(is_ours),
-            "{}: a result is HDF5, so end its name in .h5; `plot` and `show` convert it",
-            path.display()
-        );
-        if self.force || !path.exists() { Ok(Earlier::Nothing) } else { examine(&path, spec) }
-    }
-}
+/// Stands between the device and the build, in their line of `history`.
+const BUILD_MARK: &str = "; langevin ";
 
 /// Where a run's result is, and how it ended.
 #[derive(Debug, Clone)]
@@ -80,19 +32,13 @@ pub struct Outcome {
     pub status: Status,
 }
 
-/// What the output already holds of this run.
-pub enum Earlier {
-    Nothing,
-    /// A checkpoint, or a complete run of fewer steps; its `steps` attribute is the length that it aimed at.
-    Partial(Reader),
-    /// There is nothing left to do.
-    Finished(Outcome),
-}
-
 /// One run and its output.
 pub struct Job {
     output: Output,
     spec: RunSpec,
+    predecessor: Option<Predecessor>,
+    /// The identity of the run that `--init` names.
+    init: Option<toml::Table>,
     device: String,
     /// A line for each device and build that has worked on the run, and for each change to its numbers.
     history: Vec<String>,
@@ -108,16 +54,19 @@ impl Job {
     /// Claims the output and compares what it holds with `spec`. `unit` names what progress is counted in.
     pub fn begin(
         options: &JobOptions,
-        spec: RunSpec,
+        mut spec: RunSpec,
         devices: &[Device],
         unit: &'static str,
     ) -> Result<(Self, Earlier)> {
         let path = options.output_for(&spec);
+        let label = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        if Activity::of(&path).is_some() {
+            note(format_args!("{label}: waiting to see whether the job that has it is alive"));
+        }
         let output = Output::claim(&path)?;
         let earlier = options.earlier_work(&spec)?;
-        let label = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let device = devices.iter().map(Device::to_string).collect::<Vec<_>>().join(" + ");
-        let worker = format!("{device}; langevin {}", crate::BUILD);
+        let worker = format!("{device}{BUILD_MARK}{}", crate::BUILD);
         let mut history = Vec::new();
         match &earlier {
             Earlier::Nothing => note(format_args!("{label}: running on {device}")),
@@ -125,13 +74,21 @@ impl Job {
             Earlier::Partial(reader) => {
                 note(format_args!("{label}: continuing on {device}"));
                 history.extend(reader.text("history")?.lines().map(String::from));
+                if let Some(key) = spec.automatic
+                    && let Some(value) = reader.table("identity")?.remove(key)
+                {
+                    spec.set(key, value);
+                }
             }
         }
-        if history.last() != Some(&worker) {
+        if history.iter().rfind(|line| line.contains(BUILD_MARK)) != Some(&worker) {
             history.push(worker);
         }
+        let has_work = !matches!(earlier, Earlier::Finished(_));
         let job = Self {
             output,
+            predecessor: has_work.then(|| Predecessor::in_output(&path, &spec)).flatten(),
+            init: has_work.then(|| init::identity(&spec)).flatten(),
             spec,
             device,
             history,
@@ -143,13 +100,34 @@ impl Job {
             last_write_took: Duration::ZERO,
             progress: Progress::new(label, unit),
         };
+        if let Some(changes) = job.changed_settings().filter(|changes| !changes.is_empty()) {
+            note(format_args!(
+                "{}: unlike in the run that it starts from, {}",
+                job.progress.label(),
+                changes.join("; ")
+            ));
+        }
         Ok((job, earlier))
+    }
+
+    /// The run's settings, with the [automatic](RunSpec::automatic) one as the work so far has it.
+    pub fn spec(&self) -> &RunSpec {
+        &self.spec
+    }
+
+    /// Changes the [automatic](RunSpec::automatic) setting, for work that then begins anew under the same name.
+    pub fn start_again(&mut self, key: &str, value: impl Into<toml::Value>, reason: impl Display) {
+        self.spec.set(key, value);
+        self.record(reason);
+        self.progress.restart();
     }
 
     /// Tells the log, and the result's `history`, of something that changes the run's numbers from here on.
     pub fn record(&mut self, change: impl Display) {
         note(format_args!("{}: {change}", self.progress.label()));
+        // A continued run may come upon the same change again.
         self.history.push(change.to_string());
+        self.history.dedup();
     }
 
     /// Records progress. Cheap enough to call after every slice of work.
@@ -165,48 +143,59 @@ impl Job {
         stop::requested() || self.last_write.elapsed() >= interval
     }
 
-    /// Replaces the output by the common attributes and whatever `fill` adds.
+    /// Writes the common attributes and whatever `fill` adds: to the output, or to the [attempt](store::attempt_path)
+    /// beside it if the output holds a finished result that is better.
     pub fn publish(&mut self, status: Status, fill: impl FnOnce(&Writer) -> Result<()>) -> Result<Outcome> {
         let started = Instant::now();
-        self.write(&self.output, &self.spec, status, fill)?;
+        let _range = crate::gpu::range("write result");
+        let write = |file: &Writer| self.describe(file, &self.spec, status).and_then(|()| fill(file));
+        let path = match self.predecessor.as_ref().filter(|finished| finished.is_better_than(status)) {
+            Some(finished) => {
+                self.output
+                    .publish_attempt(|file| write(file).and_then(|()| file.text(earlier::REPLACES, &finished.name)))?;
+                store::attempt_path(self.path())
+            }
+            None => {
+                self.output.publish(write)?;
+                self.predecessor = None;
+                self.path().into()
+            }
+        };
         (self.last_write, self.last_write_took) = (Instant::now(), started.elapsed());
         if status == Status::Interrupted && std::mem::take(&mut self.is_forced) {
             note(format_args!("{}: to continue from a checkpoint, leave out --force", self.progress.label()));
         }
-        Ok(Outcome { path: self.path().into(), status })
+        Ok(Outcome { path, status })
     }
 
     /// Writes another, complete result that this job passed on its way, such as a shorter run.
     pub fn publish_copy(&self, path: &Path, spec: &RunSpec, fill: impl FnOnce(&Writer) -> Result<()>) -> Result<()> {
-        self.write(&Output::claim(path)?, spec, Status::Complete, fill)
+        let _range = crate::gpu::range("write result");
+        Output::claim(path)?.publish(|file| self.describe(file, spec, Status::Complete).and_then(|()| fill(file)))
     }
 
+    /// The output. [`Outcome::path`] tells where a result went.
     pub fn path(&self) -> &Path {
         self.output.path()
     }
 
-    fn write(
-        &self,
-        output: &Output,
-        spec: &RunSpec,
-        status: Status,
-        fill: impl FnOnce(&Writer) -> Result<()>,
-    ) -> Result<()> {
-        let _range = crate::gpu::range("write result");
-        output.publish(|file| {
-            file.attribute("format_version", FORMAT_VERSION)?;
-            file.text("kind", spec.kind)?;
-            file.text("status", &status.to_string())?;
-            file.attribute("progress", if status == Status::Complete { 1.0 } else { self.progress.fraction() })?;
-            file.text("config", &spec.config.to_string())?;
-            file.text("identity", &spec.identity.to_string())?;
-            file.attribute("seed", spec.seed)?;
-            file.attribute("steps", spec.steps)?;
-            file.text("device", &self.device)?;
-            file.text("version", env!("CARGO_PKG_VERSION"))?;
-            file.text("history", &self.history.join("\n"))?;
-            fill(file)
-        })
+    fn changed_settings(&self) -> Option<Vec<String>> {
+        self.init.as_ref().map(|before| init::changes(before, &self.spec.identity))
+    }
+
+    fn describe(&self, file: &Writer, spec: &RunSpec, status: Status) -> Result<()> {
+        file.attribute("format_version", FORMAT_VERSION)?;
+        file.text("kind", spec.kind)?;
+        file.text("status", &status.to_string())?;
+        file.attribute("progress", if status == Status::Complete { 1.0 } else { self.progress.fraction() })?;
+        file.text("config", &spec.config.to_string())?;
+        file.text("identity", &spec.identity.to_string())?;
+        file.attribute("seed", spec.seed)?;
+        file.attribute("steps", spec.steps)?;
+        file.text("device", &self.device)?;
+        file.text("version", env!("CARGO_PKG_VERSION"))?;
+        file.text("history", &self.history.join("\n"))?;
+        self.changed_settings().map_or(Ok(()), |changes| file.text("changed_from_init", &changes.join("\n")))
     }
 }
 
@@ -215,22 +204,4 @@ pub fn fingerprint(settings: &toml::Table) -> String {
     let mut lines: Vec<String> = settings.iter().map(|(key, value)| format!("{key} = {value}\n")).collect();
     lines.sort();
     hex::encode(&Sha256::digest(lines.concat())[..4])
-}
-
-fn examine(path: &Path, spec: &RunSpec) -> Result<Earlier> {
-    const CURE: &str = "choose another output, or replace it with --force";
-    let reader = Reader::open(path).map_err(|cause| Error::Input(format!("{cause}; {CURE}")))?;
-    let kind = reader.text("kind")?;
-    require!(kind == spec.kind, "{} holds a result of `{kind}`; {CURE}", path.display());
-    let differences = store::differences(&reader.table("identity")?, &spec.identity);
-    require!(differences.is_empty(), "{} holds another run ({}); {CURE}", path.display(), differences.join("; "));
-    let (steps, status) = (reader.attribute::<u64>("steps")?, reader.status()?);
-    if steps > spec.steps {
-        refuse!("{} holds a longer run (steps is {steps} there and {} here); {CURE}", path.display(), spec.steps);
-    }
-    Ok(match status {
-        Status::Interrupted => Earlier::Partial(reader),
-        Status::Complete if steps < spec.steps => Earlier::Partial(reader),
-        Status::Complete | Status::Diverged => Earlier::Finished(Outcome { path: path.into(), status }),
-    })
 }

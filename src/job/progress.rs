@@ -55,6 +55,12 @@ impl Progress {
         self.fraction
     }
 
+    /// Forgets the work so far, which is to be done again.
+    pub(super) fn restart(&mut self) {
+        (self.fraction, self.origin) = (0.0, None);
+        (self.next_refresh, self.next_line) = (REFRESH, FIRST_LINE);
+    }
+
     /// Text to show after the rate, such as the latest accuracy.
     pub fn set_detail(&mut self, detail: impl Display) {
         self.detail = format!(", {detail}");
@@ -87,7 +93,7 @@ impl Progress {
             self.next_line = elapsed + elapsed.min(LONGEST_SILENCE);
             note(format_args!("{}: {message}", self.label));
         }
-        Some(Activity { fraction: self.fraction, seconds_left: left.map(|left| left.as_secs_f64()) })
+        Some(Activity { fraction: self.fraction, seconds_left: left.map(|left| left.as_secs_f64()), silence: None })
     }
 }
 

@@ -19,7 +19,7 @@ pub fn merge(shards: &[Reader], job: &JobOptions) -> Result<Outcome> {
         config.retain(|key, _| key != "shard");
         identity.retain(|key, _| key != "shard");
         let kind = if let Analysis::Sample(_) = outline.analysis { "sample" } else { "converge" };
-        Ok(RunSpec { kind, seed: file.attribute("seed")?, steps: file.attribute("steps")?, config, identity })
+        Ok(RunSpec { config, identity, ..RunSpec::new(kind, file.attribute("seed")?, file.attribute("steps")?) })
     };
     let spec = whole(first)?;
     for file in shards {

@@ -13,7 +13,11 @@ const MOST_ITEMS: usize = 8;
 #[derive(Debug, Clone, Default)]
 pub struct Summary {
     facts: Map<String, Value>,
+    /// The facts that are lists of phrases.
+    listed: Vec<String>,
     tables: Vec<Table>,
+    /// The columns of lists that the text form shows as their lengths.
+    counted: Vec<String>,
     notes: Vec<String>,
 }
 
@@ -29,10 +33,21 @@ impl Summary {
         self.facts.insert(name.into(), value.into());
     }
 
+    /// A fact that is a list of phrases, of which the text form prints every one, on a line of its own.
+    pub fn lines(&mut self, name: &str, text: &str) {
+        self.fact(name, text.lines().collect::<Vec<_>>());
+        self.listed.push(name.into());
+    }
+
     /// Adds a table whose rows are JSON objects. The first table is the one that CSV shows.
     pub fn table(&mut self, name: &str, rows: impl IntoIterator<Item = Value>) {
         let objects = rows.into_iter().filter_map(|row| if let Value::Object(row) = row { Some(row) } else { None });
         self.tables.push(Table { name: name.into(), rows: objects.collect() });
+    }
+
+    /// Has the text form show only how many items each list of this column has; JSON and CSV hold them all.
+    pub fn count_in_text(&mut self, column: &str) {
+        self.counted.push(column.into());
     }
 
     /// A sentence that the reader must not miss.
@@ -42,6 +57,10 @@ impl Summary {
 
     pub fn facts(&self) -> &Map<String, Value> {
         &self.facts
+    }
+
+    pub fn notes(&self) -> &[String] {
+        &self.notes
     }
 
     pub fn json(&self) -> Value {
@@ -54,8 +73,9 @@ impl Summary {
     /// The first table, or else the facts as one row.
     pub fn csv(&self) -> Result<Vec<u8>> {
         let facts = Table { name: String::new(), rows: vec![self.facts.clone()] };
-        let cell = |value: &Value| match value {
+        let cell = |_: &str, value: &Value| match value {
             Value::Null => String::new(),
+            Value::Array(items) if items.is_empty() => String::new(),
             // A spreadsheet would run such text as a formula.
             Value::String(text) if text.starts_with(['=', '+', '-', '@', '\t', '\r']) => format!("'{text}"),
             Value::String(text) => text.clone(),
@@ -71,15 +91,16 @@ impl Summary {
 
 impl Table {
     /// The header, then every row.
-    fn cells(&self, cell: impl Fn(&Value) -> String) -> Vec<Vec<String>> {
+    fn cells(&self, cell: impl Fn(&str, &Value) -> String) -> Vec<Vec<String>> {
         let mut columns: Vec<String> = Vec::new();
         for name in self.rows.iter().flat_map(Map::keys) {
             if !columns.contains(name) {
                 columns.push(name.clone());
             }
         }
-        let row =
-            |row: &Map<String, Value>| columns.iter().map(|name| cell(row.get(name).unwrap_or(&Value::Null))).collect();
+        let row = |row: &Map<String, Value>| {
+            columns.iter().map(|name| cell(name, row.get(name).unwrap_or(&Value::Null))).collect()
+        };
         std::iter::once(columns.clone()).chain(self.rows.iter().map(row)).collect()
     }
 }
@@ -107,11 +128,18 @@ impl fmt::Display for Summary {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let width = self.facts.keys().map(String::len).max().unwrap_or(0);
         for (name, value) in &self.facts {
-            writeln!(out, "{:width$}  {}", name.replace('_', " "), readable(value))?;
+            let text = match value.as_array().filter(|_| self.listed.contains(name)) {
+                Some(lines) => lines.iter().map(readable).collect::<Vec<_>>().join(&format!("\n{:width$}  ", "")),
+                None => readable(value),
+            };
+            writeln!(out, "{:width$}  {text}", name.replace('_', " "))?;
         }
         for table in self.tables.iter().filter(|table| !table.rows.is_empty()) {
             writeln!(out, "\n{}:", table.name.replace('_', " "))?;
-            let mut rows = table.cells(readable);
+            let mut rows = table.cells(|column, value| match value {
+                Value::Array(items) if self.counted.iter().any(|name| name == column) => items.len().to_string(),
+                _ => readable(value),
+            });
             rows.truncate(MOST_ROWS + 1);
             let widths: Vec<usize> = (0..rows[0].len())
                 .map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0))

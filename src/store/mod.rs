@@ -1,13 +1,18 @@
 //! Result files: HDF5 with named dimensions, replaced atomically and never changed in place.
 
+mod checksum;
+mod lock;
 mod output;
 mod reader;
+mod replace;
 mod spec;
 mod writer;
 
-pub use output::{Activity, Output, replace_contents, replace_file};
-pub use reader::Reader;
-pub use spec::{RunSpec, differences};
+pub use lock::Activity;
+pub use output::{Output, attempt_path, attempted_output, resolve};
+pub use reader::{Reader, read_steadily};
+pub use replace::{replace_contents, replace_file, require_distinct, require_writable};
+pub use spec::{RunSpec, differences, differing};
 pub use writer::Writer;
 
 use std::fmt;
@@ -44,4 +49,9 @@ fn unlocked_file() -> hdf5::FileBuilder {
     let mut builder = hdf5::File::with_options();
     builder.with_fapl(|access| access.file_locking(false));
     builder
+}
+
+/// HDF5 buries the system's reason for a failure, such as a full disk, among descriptors and offsets.
+fn system_reason(cause: &impl fmt::Display) -> Option<String> {
+    Some(cause.to_string().split("error message = '").nth(1)?.split('\'').next()?.into())
 }

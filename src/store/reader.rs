@@ -1,12 +1,27 @@
-//! Reads result files, refusing anything that is not ours or is too new.
+//! Reads result files, refusing anything that is not ours, is too new or is damaged.
 
-use super::{FORMAT_VERSION, Status};
-use crate::error::{Context, Error, Result, refuse, require};
+use super::{FORMAT_VERSION, Status, checksum, system_reason};
+use crate::error::{Context, Error, Result, require};
 use hdf5::H5Type;
 use hdf5::types::VarLenUnicode;
 use std::path::{Path, PathBuf};
 
-/// An open result. It keeps showing the same contents even if the run publishes a newer file.
+const MOST_READINGS: usize = 5;
+
+/// Reads a result again if that failed while a job replaced it: NFS keeps an open file only for the machine that does so.
+pub fn read_steadily<T>(path: &Path, read: impl Fn() -> Result<T>) -> Result<T> {
+    let version = || std::fs::File::open(path).and_then(|file| file.metadata()?.modified()).ok();
+    for _ in 1..MOST_READINGS {
+        let before = version();
+        match read() {
+            Err(_) if version() != before => {}
+            ended => return ended,
+        }
+    }
+    read()
+}
+
+/// An open result. It never shows the contents of a newer file that the run publishes.
 pub struct Reader {
     file: hdf5::File,
     path: PathBuf,
@@ -19,12 +34,14 @@ impl Reader {
             std::fs::File::open(path).and_then(|file| file.metadata()).or_input(&shown)?.is_file(),
             "{shown} is not a file"
         );
-        let Ok(file) = super::unlocked_file().open(path) else {
-            refuse!("{shown} is not a langevin result: it is not HDF5, or it is cut short");
-        };
+        let file = super::unlocked_file().open(path).map_err(|cause| {
+            let foreign = format!("{shown} is not a langevin result: it is not HDF5, or it is cut short or damaged");
+            system_failure(path, &cause).unwrap_or(Error::Input(foreign))
+        })?;
         let reader = Self { file, path: path.into() };
+        let names = reader.file.attr_names().map_err(|cause| reader.failure("its attributes", &cause))?;
         require!(
-            ["format_version", "kind", "status", "config"].iter().all(|name| reader.has_attribute(name)),
+            ["format_version", "kind", "status", "config"].iter().all(|needed| names.iter().any(|name| name == needed)),
             "{shown} is an HDF5 file, but not a langevin result"
         );
         let version: u64 = reader.attribute("format_version")?;
@@ -32,7 +49,26 @@ impl Reader {
             version <= FORMAT_VERSION.into(),
             "{shown} has format version {version}, and this langevin reads up to {FORMAT_VERSION}; use a newer langevin"
         );
+        reader.verify_texts()?;
         reader.status().map(|_| reader)
+    }
+
+    /// Checks every array against its checksums. Any that is read is checked anyway.
+    pub fn verify(&self) -> Result<()> {
+        checksum::verify_arrays(&self.file).map_err(|cause| self.failure("its arrays", &cause))
+    }
+
+    fn verify_texts(&self) -> Result<()> {
+        if !self.has_attribute(checksum::ATTRIBUTE) {
+            return Ok(());
+        }
+        for (name, stored) in self.table(checksum::ATTRIBUTE)? {
+            let texts = if name.starts_with('/') { self.labels(&name)? } else { vec![self.text(&name)?] };
+            if checksum::digest(&texts) != stored {
+                return Err(self.damaged(format_args!("`{name}` does not match its checksum")));
+            }
+        }
+        Ok(())
     }
 
     pub fn path(&self) -> &Path {
@@ -45,7 +81,11 @@ impl Reader {
     }
 
     fn part<T>(&self, name: &str, read: hdf5::Result<T>) -> Result<T> {
-        read.map_err(|cause| self.damaged(format_args!("cannot read `{name}` ({cause})")))
+        read.map_err(|cause| self.failure(&format!("`{name}`"), &cause))
+    }
+
+    fn failure(&self, what: &str, cause: &hdf5::Error) -> Error {
+        system_failure(&self.path, cause).unwrap_or_else(|| self.damaged(format_args!("cannot read {what} ({cause})")))
     }
 
     pub fn has_attribute(&self, name: &str) -> bool {
@@ -57,7 +97,7 @@ impl Reader {
     }
 
     pub fn text(&self, name: &str) -> Result<String> {
-        self.attribute::<VarLenUnicode>(name).map(Into::into)
+        self.attribute(name).map(decoded)
     }
 
     /// An attribute that holds TOML, such as `config` or `identity`.
@@ -103,6 +143,15 @@ impl Reader {
     }
 
     pub fn labels(&self, path: &str) -> Result<Vec<String>> {
-        Ok(self.array::<VarLenUnicode>(path)?.into_iter().map(Into::into).collect())
+        Ok(self.array(path)?.into_iter().map(decoded).collect())
     }
+}
+
+/// HDF5 takes it on trust that stored text is UTF-8.
+fn decoded(text: VarLenUnicode) -> String {
+    String::from_utf8_lossy(text.as_bytes()).into()
+}
+
+fn system_failure(path: &Path, cause: &hdf5::Error) -> Option<Error> {
+    system_reason(cause).map(|reason| Error::Failed(format!("cannot read {}: {reason}", path.display())))
 }

@@ -10,17 +10,19 @@ pub struct RunSpec {
     /// The command, which is also the result's `kind`.
     pub kind: &'static str,
     pub seed: u64,
-    /// The one setting that may grow without making another run.
+    /// The one setting that may change without making another run.
     pub steps: u64,
     /// A study of one run: `langevin sweep` repeats it.
     pub config: Table,
     /// What must be equal for an output to be continued.
     pub identity: Table,
+    /// A setting that was chosen for the user, such as the precision. A run goes on with the value that its output has.
+    pub automatic: Option<&'static str>,
 }
 
 impl RunSpec {
     pub fn new(kind: &'static str, seed: u64, steps: u64) -> Self {
-        let mut spec = Self { kind, seed, steps, config: Table::new(), identity: Table::new() };
+        let mut spec = Self { kind, seed, steps, config: Table::new(), identity: Table::new(), automatic: None };
         spec.set("command", kind);
         // TOML's integers are signed.
         spec.set("seed", i64::try_from(seed).map_or_else(|_| Value::from(seed.to_string()), Value::from));
@@ -58,11 +60,15 @@ impl RunSpec {
 
 /// One phrase for each key whose value differs between two identities.
 pub fn differences(there: &Table, here: &Table) -> Vec<String> {
+    differing(there, here).map(|(key, [there, here])| format!("{key} is {there} there and {here} here")).collect()
+}
+
+/// Each key whose value differs between two identities, and the two values as text.
+pub fn differing<'a>(first: &'a Table, second: &'a Table) -> impl Iterator<Item = (&'a str, [String; 2])> {
     let shown = |value: Option<&Value>| value.map_or_else(|| "not set".into(), Value::to_string);
-    there
+    first
         .keys()
-        .chain(here.keys().filter(|key| !there.contains_key(*key)))
-        .filter(|key| there.get(*key) != here.get(*key))
-        .map(|key| format!("{key} is {} there and {} here", shown(there.get(key)), shown(here.get(key))))
-        .collect()
+        .chain(second.keys().filter(|key| !first.contains_key(*key)))
+        .filter(|key| first.get(*key) != second.get(*key))
+        .map(move |key| (key.as_str(), [shown(first.get(key)), shown(second.get(key))]))
 }

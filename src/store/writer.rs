@@ -1,12 +1,15 @@
 //! Writes attributes and arrays, with the dimension scales that netCDF readers such as xarray expect.
 
+use super::checksum;
 use crate::error::{Context, Result};
-use hdf5::types::VarLenUnicode;
+use hdf5::file::LibraryVersion;
+use hdf5::types::{TypeDescriptor, VarLenUnicode};
 use hdf5::{Dataset, Group, H5Type};
 use hdf5_sys::h5::herr_t;
 use hdf5_sys::h5i::hid_t;
 use std::ffi::{CString, c_char, c_uint};
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
 unsafe extern "C" {
     fn H5DSset_scale(dataset: hid_t, name: *const c_char) -> herr_t;
@@ -20,15 +23,20 @@ const BARE_DIMENSION: &str = "This is a netCDF dimension but not a netCDF variab
 pub struct Writer {
     file: hdf5::File,
     subject: String,
+    checksums: Mutex<toml::Table>,
 }
 
 impl Writer {
     pub(super) fn create(path: &Path, subject: String) -> Result<Self> {
-        Ok(Self { file: super::unlocked_file().create(path).or_failed(&subject)?, subject })
+        let mut builder = super::unlocked_file();
+        builder.with_fapl(|access| access.libver_bounds(LibraryVersion::V110, LibraryVersion::V110));
+        Ok(Self { file: builder.create(path).or_failed(&subject)?, subject, checksums: Mutex::default() })
     }
 
     /// Dropping the file would close it too, but would hide a full disk.
     pub(super) fn close(self) -> Result<()> {
+        let checksums = self.checksums.lock().unwrap_or_else(PoisonError::into_inner).to_string();
+        self.text(checksum::ATTRIBUTE, &checksums)?;
         self.file.flush().and_then(|()| self.file.close()).or_failed(&self.subject)
     }
 
@@ -39,6 +47,7 @@ impl Writer {
 
     /// A root attribute of text.
     pub fn text(&self, name: &str, value: &str) -> Result<()> {
+        self.remember(name.into(), &[value]);
         self.attribute(name, value.parse::<VarLenUnicode>().or_failed(&self.subject)?)
     }
 
@@ -66,8 +75,13 @@ impl Writer {
 
     /// A [`series`](Self::series) of text.
     pub fn labels(&self, path: &str, axis: &str, labels: &[impl AsRef<str>]) -> Result<()> {
+        self.remember(format!("/{path}"), labels);
         let labels: Result<Vec<VarLenUnicode>, _> = labels.iter().map(|label| label.as_ref().parse()).collect();
         self.series(path, axis, &labels.or_failed(&self.subject)?)
+    }
+
+    fn remember(&self, name: String, texts: &[impl AsRef<str>]) {
+        self.checksums.lock().unwrap_or_else(PoisonError::into_inner).insert(name, checksum::digest(texts));
     }
 
     fn try_array<T: H5Type>(&self, path: &str, axes: &[(&str, usize)], values: &[T]) -> hdf5::Result<()> {
@@ -78,7 +92,11 @@ impl Writer {
             groups.push(if parent.link_exists(part) { parent.group(part)? } else { parent.create_group(part)? });
         }
         let shape: Vec<usize> = axes.iter().map(|axis| axis.1).collect();
-        let dataset = groups[groups.len() - 1].new_dataset::<T>().shape(shape).create(name)?;
+        let mut builder = groups[groups.len() - 1].new_dataset::<T>();
+        if !shape.is_empty() && !shape.contains(&0) && T::type_descriptor() != TypeDescriptor::VarLenUnicode {
+            builder = builder.chunk(checksum::chunk_shape(&shape, size_of::<T>())).fletcher32();
+        }
+        let dataset = builder.shape(shape).create(name)?;
         dataset.write_raw(values)?;
         if matches!(axes, [(axis, _)] if *axis == name) {
             return make_scale(&dataset, name);

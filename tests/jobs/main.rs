@@ -4,11 +4,14 @@
 mod common;
 
 mod bounds;
+mod damage;
 mod devices;
+mod extensions;
 mod faults;
 mod format_1;
 mod interruptions;
 mod libraries;
+mod locks;
 mod outputs;
 mod pins;
 mod slurm;

@@ -3,7 +3,11 @@
 use crate::common::Scratch;
 use crate::support::*;
 use hdf5::types::VarLenUnicode;
-use std::fs;
+use langevin::device::Device;
+use langevin::job::{Earlier, Job, JobOptions};
+use langevin::store::{RunSpec, Status};
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
 
 const SMALL: &str = "sample --device cpu --particles 100 --steps 10";
 
@@ -13,7 +17,7 @@ fn a_second_run_on_one_path_is_refused_and_a_killed_one_leaves_no_lock() {
     let first =
         Running::start(&scratch, "sample --device cpu --particles 1 --steps 1e13 --checkpoint-every 0 -o run.h5");
     eventually("there is a checkpoint", || scratch.path("run.h5").exists());
-    std::os::unix::fs::symlink("run.h5", scratch.path("alias.h5")).unwrap();
+    symlink("run.h5", scratch.path("alias.h5")).unwrap();
     for name in ["run.h5", "alias.h5"] {
         scratch.refuses(&format!("{SMALL} --force -o {name}"), "another langevin is writing it");
     }
@@ -79,13 +83,90 @@ fn an_output_that_cannot_be_written_is_found_before_the_work() {
 fn a_link_is_written_through_and_a_model_is_not_written_over() {
     let scratch = Scratch::new();
     fs::create_dir(scratch.path("scratch")).unwrap();
-    std::os::unix::fs::symlink("scratch/target.h5", scratch.path("link.h5")).unwrap();
+    symlink("scratch/target.h5", scratch.path("link.h5")).unwrap();
     scratch.succeed(&format!("{SMALL} --seed 1e3 -o link.h5"));
     assert!(scratch.path("link.h5").is_symlink());
     assert_eq!(attribute::<u64>(&scratch.path("scratch/target.h5"), "seed"), 1000);
 
     scratch.write("model.toml", "potential = 'x^2'\ndiffusion = 1");
     scratch.refuses(&format!("{SMALL} model.toml --force -o model.toml"), "a result is HDF5");
+}
+
+#[test]
+fn no_output_replaces_an_input_even_by_force() {
+    let scratch = Scratch::new();
+    let inputs =
+        [("model.txt", "data = 'table.txt'\nloss = '(x - y)^2'"), ("table.txt", "y\n1\n2\n"), ("study.toml", "")];
+    inputs.iter().for_each(|(name, text)| drop(scratch.write(name, text)));
+    scratch.succeed(&format!("{SMALL} model.txt -o start.h5"));
+    let start = fs::read(scratch.path("start.h5")).unwrap();
+    for input in ["model.txt", "table.txt", "start.h5"] {
+        let link = format!("link-to-{input}.h5");
+        symlink(input, scratch.path(&link)).unwrap();
+        for output in [input, &link] {
+            scratch.refuses(&format!("{SMALL} model.txt --init start.h5 --force -o {output}"), "is the input");
+        }
+    }
+    scratch.refuses("bounds model.txt --force -o table.txt", "is the input");
+    symlink("study.toml", scratch.path("study.h5")).unwrap();
+    scratch.refuses(&format!("{SMALL} --force -o study.h5"), "a result is HDF5");
+    symlink("start.h5", scratch.path("start.svg")).unwrap();
+    scratch.refuses("plot start.h5", "is the input");
+    assert!(inputs.iter().all(|(name, text)| fs::read_to_string(scratch.path(name)).unwrap() == *text));
+    assert!(fs::read(scratch.path("start.h5")).unwrap() == start);
+
+    fs::create_dir(scratch.path("images")).unwrap();
+    for batch in ["data_batch_1", "data_batch_2", "data_batch_3", "data_batch_4", "data_batch_5", "test_batch"] {
+        scratch.write(&format!("images/{batch}.bin"), [0; 3073]);
+    }
+    let train = "train --device cpu --data images --net fc10 --batch 1 --steps 1 --force -o";
+    scratch.refuses(&format!("{train} images/test_batch.bin"), "is part of the input");
+    (0..2).for_each(|_| drop(scratch.succeed(&format!("{train} images/run.h5"))));
+}
+
+#[test]
+fn a_read_only_file_stays_and_a_replaced_one_keeps_its_permissions() {
+    let scratch = Scratch::new();
+    let set_mode = |name: &str, mode| fs::set_permissions(scratch.path(name), Permissions::from_mode(mode)).unwrap();
+    let mode = |name: &str| scratch.path(name).metadata().unwrap().permissions().mode() & 0o777;
+    let longer = "sample --device cpu --particles 100 --steps 20 -o run.h5";
+    scratch.succeed(&format!("{SMALL} -o run.h5"));
+    scratch.succeed("plot run.h5");
+    for name in ["run.h5", "run.svg"] {
+        set_mode(name, 0o444);
+    }
+    for command in [longer, &format!("{SMALL} --force -o run.h5"), "plot run.h5"] {
+        scratch.refuses(command, "it is read-only");
+    }
+    scratch.succeed(&format!("{SMALL} -o run.h5")).says("already complete");
+
+    set_mode("run.h5", 0o660);
+    set_mode("run.svg", 0o600);
+    scratch.succeed(longer).says("continuing");
+    scratch.succeed("plot run.h5");
+    assert_eq!([mode("run.h5"), mode("run.svg")], [0o660, 0o600]);
+}
+
+#[test]
+fn a_run_that_starts_again_with_another_automatic_setting_is_still_found() {
+    let scratch = Scratch::new();
+    let options = JobOptions { output: Some(scratch.path("run.h5")), ..Default::default() };
+    let begin = |automatic| {
+        let mut spec = RunSpec { automatic, ..RunSpec::new("sample", 0, 10) };
+        spec.set("precision", "f32");
+        Job::begin(&options, spec, &[Device::Cpu], "steps")
+    };
+    let (mut job, _) = begin(Some("precision")).unwrap();
+    job.start_again("precision", "f64", "starting again in f64");
+    job.publish(Status::Interrupted, |_| Ok(())).unwrap();
+    drop(job);
+    assert!(begin(None).err().unwrap().to_string().contains(r#"precision is "f64" there"#));
+
+    let (mut job, earlier) = begin(Some("precision")).unwrap();
+    assert!(matches!(earlier, Earlier::Partial(_)) && job.spec().config["precision"].as_str() == Some("f64"));
+    job.publish(Status::Complete, |_| Ok(())).unwrap();
+    let history = format!("cpu; langevin {}\nstarting again in f64", langevin::BUILD);
+    assert_eq!(scratch.open("run.h5").text("history").unwrap().replace(&Device::Cpu.to_string(), "cpu"), history);
 }
 
 #[test]

@@ -37,6 +37,7 @@ fn every_form(data: &Dataset) -> Vec<Arc<Dataset>> {
         unpack(&packed, &scratch.path("downloads"));
         unpack(&files, &scratch.path("parent"));
         unpack(&[packed, files.clone()].concat(), &scratch.path("torchvision"));
+        unpack(&files, &scratch.path("keras/cifar-10-batches-py-target"));
         scratch.write("plain.tar", tar(&files));
         let forms = [
             &format!("downloads/{archive}"),
@@ -44,6 +45,7 @@ fn every_form(data: &Dataset) -> Vec<Arc<Dataset>> {
             "downloads",
             "parent",
             "torchvision",
+            "keras",
             "plain.tar",
         ];
         read.extend(forms.map(|form| load(scratch.path(form)).unwrap()));
@@ -65,7 +67,7 @@ fn one_red_pixel_keeps_its_place(device: &Device, precision: Precision) {
     train.pixels[32 + 2] = 255;
     let net: Architecture = "fc10".parse().unwrap();
     let sampler = Sampler { seed: 0, plan: Method::Sgd { batch: 1 }.plan(1.0, 5), augment: false };
-    for data in every_form(&Dataset::new(train.clone(), train)).into_iter().step_by(6) {
+    for data in every_form(&Dataset::new(train.clone(), train)).into_iter().step_by(7) {
         let mut backend =
             langevin::net::open(device, Problem { net: net.clone(), data, precision, sampler, shrink: 0.0 }).unwrap();
         backend.set_weights(&vec![0.0; net.parameters()]).unwrap();
@@ -164,10 +166,11 @@ fn bad_data_is_refused_with_the_file_and_the_cause() {
 }
 
 #[test]
-fn a_deeply_nested_pickle_is_refused() {
+fn a_pickle_that_is_deeply_nested_or_repeats_itself_is_refused() {
     let (scratch, data) = (Scratch::new(), synthetic(5, 1));
     let mut files = files::python(&data.train, &data.test);
     let tuples = |depth| [&b"N"[..], &b"\x85".repeat(depth)].concat();
+    let levels = |level: fn(u8) -> Vec<u8>| (0..60).flat_map(level).collect::<Vec<u8>>();
     let deepest = 100_000;
     for (nested, cause) in [
         (tuples(deepest), "not of a dict"),
@@ -176,6 +179,14 @@ fn a_deeply_nested_pickle_is_refused() {
         ([&b"}"[..], &tuples(deepest), b"Ns"].concat(), "under `labels`"),
         ([&tuples(deepest)[..], b"Na"].concat(), "no pickle"),
         (tuples(3_000_000), "operations"),
+        // Each doubles 60 times: by DUP, by pairs of the value before, and by filling lists after they are paired.
+        ([&b"N"[..], &b"2\x86".repeat(60)].concat(), "repeats"),
+        ([b"N".into(), levels(|level| vec![b'q', level, b'h', level, 0x86])].concat(), "repeats"),
+        (
+            [b"]q\0".into(), levels(|at| vec![b'h', at, b'(', b']', b'q', at + 1, b'h', at + 1, b'e'])].concat(),
+            "repeats",
+        ),
+        ([&b"B\0\0\x10\0"[..], &[0; 1 << 20], &b"\x94".repeat(100_000)].concat(), "repeats"),
     ] {
         files[0].1 = [&b"\x80\x04"[..], &nested, b"."].concat();
         unpack(&files, &scratch.path("given"));
@@ -187,6 +198,7 @@ fn a_deeply_nested_pickle_is_refused() {
 fn a_subset_is_the_first_images() {
     let source = |subset| DataSource { origin: Origin::Synthetic, subset: Some(subset), test_subset: Some(3) };
     assert_eq!(source(7).load().unwrap().hash, synthetic(7, 3).hash);
+    assert_eq!(source(7).train_images().unwrap(), 7);
     assert!(source(513).load().unwrap_err().to_string().contains("--subset 513 is more than the 512"));
 }
 

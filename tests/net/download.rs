@@ -1,12 +1,15 @@
 //! The download, against a server of our own on loopback.
 
-use crate::common::{Ran, Scratch};
+use crate::common::{self, Ran, Scratch};
 use crate::files;
 use langevin::net::data::synthetic;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use sha2::{Digest, Sha256};
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 
 struct Server {
@@ -18,8 +21,7 @@ struct Server {
 
 impl Server {
     fn start() -> Self {
-        let data = synthetic(10, 2);
-        let archive = files::gzip(&files::tar(&files::binary(&data.train, &data.test)));
+        let archive = archive();
         let (listener, (log, requests)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
         let server = Self {
             port: listener.local_addr().unwrap().port(),
@@ -28,11 +30,9 @@ impl Server {
         };
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                let head: Vec<String> =
-                    BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-                let path = head[0].split(' ').nth(1).unwrap();
-                log.send(path.to_owned()).ok();
-                answer(stream, path, &archive).ok();
+                let path = requested_path(&stream).unwrap();
+                log.send(path.clone()).ok();
+                answer(stream, &path, &archive).ok();
             }
         });
         server
@@ -46,7 +46,18 @@ impl Server {
     }
 }
 
-fn answer(mut stream: TcpStream, path: &str, archive: &[u8]) -> std::io::Result<()> {
+fn archive() -> Vec<u8> {
+    let data = synthetic(10, 2);
+    files::gzip(&files::tar(&files::binary(&data.train, &data.test)))
+}
+
+fn requested_path(stream: impl Read) -> Option<String> {
+    let head: Vec<String> =
+        BufReader::new(stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    Some(head.first()?.split(' ').nth(1)?.into())
+}
+
+fn answer(mut stream: impl Read + Write, path: &str, archive: &[u8]) -> std::io::Result<()> {
     let (status, body) = match path {
         "/moved" => ("302 Found\r\nLocation: /archive", &b""[..]),
         "/circle" => ("302 Found\r\nLocation: /circle", &b""[..]),
@@ -60,13 +71,9 @@ fn answer(mut stream: TcpStream, path: &str, archive: &[u8]) -> std::io::Result<
     if path == "/stall" { stream.read(&mut [0]).map(drop) } else { Ok(()) }
 }
 
-/// The cache's files, other than its lock.
 fn cached(scratch: &Scratch) -> Vec<String> {
     let entries = std::fs::read_dir(scratch.path("cache/langevin")).unwrap();
-    entries
-        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
-        .filter(|name| name != "download.lock")
-        .collect()
+    entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
 }
 
 #[test]
@@ -121,15 +128,49 @@ fn a_download_that_is_stopped_or_killed_does_not_hinder_the_next() {
 }
 
 #[test]
-fn https_is_spoken() {
+fn https_trusts_the_authorities_that_the_system_does() {
     let (listener, scratch) = (TcpListener::bind("127.0.0.1:0").unwrap(), Scratch::new());
+    let request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=site -keyout key.pem -out site.pem \
+                   -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
+    let Ok(made) = Command::new("openssl").args(request.split(' ')).current_dir(scratch.path("")).output() else {
+        return common::skip("there is no openssl to make a certificate");
+    };
+    assert!(made.status.success());
+    let certificate = CertificateDer::from_pem_file(scratch.path("site.pem")).unwrap();
+    let key = PrivateKeyDer::from_pem_file(scratch.path("key.pem")).unwrap();
+    #[allow(deprecated, reason = "the product's own choice of cryptography")]
+    let builder = rustls::ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let config = Arc::new(builder.with_single_cert(vec![certificate], key).unwrap());
     let url = format!("https://{}/archive", listener.local_addr().unwrap());
-    let greeting = std::thread::spawn(move || {
-        let mut start = [0; 2];
-        listener.accept().unwrap().0.read_exact(&mut start).map(|()| start).unwrap()
+    std::thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            let mut stream = rustls::StreamOwned::new(rustls::ServerConnection::new(config.clone()).unwrap(), stream);
+            requested_path(&mut stream).map(|path| answer(&mut stream, &path, &archive()));
+        }
     });
-    Ran::of(Server::start().train(&scratch, "", "a.h5").env("LANGEVIN_CIFAR10_URL", url))
-        .exits(1)
-        .says("cannot download");
-    assert_eq!(greeting.join().unwrap(), [0x16, 0x03], "a TLS handshake");
+    let mut train = Server::start().train(&scratch, "", "a.h5");
+    Ran::of(train.env("LANGEVIN_CIFAR10_URL", url)).exits(1).says("certificate");
+    Ran::of(train.env("SSL_CERT_FILE", scratch.path("site.pem"))).exits(0);
+}
+
+#[test]
+fn a_socks_proxy_is_used() {
+    let (server, proxy, scratch) = (Server::start(), TcpListener::bind("127.0.0.1:0").unwrap(), Scratch::new());
+    let mut train = server.train(&scratch, "/archive", "a.h5");
+    train.env("ALL_PROXY", format!("socks5://{}", proxy.local_addr().unwrap()));
+    // It answers in the server's place, which sees any request that goes direct.
+    let destination = std::thread::spawn(move || {
+        let (mut stream, mut greeting, mut connect) = (proxy.accept().unwrap().0, [0; 2], [0; 10]);
+        stream.read_exact(&mut greeting).unwrap();
+        stream.read_exact(&mut vec![0; greeting[1].into()]).unwrap();
+        stream.write_all(&[5, 0]).unwrap();
+        stream.read_exact(&mut connect).unwrap();
+        stream.write_all(&[5, 0, 0, 1, 127, 0, 0, 1, 0, 0]).unwrap();
+        answer(&stream, &requested_path(&stream).unwrap(), &archive()).unwrap();
+        u16::from_be_bytes([connect[8], connect[9]])
+    });
+    Ran::of(train.env_remove("NO_PROXY").env_remove("no_proxy")).exits(0);
+    assert_eq!(server.requests.try_iter().count(), 0);
+    assert_eq!(destination.join().unwrap(), server.port);
 }

@@ -9,6 +9,7 @@ import xml.etree.ElementTree as ElementTree
 
 import h5py
 import numpy as np
+import pytest
 import xarray
 from conftest import BINARY
 
@@ -65,3 +66,18 @@ def test_results_are_as_readable_as_the_umask_allows(langevin, tmp_path):
     finally:
         os.umask(earlier)
     assert (tmp_path / "run.h5").stat().st_mode & 0o777 == 0o640
+
+
+def test_h5py_sees_a_flipped_bit_and_langevin_accepts_its_notes(langevin, tmp_path):
+    path = tmp_path / "run.h5"
+    langevin("sample --device cpu --particles 100 --steps 1 -o run.h5")
+    with h5py.File(path, "r+") as file:
+        file.attrs["remark"] = "the first try"
+        positions = file["position"][()].tobytes()
+    langevin("show run.h5")
+
+    stored = bytearray(path.read_bytes())
+    stored[stored.index(positions)] ^= 1
+    path.write_bytes(stored)
+    with h5py.File(path) as file, pytest.raises(OSError, match="read data"):
+        file["position"][()]

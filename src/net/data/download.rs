@@ -5,12 +5,13 @@ use crate::job::{Progress, note, stop};
 use crate::number;
 use crate::store::{Output, replace_file};
 use sha2::{Digest, Sha256};
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
 use std::time::{Duration, Instant};
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 const URL: &str = "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz";
 const SHA256: &str = "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd";
@@ -32,37 +33,23 @@ pub fn cached_archive() -> Result<PathBuf> {
         .or_input("LANGEVIN_DOWNLOAD_TIMEOUT")?;
     let cache =
         dirs::cache_dir().ok_or_else(|| Error::Failed("there is no cache folder; set XDG_CACHE_HOME".into()))?;
+    let folder = cache.join("langevin");
     // With its hash in the name, another archive can never pass for the official one.
-    let path = cache.join("langevin").join(format!("cifar-10-{}.tar.gz", &sha256[..12]));
-    if !path.exists() {
-        let _turn = wait_for_turn(&path)?;
-        if !path.exists() {
-            // This clears away what a killed download left.
-            let _output = Output::claim(&path)?;
-            note(format_args!("downloading {url} to {}", path.display()));
-            replace_file(&path, |temporary| fetch(&url, &sha256, patience, temporary))?;
+    let path = folder.join(format!("cifar-10-{}.tar.gz", &sha256[..12]));
+    let mut has_waited = false;
+    while !path.exists() {
+        fs::create_dir_all(&folder).or_failed(format_args!("cannot write {}", folder.display()))?;
+        match Output::try_claim(&path)? {
+            Some(_sole_writer) if !path.exists() => {
+                note(format_args!("downloading {url} to {}", path.display()));
+                replace_file(&path, |temporary| fetch(&url, &sha256, patience, temporary))?;
+            }
+            None if !has_waited => note("waiting for another langevin, which is downloading CIFAR-10"),
+            _ => {}
         }
+        has_waited = true;
     }
     Ok(path)
-}
-
-fn wait_for_turn(path: &Path) -> Result<File> {
-    let subject = format!("cannot write {}", path.display());
-    path.parent().map_or(Ok(()), fs::create_dir_all).or_failed(&subject)?;
-    let lock =
-        File::options().append(true).create(true).open(path.with_file_name("download.lock")).or_failed(&subject)?;
-    let mut told = false;
-    while let Err(cause) = lock.try_lock() {
-        if let TryLockError::Error(cause) = cause {
-            return Err(cause).or_failed(&subject);
-        }
-        if !std::mem::replace(&mut told, true) {
-            note("waiting for another langevin, which is downloading CIFAR-10");
-        }
-        stop::check()?;
-        std::thread::sleep(POLL);
-    }
-    Ok(lock)
 }
 
 fn fetch(url: &str, sha256: &str, patience: f64, path: &Path) -> Result<()> {
@@ -102,7 +89,7 @@ fn receive(url: &str, chunks: &SyncSender<Result<Vec<u8>, String>>) -> Result<()
         reason = "ring has no post-quantum key exchange, which a public, hash-checked file does not need"
     )]
     let cryptography = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = ureq::tls::TlsConfig::builder().unversioned_rustls_crypto_provider(cryptography).build();
+    let tls = TlsConfig::builder().root_certs(authorities()).unversioned_rustls_crypto_provider(cryptography).build();
     let response = ureq::Agent::config_builder().tls_config(tls).build().new_agent().get(url).call()?;
     let (mut body, mut buffer) = (response.into_body().into_with_config().limit(MOST_BYTES).reader(), vec![0; 1 << 16]);
     loop {
@@ -111,4 +98,11 @@ fn receive(url: &str, chunks: &SyncSender<Result<Vec<u8>, String>>) -> Result<()
             return Ok(());
         }
     }
+}
+
+/// The system's certificate authorities, which include a site's own, and Mozilla's, since a container may have none.
+fn authorities() -> RootCerts {
+    let system = rustls_native_certs::load_native_certs().certs;
+    let all = system.iter().chain(webpki_root_certs::TLS_SERVER_ROOT_CERTS);
+    all.map(|certificate| Certificate::from_der(certificate).to_owned()).into()
 }

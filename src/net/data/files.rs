@@ -18,11 +18,13 @@ const BATCHES: [&str; 6] =
     ["data_batch_1", "data_batch_2", "data_batch_3", "data_batch_4", "data_batch_5", "test_batch"];
 const FORMATS: [(Format, &str); 2] = [(Format::Binary, ".bin"), (Format::Python, "")];
 /// What downloading and unpacking leave in a folder, quickest to read first.
-const CHILDREN: [&str; 6] = [
+const CHILDREN: [&str; 7] = [
     "cifar-10-batches-bin",
     "cifar-10-batches-py",
     "cifar-10-binary/cifar-10-batches-bin",
     "cifar-10-python/cifar-10-batches-py",
+    // Keras 3 unpacks the archive here.
+    "cifar-10-batches-py-target",
     "cifar-10-binary.tar.gz",
     "cifar-10-python.tar.gz",
 ];
