@@ -11,6 +11,10 @@ use plotters::prelude::*;
 const FONT: &str = "DejaVu Sans, Verdana, sans-serif";
 const PANEL_SIZE: (u32, u32) = (520, 390);
 const TITLE_HEIGHT: u32 = 40;
+/// In pixels: a line of the notes, the space around them, and a little more than a letter's mean width.
+const NOTE_LINE: u32 = 17;
+const NOTE_MARGIN: u32 = 14;
+const NOTE_LETTER: f64 = 6.2;
 const GREY: RGBColor = RGBColor(55, 55, 55);
 /// Okabe and Ito's colours, which stay distinct for colour-blind readers, and three more.
 const PALETTE: [RGBColor; 9] = [
@@ -41,14 +45,26 @@ fn font(pixels: f64) -> TextStyle<'static> {
 pub(super) fn svg(figure: &Figure) -> Result<String> {
     let columns = figure.columns.clamp(1, figure.panels.len().max(1));
     let rows = figure.panels.len().div_ceil(columns).max(1);
-    let (width, height) = (PANEL_SIZE.0 * columns as u32, PANEL_SIZE.1 * rows as u32 + TITLE_HEIGHT);
+    let (width, panels_end) = (PANEL_SIZE.0 * columns as u32, PANEL_SIZE.1 * rows as u32 + TITLE_HEIGHT);
+    let letters = (f64::from(width - 2 * NOTE_MARGIN) / NOTE_LETTER) as usize;
+    let notes: Vec<String> =
+        figure.panels.iter().flat_map(|panel| &panel.notes).flat_map(|note| wrapped(note, letters)).collect();
+    let height = panels_end + if notes.is_empty() { 0 } else { NOTE_LINE * notes.len() as u32 + NOTE_MARGIN };
     let large = (px(width.into()) as u32, px(height.into()) as u32);
     let mut text = String::new();
     let draw = |text: &mut String| -> Drawn {
         let page = SVGBackend::with_string(text, large).into_drawing_area();
         page.fill(&WHITE)?;
         let fitting = 2.1 * f64::from(width) / figure.title.chars().count().max(1) as f64;
-        let body = page.margin(px(8.0), 0, 0, 0).titled(&figure.title, font(fitting.min(20.0)))?;
+        let (above, below) = page.split_vertically(px(panels_end.into()));
+        for (line, place) in notes.iter().zip(0..) {
+            below.draw(&Text::new(
+                line.as_str(),
+                (px(NOTE_MARGIN.into()), px((NOTE_LINE * place).into())),
+                font(13.5),
+            ))?;
+        }
+        let body = above.margin(px(8.0), 0, 0, 0).titled(&figure.title, font(fitting.min(20.0)))?;
         body.split_evenly((rows, columns))
             .iter()
             .zip(&figure.panels)
@@ -57,7 +73,33 @@ pub(super) fn svg(figure: &Figure) -> Result<String> {
     };
     draw(&mut text).or_failed("cannot draw the figure")?;
     let size = |(width, height)| format!("width=\"{width}\" height=\"{height}\"");
-    Ok(text.replacen(&size(large), &size((width, height)), 1))
+    Ok(with_control_characters_spelt_out(&text.replacen(&size(large), &size((width, height)), 1)))
+}
+
+/// XML has no way to hold most of them, not even as entities.
+fn with_control_characters_spelt_out(svg: &str) -> String {
+    let mut text = String::with_capacity(svg.len());
+    for letter in svg.chars() {
+        match letter {
+            '\n' => text.push(letter),
+            _ if letter.is_control() || matches!(letter, '\u{fffe}' | '\u{ffff}') => {
+                text.extend(letter.escape_default())
+            }
+            _ => text.push(letter),
+        }
+    }
+    text
+}
+
+fn wrapped(sentence: &str, letters: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in sentence.split_whitespace() {
+        match lines.last_mut() {
+            Some(line) if line.chars().count() + 1 + word.chars().count() <= letters => *line += &format!(" {word}"),
+            _ => lines.push(word.into()),
+        }
+    }
+    lines
 }
 
 fn axes(panel: &Panel) -> (Axis, Axis) {

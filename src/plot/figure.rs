@@ -25,6 +25,8 @@ pub struct Panel {
     pub x_names: Vec<String>,
     pub heatmap: Option<Heatmap>,
     pub series: Vec<Series>,
+    /// What the reader must know about the data. The notes of all panels stand under the figure.
+    pub notes: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
