@@ -1,4 +1,5 @@
 #!/usr/bin/env bash
+#SBATCH --nodes=1
 #SBATCH --requeue
 #SBATCH --signal=B:USR1@60
 #SBATCH --open-mode=append
@@ -10,6 +11,8 @@
 cd @@here@@ || exit 1
 langevin=@@binary@@
 force=(@@force@@)
+# Not every cluster hides a node's other CPUs from a job.
+export RAYON_NUM_THREADS=${RAYON_NUM_THREADS:-${SLURM_CPUS_PER_TASK:-$SLURM_CPUS_ON_NODE}}
 
 if [[ $1 == merge ]]; then
     exec "$langevin" merge "${force[@]}" --output @@output@@ -- @@pieces@@
@@ -31,9 +34,19 @@ while ((interrupted)); do
     status=$?
 done
 
-# 75 is a stop with a checkpoint, and 138 the signal arriving before any work. A cancelled task is no longer RUNNING.
+# 75 is a stop with a checkpoint, and 138 the signal arriving before any work.
+[[ $status =~ ^(75|138)$ ]] || exit "$status"
+
+# The submitter's defaults would filter this task out of squeue's list, or send the question to another cluster.
+unset "${!SQUEUE_@}" "${!SCONTROL_@}" SLURM_CLUSTERS
 self=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID
-if [[ $status =~ ^(75|138)$ && $(squeue --noheader --jobs "$self" --format %T) == RUNNING ]]; then
-    scontrol requeue "$self"
-fi
+# A busy controller times out now and then. A cancelled task is no longer RUNNING.
+for pause in 0 1 2 4 8 16; do
+    sleep "$pause"
+    state=$(squeue --noheader --jobs="$self" --format=%T) || continue
+    if [[ $state != *RUNNING* ]] || scontrol requeue "$self"; then
+        exit "$status"
+    fi
+done
+echo "Slurm did not requeue this task; sbatch --array=$SLURM_ARRAY_TASK_ID with its script continues it" >&2
 exit "$status"

@@ -27,6 +27,15 @@ impl Estimate {
         Self { value: self.value, error, freedom }
     }
 
+    /// An estimate from independent groups of observations, with the jackknife's error. Within a group, the
+    /// observations may depend on each other in any way. `without` holds the estimate with each group left out in turn.
+    pub fn jackknife(value: f64, without: &[f64]) -> Self {
+        let groups = without.len() as f64;
+        // About the whole estimate, not their own mean, which would understate the error of unequal groups.
+        let squares: f64 = without.iter().map(|other| (other - value).powi(2)).sum();
+        Self { value, error: (squares * (groups - 1.0) / groups).sqrt(), freedom: groups - 1.0 }
+    }
+
     /// The 95% interval, or NaNs where the error is unknown.
     pub fn interval(self) -> [f64; 2] {
         // Past a few thousand degrees the quantile no longer moves, and its root finder gets slow.

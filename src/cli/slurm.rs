@@ -7,7 +7,7 @@ use crate::job::{JobOptions, Shard, note};
 use crate::particles::{ConvergeOptions, SampleOptions};
 use crate::store::RunSpec;
 use crate::study::SweepOptions;
-use crate::study::slurm::{SlurmOptions, Submission};
+use crate::study::slurm::{Allocation, SlurmOptions, Submission};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use std::path::PathBuf;
@@ -44,12 +44,16 @@ pub fn submit_if_asked(command: &Command, given: &ArgMatches) -> Result<Option<E
         "sample" => (vetted_output(given, read::<SampleOptions>(given)?.prepare()?.spec())?, None),
         _ => (vetted_output(given, read::<ConvergeOptions>(given)?.prepare()?.spec())?, None),
     };
-    if !sbatch.iter().any(|option| option.contains("gpu") || option.starts_with("-G")) {
+    let allocation = Allocation::new(&sbatch);
+    if !allocation.has_gpu() {
         match given.get_one("device") {
             Some(DeviceChoice::Cpu) => {}
             Some(DeviceChoice::Auto) => note("no GPU is requested; --sbatch=--gpus=1 asks for one for each shard"),
-            _ => sbatch.push("--gres=gpu:1".into()),
+            _ => sbatch.push(allocation.option_for_one_gpu()),
         }
+    }
+    if !allocation.has_cpu_count() {
+        note("each shard gets the cluster's default of CPUs, often one; --sbatch=-c8 asks for eight");
     }
     let submission = Submission {
         arguments: typed_arguments(command, given),
@@ -62,7 +66,8 @@ pub fn submit_if_asked(command: &Command, given: &ArgMatches) -> Result<Option<E
     print(match print_script {
         true => submission.script()?,
         false => submission.submit().map(|jobs| {
-            format!("array   {}\nmerge   {}\nscript  {}\n", jobs.array, jobs.merge, jobs.script.display())
+            let cluster = jobs.cluster.map_or_else(String::new, |name| format!("cluster {name}\n"));
+            format!("array   {}\nmerge   {}\nscript  {}\n{cluster}", jobs.array, jobs.merge, jobs.script.display())
         })?,
     })?;
     Ok(Some(Exit::Done))

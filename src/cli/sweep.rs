@@ -22,6 +22,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<Exit> {
     let mut sweep = arguments.options.prepare()?;
     if arguments.dry_run {
+        sweep.survey()?;
         match arguments.format.json {
             true => print(format!("{:#}\n", report::planned_runs(&sweep)))?,
             false => arguments.format.print(&report::plan_summary(&sweep))?,
@@ -35,7 +36,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     if stop::requested() && ended < sweep.runs.len() {
         return Err(crate::Error::Stopped);
     } else if !sweep.runs.is_empty() {
-        arguments.format.print(&report::summary(&sweep.folder)?)?;
+        arguments.format.print(&report::Summary::of_sweep(&sweep)?)?;
     }
     Ok(match tally {
         _ if ended + tally.refused < sweep.runs.len() => Exit::Failed,

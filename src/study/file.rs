@@ -1,6 +1,10 @@
 //! Study files: TOML whose keys are the flags of a command.
 
+use super::grid::{self, Grid};
 use crate::error::{Context, Result, refuse, require, suggestion};
+use crate::job::note;
+use crate::net::data::Origin;
+use crate::particles::ModelOptions;
 use crate::store::Reader;
 use include_dir::{Dir, include_dir};
 use std::path::{Path, PathBuf};
@@ -15,7 +19,7 @@ const PATH_KEYS: [&str; 3] = ["model", "data", "init"];
 /// A study's grids, with those of the studies that it includes.
 pub struct Study {
     pub name: String,
-    pub grids: Vec<Table>,
+    pub grids: Vec<Grid>,
 }
 
 impl Study {
@@ -28,13 +32,24 @@ impl Study {
     }
 }
 
-fn read(name: &str, base: &Path, files_read: &mut usize, grids: &mut Vec<Table>) -> Result<()> {
+fn read(name: &str, base: &Path, files_read: &mut usize, grids: &mut Vec<Grid>) -> Result<()> {
     *files_read += 1;
     require!(*files_read <= MAX_FILES, "more than {MAX_FILES} studies are included; does {name} include itself?");
-    let (text, folder) = source(name, base)?;
+    let (text, folder) = match source(name, base)? {
+        Source::Text { text, folder } => (text, folder),
+        // Its paths are absolute, and it holds its model's text.
+        Source::Result(result) => {
+            grids.push(Grid::new(result.table("config")?, result.table("identity")?));
+            return Ok(());
+        }
+    };
     let mut shared = with_plain_keys(text.parse().or_input(name)?, name)?;
     shared.remove("description");
-    for included in shared.remove("include").map(listed).unwrap_or_default() {
+    let includes = shared.remove("include").map(listed).unwrap_or_default();
+    if !includes.is_empty() && !shared.is_empty() && !shared.contains_key("runs") {
+        note(format_args!("{name}: its keys make runs of their own; to change the included runs, use --with"));
+    }
+    for included in includes {
         let Value::String(included) = included else {
             refuse!("{name}: `include` lists the names or paths of studies")
         };
@@ -47,19 +62,31 @@ fn read(name: &str, base: &Path, files_read: &mut usize, grids: &mut Vec<Table>)
         };
         let mut grid = shared.clone();
         grid.remove("runs");
-        super::grid::overwrite(&mut grid, &with_plain_keys(block, name)?);
-        for (_, value) in grid.iter_mut().filter(|(key, _)| PATH_KEYS.contains(&key.as_str())) {
-            anchor(value, &folder);
+        grid::overwrite(&mut grid, &with_plain_keys(block, name)?);
+        if grid.contains_key("model_source") && folder != Path::new("") {
+            // The table that a model's text names is looked for beside the model.
+            grid.entry("model").or_insert("model".into());
         }
-        grids.push(grid);
+        for (key, value) in grid.iter_mut().filter(|(key, _)| PATH_KEYS.contains(&key.as_str())) {
+            anchor(key, value, &folder).or_input(name)?;
+        }
+        grids.push(Grid::new(grid, Table::new()));
     }
     Ok(())
 }
 
-/// The text of a study, and the folder that its paths start from.
-fn source(name: &str, base: &Path) -> Result<(String, PathBuf)> {
+enum Source {
+    /// A study, and the folder that its paths start from.
+    Text {
+        text: String,
+        folder: PathBuf,
+    },
+    Result(Reader),
+}
+
+fn source(name: &str, base: &Path) -> Result<Source> {
     if let Some(text) = BUILT_IN.get_file(format!("{name}.toml")).and_then(|file| file.contents_utf8()) {
-        return Ok((text.into(), PathBuf::new()));
+        return Ok(Source::Text { text: text.into(), folder: PathBuf::new() });
     }
     let path = base.join(name);
     if !path.exists() {
@@ -71,13 +98,11 @@ fn source(name: &str, base: &Path) -> Result<(String, PathBuf)> {
             suggestion(name, known.clone())
         );
     }
-    let text = match path.extension().is_some_and(|ending| ending == "h5") {
-        true => Reader::open(&path)?.text("config")?,
-        false => {
-            std::fs::read_to_string(&path).or_input(format_args!("cannot read {} as UTF-8 TOML", path.display()))?
-        }
-    };
-    Ok((text, path.parent().unwrap_or(base).into()))
+    if path.extension().is_some_and(|ending| ending == "h5") {
+        return Reader::open(&path).map(Source::Result);
+    }
+    let text = std::fs::read_to_string(&path).or_input(format_args!("cannot read {} as UTF-8 TOML", path.display()))?;
+    Ok(Source::Text { text, folder: path.parent().unwrap_or(base).into() })
 }
 
 /// `step-size`, as the flag is spelt, is as good as `step_size`.
@@ -93,11 +118,29 @@ fn listed(value: Value) -> Vec<Value> {
     if let Value::Array(items) = value { items } else { vec![value] }
 }
 
-fn anchor(value: &mut Value, folder: &Path) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| anchor(item, folder)),
-        // Anything else is a built-in name, or a mistake that the command reports.
-        Value::String(text) if folder.join(&*text).exists() => *text = folder.join(&*text).to_string_lossy().into(),
-        _ => {}
+/// Makes a path start from the study's folder, whether or not anything is there.
+fn anchor(key: &str, value: &mut Value, folder: &Path) -> Result<()> {
+    let text = match value {
+        Value::Array(items) => return items.iter_mut().try_for_each(|item| anchor(key, item, folder)),
+        Value::String(text) => text,
+        _ => refuse!("`{key} = {value}` must be a name or a path, in quotes"),
+    };
+    let beside = folder.join(&*text);
+    let is_built_in = match key {
+        "data" => Origin::of(Some(Path::new(text))) == Origin::Synthetic,
+        "model" if !beside.is_file() && !text.contains(['.', '/']) => {
+            // The command would take that file in place of the built-in model.
+            require!(
+                !Path::new(text).is_file(),
+                "the file `{text}` is in the current folder, and a study's paths start from its own; move the file \
+                 beside the study, or run from another folder if the built-in model is meant"
+            );
+            ModelOptions { model: Some(text.clone()), ..ModelOptions::default() }.load().is_ok()
+        }
+        _ => false,
+    };
+    if !is_built_in {
+        *text = beside.to_string_lossy().into();
     }
+    Ok(())
 }

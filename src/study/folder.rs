@@ -1,11 +1,12 @@
 //! A sweep's folder: a result for each run, a note for each failure, and a plan for each study or shard.
 
+use super::reuse::{SUBSET_KEYS, text_without};
 use crate::error::{Context, Result, require};
 use crate::job::Shard;
 use crate::number;
 use crate::store::{Activity, FORMAT_VERSION, Reader, Status, replace_contents};
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 use toml::Table;
@@ -61,9 +62,25 @@ impl Plan {
     }
 }
 
-/// Where the cause of a run's failure is kept until it succeeds.
+/// Where the cause of a run's failure is kept until it is tried again.
 pub(super) fn failure_path(result: &Path) -> PathBuf {
     result.with_extension("failed.txt")
+}
+
+/// The cause of a run's failure, unless some command has written its result since.
+fn failure_of(result: &Path) -> Option<String> {
+    let written = |path: &Path| fs::metadata(path).and_then(|facts| facts.modified()).ok();
+    let note = failure_path(result);
+    let cause = fs::read_to_string(&note).ok()?;
+    (written(&note) >= written(result)).then(|| cause.trim().into())
+}
+
+/// Why a run of a folder is in no fit, however it ended.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum LeftOut {
+    /// That file holds the same run.
+    Repeats(String),
+    OutsideTheStudy,
 }
 
 /// How one run of a folder stands.
@@ -88,6 +105,7 @@ pub struct Entry {
     /// Why the latest sweep could not use it; a finished result then belongs to an earlier command.
     pub failure: Option<String>,
     pub result: Option<Reader>,
+    pub left_out: Option<LeftOut>,
 }
 
 impl fmt::Display for State {
@@ -105,16 +123,44 @@ impl fmt::Display for State {
 ///
 /// Results are opened one at a time, as the iterator is read, because a folder may hold more than a process can open.
 pub fn entries(folder: &Path) -> Result<impl Iterator<Item = Entry>> {
-    let plans = Plan::all_in(folder)?.into_iter().flat_map(|(_, plan)| plan.runs);
+    entries_for(folder, None)
+}
+
+/// [`entries`], with every run left out that this study does not ask for. With none, any study of the folder will do.
+pub fn entries_for<'a>(folder: &'a Path, study: Option<&str>) -> Result<impl Iterator<Item = Entry> + use<'a>> {
+    let plans: Vec<Plan> = Plan::all_in(folder)?.into_iter().map(|(_, plan)| plan).collect();
+    let has_plans = !plans.is_empty();
+    let chosen = plans.iter().filter(|plan| study.is_none_or(|study| study == plan.study));
+    let asked_for: HashSet<String> = chosen.flat_map(|plan| &plan.runs).map(|run| run.file.clone()).collect();
     let found = files_ending(folder, ".h5")?.into_iter().map(|path| Planned {
         file: path.file_name().unwrap_or_default().to_string_lossy().into(),
         cost: 0.0,
         settings: Table::new(),
     });
     let mut seen = HashSet::new();
-    let runs: Vec<Planned> = plans.chain(found).filter(|run| seen.insert(run.file.clone())).collect();
+    let runs: Vec<Planned> =
+        plans.into_iter().flat_map(|plan| plan.runs).chain(found).filter(|run| seen.insert(run.file.clone())).collect();
     require!(!runs.is_empty(), "{} holds no results", folder.display());
-    Ok(runs.into_iter().map(move |run| entry(folder, run)))
+    let mut counted = HashMap::<(String, u64), String>::new();
+    Ok(runs.into_iter().map(move |run| {
+        let mut entry = entry(folder, run);
+        let finished = finished_run(&entry);
+        if let Some(first) = finished.as_ref().and_then(|run| counted.get(run)) {
+            entry.left_out = Some(LeftOut::Repeats(first.clone()));
+        } else if has_plans && !asked_for.contains(&entry.file) {
+            entry.left_out = Some(LeftOut::OutsideTheStudy);
+        } else {
+            counted.extend(finished.map(|run| (run, entry.file.clone())));
+        }
+        entry
+    }))
+}
+
+/// The identity and the length of a run that has ended.
+fn finished_run(entry: &Entry) -> Option<(String, u64)> {
+    let has_ended = matches!(entry.state, State::Stored(Status::Complete | Status::Diverged));
+    let result = entry.result.as_ref().filter(|_| has_ended)?;
+    Some((text_without(&result.table("identity").ok()?, &SUBSET_KEYS), result.attribute("steps").ok()?))
 }
 
 fn entry(folder: &Path, Planned { file, cost, settings }: Planned) -> Entry {
@@ -131,7 +177,7 @@ fn entry(folder: &Path, Planned { file, cost, settings }: Planned) -> Entry {
             .iter()
             .any(|key| length(config, key).is_some_and(|held| Some(held) < length(&settings, key)))
     };
-    let failure = fs::read_to_string(failure_path(&path)).ok().map(|cause| cause.trim().to_string());
+    let failure = failure_of(&path);
     let state = match (Activity::of(&path), &stored, &failure) {
         (Some(activity), ..) => State::Running(activity),
         (_, Some(Ok((Status::Complete, config, _))), None) if outgrown(config) => State::Waiting,
@@ -144,10 +190,10 @@ fn entry(folder: &Path, Planned { file, cost, settings }: Planned) -> Entry {
     let is_planned = !settings.is_empty();
     let (settings, result) =
         stored.and_then(Result::ok).map_or((settings, None), |(_, config, result)| (config, Some(result)));
-    Entry { file, state, settings, cost, is_planned, failure, result }
+    Entry { file, state, settings, cost, is_planned, failure, result, left_out: None }
 }
 
-fn files_ending(folder: &Path, ending: &str) -> Result<Vec<PathBuf>> {
+pub(super) fn files_ending(folder: &Path, ending: &str) -> Result<Vec<PathBuf>> {
     let listing = fs::read_dir(folder).or_input(folder.display())?.flatten();
     let wanted = |name: &str| name.ends_with(ending) && !name.starts_with('.');
     let mut paths: Vec<PathBuf> =

@@ -13,10 +13,45 @@ pub const LENGTH_KEYS: [&str; 3] = ["epochs", "steps", "time"];
 /// Flags that take several numbers.
 const LIST_KEYS: [&str; 5] = ["x0", "y0", "spread", "range", "joint"];
 
+/// The hashes in a result's identity, each with the settings that choose what it is a hash of.
+const HASHES: [(&str, &[&str]); 4] = [
+    ("data", &["data", "model", "model_source"]),
+    ("data_hash", &["data", "subset", "test_subset"]),
+    ("init", &["init"]),
+    ("init_hash", &["init"]),
+];
+
+/// Settings, some of which are axes.
+pub struct Grid {
+    settings: Table,
+    /// Of a result that is repeated, the hashes that its inputs had.
+    pub hashes: Table,
+}
+
+impl Grid {
+    /// `identity` is that of the result which the settings come from, or else empty.
+    pub fn new(settings: Table, mut identity: Table) -> Self {
+        identity.retain(|key, _| HASHES.iter().any(|(hash, _)| *hash == key));
+        Self { settings, hashes: identity }
+    }
+
+    /// An input that the changes name is taken as it now is.
+    pub fn change(&mut self, changes: &Table) {
+        overwrite(&mut self.settings, changes);
+        for (hash, _) in HASHES.iter().filter(|(_, settings)| settings.iter().any(|key| changes.contains_key(*key))) {
+            self.hashes.remove(*hash);
+        }
+    }
+}
+
 /// Lays `changes` over `grid`.
 pub fn overwrite(grid: &mut Table, changes: &Table) {
     if LENGTH_KEYS.iter().any(|key| changes.contains_key(*key)) {
         grid.retain(|key, _| !LENGTH_KEYS.contains(&key));
+    }
+    // A model's text outranks its name, so the text of the replaced model must go.
+    if changes.contains_key("model") {
+        grid.remove("model_source");
     }
     for (key, change) in changes {
         match (grid.get_mut(key), change) {
@@ -26,13 +61,16 @@ pub fn overwrite(grid: &mut Table, changes: &Table) {
     }
 }
 
-/// The settings of every run of these grids, in the order written.
-pub fn expand(grids: &[Table]) -> Result<Vec<Table>> {
-    let count = grids.iter().map(size).sum::<f64>();
+/// The settings of every run of these grids, in the order written, each with its grid.
+pub fn expand(grids: &[Grid]) -> Result<Vec<(&Grid, Table)>> {
+    let count = grids.iter().map(|grid| size(&grid.settings)).sum::<f64>();
     require!(count <= MAX_RUNS as f64, "this study has {count:.0} runs, and the limit is {MAX_RUNS}");
     let mut runs = Vec::new();
     for grid in grids {
-        runs.extend(combinations(grid)?.into_iter().map(with_formulas_evaluated).collect::<Result<Vec<_>>>()?);
+        for mut run in combinations(&grid.settings)? {
+            evaluate_formulas(&mut run, Vec::new())?;
+            runs.push((grid, run));
+        }
     }
     Ok(runs)
 }
@@ -65,10 +103,6 @@ fn combinations(grid: &Table) -> Result<Vec<Table>> {
         runs = runs.iter().flat_map(|run| choices.iter().map(|choice| with(run, choice))).collect();
     }
     Ok(runs)
-}
-
-fn with_formulas_evaluated(mut run: Table) -> Result<Table> {
-    evaluate_formulas(&mut run, Vec::new()).map(|()| run)
 }
 
 fn evaluate_formulas(settings: &mut Table, mut known: Vec<(String, f64)>) -> Result<()> {

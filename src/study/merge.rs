@@ -1,6 +1,6 @@
 //! Joining the shards of a sweep.
 
-use super::folder::{PLAN_ENDING, Plan};
+use super::folder::{PLAN_ENDING, Plan, failure_path};
 use crate::error::{Context, Result, refuse, require};
 use crate::job::Shard;
 use crate::store::{Output, Reader, differences, replace_file};
@@ -37,6 +37,7 @@ pub fn merge_sweeps(pieces: &[PathBuf], folder: &Path, force: bool) -> Result<()
         fs::hard_link(&source, &target).or_else(|_| {
             replace_file(&target, |temporary| fs::copy(&source, temporary).map(drop).or_failed(target.display()))
         })?;
+        fs::remove_file(failure_path(&target)).ok();
     }
     studies.into_values().try_for_each(|shards| {
         let runs = shards.iter().flat_map(|(_, plan)| plan.runs.clone()).collect();

@@ -1,13 +1,15 @@
-//! One run of a study. Its settings go through the command's own parser, so the two cannot drift apart.
+//! One run of a study.
 
+use super::flags::{parse, typed};
+use super::reuse::{SUBSET_KEYS, Wanted, text_without};
 use crate::device::Device;
-use crate::error::{Error, Result, refuse, require, suggestion};
+use crate::error::{Result, refuse, require};
 use crate::job::{JobOptions, Outcome, fingerprint};
 use crate::net::data::{DataSource, Dataset};
-use crate::net::{self, TrainOptions};
-use crate::particles::{ConvergeOptions, SampleOptions};
-use crate::store::RunSpec;
-use clap::{Args, FromArgMatches};
+use crate::net::{self, Outline, TrainOptions};
+use crate::particles::{ConvergeOptions, SampleOptions, Study};
+use crate::store::{RunSpec, differences};
+use std::collections::HashMap;
 use std::sync::Arc;
 use toml::{Table, Value};
 
@@ -17,8 +19,9 @@ pub const ASSUMED_IMAGES: usize = 50_000;
 const FLOPS_PER_PARTICLE_STEP: f64 = 300.0;
 /// A step of at most this many images leaves most of a GPU idle.
 const SMALL_STEP: usize = 128;
-/// Flags that belong to the sweep as a whole.
-const NOT_FOR_STUDIES: [&str; 6] = ["output", "device", "force", "checkpoint_every", "shard", "profile"];
+
+/// The images that a sweep has read.
+pub type Datasets = HashMap<DataSource, Arc<Dataset>>;
 
 /// A run's options, checked.
 #[derive(Clone)]
@@ -40,6 +43,23 @@ pub struct Run {
     pub particle_steps: f64,
     /// Whether several such runs should share a GPU.
     pub small: bool,
+    /// As far as the settings decide it: for a network, without its images and a default precision.
+    identity: Table,
+    length: Length,
+    /// What every name of this run starts with, whichever way its settings are written.
+    prefix: String,
+    cost: f64,
+    /// The hashes that its inputs must have, if it repeats a result.
+    input_hashes: Table,
+    /// The images as the settings name them.
+    source: Option<DataSource>,
+}
+
+#[derive(Clone)]
+enum Length {
+    Steps(u64),
+    /// An epoch's steps depend on the images.
+    OfTraining(Box<Outline>),
 }
 
 impl Run {
@@ -68,8 +88,7 @@ impl Run {
         let outline = options.outline()?;
         let net: String = outline.net.to_string().replace(' ', "_").chars().take(40).collect();
         let batch = outline.settings.get("batch").map_or_else(String::new, |batch| format!("-b{batch}"));
-        let name =
-            format!("{net}-{}-s{}{batch}-{}", outline.method.name(), outline.step_size, fingerprint(&outline.settings));
+        let prefix = format!("{net}-{}-s{}{batch}-", outline.method.name(), outline.step_size);
         let mut settings = outline.settings.clone();
         settings.insert("covariance".into(), outline.method.covariance(outline.step_size).into());
         settings.extend(
@@ -77,11 +96,17 @@ impl Run {
         );
         let small = outline.method.plan(outline.step_size, ASSUMED_IMAGES as u32).slots() <= SMALL_STEP;
         Ok(Self {
-            name,
+            name: format!("{prefix}{}", fingerprint(&outline.settings)),
             settings,
             flops: outline.flops(ASSUMED_IMAGES),
             particle_steps: 0.0,
             small,
+            identity: outline.settings.clone(),
+            prefix,
+            cost: outline.flops(ASSUMED_IMAGES),
+            length: Length::OfTraining(outline.into()),
+            input_hashes: Table::new(),
+            source: Some(options.source()),
             task: Task::Train(options.into()),
         })
     }
@@ -96,6 +121,12 @@ impl Run {
             flops: 0.0,
             particle_steps,
             small: false,
+            identity: spec.identity.clone(),
+            length: Length::Steps(spec.steps),
+            prefix: format!("{}-", spec.kind),
+            cost: FLOPS_PER_PARTICLE_STEP * particle_steps,
+            input_hashes: Table::new(),
+            source: None,
         }
     }
 
@@ -103,73 +134,119 @@ impl Run {
         format!("{}.h5", self.name)
     }
 
+    /// Its weight among the study's runs, the same on every machine.
     pub fn cost(&self) -> f64 {
-        self.flops + FLOPS_PER_PARTICLE_STEP * self.particle_steps
+        self.cost
+    }
+
+    pub(super) fn repeating(self, input_hashes: Table) -> Self {
+        Self { input_hashes, ..self }
+    }
+
+    pub(super) fn images_in<'a>(&self, datasets: &'a Datasets) -> Option<&'a Arc<Dataset>> {
+        datasets.get(self.source.as_ref()?)
+    }
+
+    /// Of images that have not been read, the official archive's number.
+    fn train_images(&self, data: Option<&Arc<Dataset>>) -> usize {
+        let subset = self.source.as_ref().and_then(|source| source.subset);
+        data.map_or(subset.map_or(ASSUMED_IMAGES, |count| count as usize), |data| data.train.count())
+    }
+
+    fn steps(&self, train_images: usize) -> u64 {
+        match &self.length {
+            Length::Steps(steps) => *steps,
+            Length::OfTraining(outline) => outline.steps(train_images),
+        }
+    }
+
+    pub(super) fn count_work(&mut self, data: Option<&Arc<Dataset>>) {
+        if let Length::OfTraining(outline) = &self.length {
+            self.flops = outline.flops(self.train_images(data));
+        }
+    }
+
+    /// Equal for two runs that are the same on any device and any images.
+    pub(super) fn likeness(&self) -> impl Eq + std::hash::Hash + use<> {
+        let is_in_epochs = matches!(&self.task, Task::Train(options) if options.steps.is_none());
+        (text_without(&self.identity, &[]), self.steps(ASSUMED_IMAGES), is_in_epochs, self.source.clone())
+    }
+
+    fn identity_on(&self, data: Option<&Arc<Dataset>>) -> Table {
+        let mut identity = self.identity.clone();
+        identity.extend(data.map(|data| ("data_hash".into(), data.hash.as_str().into())));
+        identity
+    }
+
+    pub(super) fn wanted(&self, data: Option<&Arc<Dataset>>, on_gpu: bool) -> Wanted {
+        let mut identity = self.identity_on(data);
+        identity.entry("precision").or_insert(if on_gpu { "bf16" } else { "f32" }.into());
+        Wanted { identity, steps: self.steps(self.train_images(data)) }
+    }
+
+    /// Refuses an input that has changed since the result that this run repeats.
+    pub(super) fn check_inputs(&self, data: Option<&Arc<Dataset>>) -> Result<()> {
+        let identity = self.identity_on(data);
+        for (key, stored) in &self.input_hashes {
+            let setting = key.trim_end_matches("_hash");
+            require!(
+                identity.get(key).is_none_or(|hash| hash == stored),
+                "`{setting}` ({}) has changed since the result was made: its hash is not the stored one. \
+                 Restore it, or name the file to use with --with {setting}=PATH",
+                self.settings.get(setting).map_or("the download".into(), typed)
+            );
+        }
+        Ok(())
+    }
+
+    /// Whether a sweep could have given this run that name.
+    pub(super) fn is_named_like(&self, name: &str) -> bool {
+        let hashes = name.strip_prefix(&self.prefix);
+        hashes.is_some_and(|hashes| hashes.chars().all(|letter| letter.is_ascii_hexdigit() || letter == '-'))
+    }
+
+    /// Whether its study has this run at one length only.
+    pub(super) fn has_short_name(&self) -> bool {
+        !self.name[self.prefix.len()..].contains('-')
+    }
+
+    /// Takes another file of this run as its own, and names the images as that file does.
+    pub(super) fn continue_in(&mut self, name: String, stored_identity: &Table) {
+        self.name = name;
+        if let Task::Train(options) = &mut self.task {
+            let stored = |key| stored_identity.get(key).and_then(Value::as_integer).map(|count| count as u64);
+            [options.subset, options.test_subset] = SUBSET_KEYS.map(stored);
+        }
+    }
+
+    /// Runs with `job` in place of the options' own, but for the seed. Training uses the first device only.
+    pub(super) fn execute(&self, job: JobOptions, devices: &[Device], data: Option<&Arc<Dataset>>) -> Result<Outcome> {
+        let place = |own: &mut JobOptions| *own = JobOptions { seed: own.seed, ..job };
+        // A model and its table are read again here, perhaps days after the file was named for them.
+        let if_unchanged = |study: Study| {
+            let changed = differences(&self.identity, &study.spec().identity).join("; ");
+            require!(changed.is_empty(), "an input was edited during the sweep ({changed}); run the sweep again");
+            study.run(devices)
+        };
+        match self.task.clone() {
+            Task::Train(mut options) => {
+                place(&mut options.job);
+                net::train_on(&options, &devices[0], data.expect("a sweep loads its data first"))
+            }
+            Task::Sample(mut options) => {
+                place(&mut options.job);
+                if_unchanged(options.prepare()?)
+            }
+            Task::Converge(mut options) => {
+                place(&mut options.job);
+                if_unchanged(options.prepare()?)
+            }
+        }
     }
 }
 
 impl Task {
     pub fn data_source(&self) -> Option<DataSource> {
         if let Self::Train(options) = self { Some(options.source()) } else { None }
-    }
-
-    /// Runs with `job` in place of the options' own, but for the seed. Training uses the first device only.
-    pub fn execute(&self, job: JobOptions, devices: &[Device], data: Option<&Arc<Dataset>>) -> Result<Outcome> {
-        let place = |own: &mut JobOptions| *own = JobOptions { seed: own.seed, ..job };
-        match self.clone() {
-            Self::Train(mut options) => {
-                place(&mut options.job);
-                net::train_on(&options, &devices[0], data.expect("a sweep loads its data first"))
-            }
-            Self::Sample(mut options) => {
-                place(&mut options.job);
-                options.prepare()?.run(devices)
-            }
-            Self::Converge(mut options) => {
-                place(&mut options.job);
-                options.prepare()?.run(devices)
-            }
-        }
-    }
-}
-
-fn parse<Options: Args + FromArgMatches>(name: &'static str, settings: &Table) -> Result<Options> {
-    let grammar = Options::augment_args(clap::Command::new(name).no_binary_name(true));
-    let key_of = |flag: &clap::Arg| flag.get_long().unwrap_or(flag.get_id().as_str()).replace('-', "_");
-    let (mut flags, mut positional) = (Vec::new(), vec!["--".to_string()]);
-    for (key, value) in settings {
-        require!(!NOT_FOR_STUDIES.contains(&key.as_str()), "`{key}` cannot be set in a study");
-        let Some(flag) = grammar.get_arguments().find(|flag| key_of(flag) == *key) else {
-            let known: Vec<String> =
-                grammar.get_arguments().map(key_of).chain(["include", "runs", "command"].map(String::from)).collect();
-            refuse!("`{key}` is not a setting of `{name}`{}", suggestion(key, known.iter().map(String::as_str)));
-        };
-        match (flag.get_long(), value) {
-            (None, value) => positional.push(typed(value)),
-            (Some(long), Value::Boolean(on)) if !flag.get_action().takes_values() => {
-                flags.extend(on.then(|| format!("--{long}")))
-            }
-            (Some(long), Value::Table(pairs)) => {
-                flags.extend(pairs.iter().map(|(key, value)| format!("--{long}={key}={}", typed(value))))
-            }
-            (Some(long), value) => flags.push(format!("--{long}={}", typed(value))),
-        }
-    }
-    let parsed = grammar
-        .try_get_matches_from(flags.into_iter().chain(positional))
-        .and_then(|found| Options::from_arg_matches(&found));
-    // The first paragraph names the cause; the rest is usage, which is about command lines.
-    parsed.map_err(|cause| {
-        Error::Input(cause.to_string().trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().into())
-    })
-}
-
-/// A value as it would be typed after its flag.
-fn typed(value: &Value) -> String {
-    match value {
-        Value::String(text) => text.clone(),
-        Value::Float(number) => number.to_string(),
-        Value::Array(items) => items.iter().map(typed).collect::<Vec<_>>().join(","),
-        other => other.to_string(),
     }
 }

@@ -1,5 +1,7 @@
 //! Submitting a command's shards to Slurm as a job array, with the merge as a dependent job.
 
+pub use super::allocation::Allocation;
+
 use crate::error::{Context, Error, Result, require};
 use crate::job::Shard;
 use crate::store::replace_contents;
@@ -42,6 +44,8 @@ pub struct Submitted {
     pub script: PathBuf,
     pub array: String,
     pub merge: String,
+    /// Where the ids hold, if sbatch named it.
+    pub cluster: Option<String>,
 }
 
 impl Submission {
@@ -104,15 +108,15 @@ impl Submission {
         let (text, script) = (self.script()?, self.folder().join("slurm-job.sh"));
         std::fs::create_dir_all(self.folder()).or_input(format_args!("cannot create {}", self.folder().display()))?;
         replace_contents(&script, text)?;
-        let array = sbatch(&[], &script, &[])?;
+        let Accepted { id: array, cluster } = sbatch(&[], &script, &[])?;
         // `afterany`, because a shard that diverged still merges, and a failed one should give a message, not a stuck job.
-        let merge = sbatch(
-            &["--array=0", "--job-name=langevin-merge", &format!("--dependency=afterany:{array}")],
-            &script,
-            &["merge"],
-        )
-        .or_failed(format_args!("array {array} is submitted, but not its merge"))?;
-        Ok(Submitted { script, array, merge })
+        let mut options =
+            vec!["--array=0".into(), "--job-name=langevin-merge".into(), format!("--dependency=afterany:{array}")];
+        // Given several clusters, sbatch might choose another one, where that id is some other job.
+        options.extend(cluster.iter().map(|name| format!("--clusters={name}")));
+        let merge = sbatch(&options, &script, &["merge"])
+            .or_failed(format_args!("array {array} is submitted, but not its merge"))?;
+        Ok(Submitted { script, array, merge: merge.id, cluster })
     }
 }
 
@@ -123,7 +127,7 @@ fn quoted(word: impl AsRef<Path>) -> Result<String> {
 }
 
 /// sbatch splits a directive at spaces, which is right for `-p gpu` but not inside the value of `--comment=a b`.
-fn directive(option: &str) -> String {
+pub(super) fn directive(option: &str) -> String {
     match option.split_once('=') {
         Some((name, value))
             if !name.contains(' ') && !value.contains(" -") && value.contains([' ', '"', '\'', '#', '\\']) =>
@@ -134,7 +138,24 @@ fn directive(option: &str) -> String {
     }
 }
 
-fn sbatch(options: &[&str], script: &Path, arguments: &[&str]) -> Result<String> {
+/// A job's id, and the cluster that took it.
+struct Accepted {
+    id: String,
+    cluster: Option<String>,
+}
+
+impl Accepted {
+    /// Reads `ID` or `ID;CLUSTER`.
+    fn from_line(line: &str) -> Option<Self> {
+        let mut parts = line.trim().splitn(2, ';');
+        let id = parts.next().filter(|id| id.parse::<u64>().is_ok())?;
+        let cluster = parts.next().filter(|name| !name.is_empty());
+        let is_prose = cluster.is_some_and(|name| name.contains(' '));
+        (!is_prose).then(|| Self { id: id.into(), cluster: cluster.map(Into::into) })
+    }
+}
+
+fn sbatch(options: &[String], script: &Path, arguments: &[&str]) -> Result<Accepted> {
     let run = Command::new("sbatch")
         .arg("--parsable")
         .args(options)
@@ -148,6 +169,9 @@ fn sbatch(options: &[&str], script: &Path, arguments: &[&str]) -> Result<String>
             String::from_utf8_lossy(&output.stderr).trim()
         )));
     }
-    // The id may be followed by ";cluster".
-    Ok(String::from_utf8_lossy(&output.stdout).trim().split(';').next().unwrap_or_default().into())
+    // A site's wrapper may print lines of its own.
+    let printed = String::from_utf8_lossy(&output.stdout);
+    printed.lines().rev().find_map(Accepted::from_line).ok_or_else(|| {
+        Error::Failed(format!("sbatch printed no job id, so see `squeue` before trying again: {}", printed.trim()))
+    })
 }

@@ -1,20 +1,23 @@
 //! Planning a study's runs, and sharing them among shards.
 
+use super::changes::Changes;
 use super::file::Study;
 use super::folder::{Plan, Planned};
-use super::grid;
-use super::run::Run;
+use super::grid::{self, Grid};
+use super::reuse;
+use super::run::{Datasets, Run};
 use super::workers::{self, Tally};
 use crate::device::DeviceChoice;
 use crate::error::{Context, Error, Result, require};
+use crate::gpu::{self, Census};
 use crate::job::{JobOptions, Shard, fingerprint};
-use crate::net::data::{DataSource, Dataset};
+use crate::net::data::{DataSource, Origin};
 use crate::number;
 use crate::store::{FORMAT_VERSION, Output};
 use clap::Args;
+use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 use toml::{Table, Value};
 
 /// The options of `sweep`.
@@ -44,69 +47,12 @@ pub struct SweepOptions {
     pub checkpoint_every: Option<f64>,
 }
 
-/// Settings that replace the study's own in every run.
-#[derive(Debug, Clone, Default, Args)]
-#[command(next_help_heading = "Changes to every run")]
-pub struct Changes {
-    /// CIFAR-10 in any form that `train` reads, or synthetic
-    #[arg(long)]
-    pub data: Option<String>,
-    /// One net in place of the study's
-    #[arg(long)]
-    pub net: Option<String>,
-    /// The length of every run, in epochs
-    #[arg(long, conflicts_with = "steps")]
-    pub epochs: Option<String>,
-    /// The length of every run, in steps
-    #[arg(long)]
-    pub steps: Option<String>,
-    /// One seed in place of the study's
-    #[arg(long)]
-    pub seed: Option<String>,
-    /// The precision of every run
-    #[arg(long)]
-    pub precision: Option<String>,
-    /// Any other setting as a line of TOML, such as 'batch=[32,64]'; may be repeated
-    #[arg(long, value_name = "KEY=VALUE")]
-    pub with: Vec<String>,
-}
-
-impl Changes {
-    fn table(&self) -> Result<Table> {
-        let named = [
-            ("data", &self.data),
-            ("net", &self.net),
-            ("epochs", &self.epochs),
-            ("steps", &self.steps),
-            ("seed", &self.seed),
-            ("precision", &self.precision),
-        ];
-        let named = named.into_iter().filter_map(|(key, value)| Some(Ok((key, value.as_deref()?))));
-        let others = self
-            .with
-            .iter()
-            .map(|line| line.split_once('=').ok_or_else(|| Error::Input(format!("--with {line}: expected KEY=VALUE"))));
-        let mut changes = Table::new();
-        for pair in named.chain(others) {
-            let (key, text) = pair.map(|(key, text)| (key.trim().replace('-', "_"), text.trim()))?;
-            // The shell has taken the quotes that TOML wants around a word.
-            let value = text.parse().unwrap_or_else(|_| Value::from(text));
-            match key.split_once('.') {
-                Some((outer, inner)) => {
-                    let inner = Table::from_iter([(inner.into(), value)]);
-                    grid::overwrite(&mut changes, &Table::from_iter([(outer.into(), inner.into())]));
-                }
-                None => drop(changes.insert(key, value)),
-            }
-        }
-        Ok(changes)
-    }
-}
-
 /// A study's runs, all checked, or one shard of them.
 pub struct Sweep {
     options: SweepOptions,
     plan: Plan,
+    /// Those of the other shards' runs too.
+    names: HashSet<String>,
     pub folder: PathBuf,
     pub runs: Vec<Run>,
 }
@@ -115,9 +61,9 @@ impl SweepOptions {
     /// Reads and checks the whole study, touching nothing.
     pub fn prepare(&self) -> Result<Sweep> {
         let (mut study, changes) = (Study::load(&self.study)?, self.changes.table()?);
-        study.grids.iter_mut().for_each(|settings| grid::overwrite(settings, &changes));
-        let checked = |settings: &Table| {
-            Run::new(settings).map_err(|cause| {
+        study.grids.iter_mut().for_each(|grid| grid.change(&changes));
+        let checked = |(source, settings): &(&Grid, Table)| {
+            Run::new(settings).map(|run| run.repeating(source.hashes.clone())).map_err(|cause| {
                 let shown: Table = settings.clone().into_iter().filter(|(key, _)| key != "model_source").collect();
                 Error::Input(format!("{}: {cause}\n  in the run {}", self.study, Value::from(shown)))
             })
@@ -125,11 +71,10 @@ impl SweepOptions {
         let written = grid::expand(&study.grids).or_input(&self.study)?;
         let all = distinct(written.iter().map(checked).collect::<Result<_>>()?);
         let whole: Table = all.iter().map(|run| (run.name.clone(), run.cost().into())).collect();
+        let names = all.iter().map(|run| run.name.clone()).collect();
         let datasets = all.iter().filter_map(|run| run.task.data_source()).collect::<HashSet<_>>().len();
         let shard = self.shard.unwrap_or(Shard::WHOLE);
         let runs = share(all, shard);
-        let planned =
-            runs.iter().map(|run| Planned { file: run.file_name(), cost: run.cost(), settings: run.settings.clone() });
         let plan = Plan {
             format_version: FORMAT_VERSION,
             study: study.name,
@@ -139,30 +84,64 @@ impl SweepOptions {
             shard: shard.index,
             shards: shard.count,
             finished: false,
-            runs: planned.collect(),
+            runs: Vec::new(),
         };
         let folder = self.output.clone().unwrap_or_else(|| plan.study.clone().into());
         require!(folder.is_dir() || !folder.exists(), "{} is not a folder", folder.display());
-        Ok(Sweep { options: self.clone(), plan, folder, runs })
+        Ok(Sweep { options: self.clone(), plan, names, folder, runs })
     }
 }
 
 impl Sweep {
+    /// The name that the study has in its folder.
+    pub fn study(&self) -> &str {
+        &self.plan.study
+    }
+
     /// The file that records what this study's shard set out to do.
     pub fn plan_path(&self, shard: Shard) -> PathBuf {
         Plan::path_in(&self.folder, &self.plan.study, shard)
     }
 
-    /// Reads each set of images that the runs name, downloading it if need be.
-    pub fn load_data(&self) -> Result<HashMap<DataSource, Arc<Dataset>>> {
+    /// Reads each set of images that the runs name, downloading it if need be, and checks any stored hashes.
+    pub fn load_data(&self) -> Result<Datasets> {
+        self.load_where(|_| true)
+    }
+
+    fn load_where(&self, is_read: fn(&DataSource) -> bool) -> Result<Datasets> {
         let sources: HashSet<DataSource> = self.runs.iter().filter_map(|run| run.task.data_source()).collect();
-        sources.into_iter().map(|source| source.load().map(|data| (source, data))).collect()
+        let loaded = sources.into_iter().filter(is_read).map(|source| source.load().map(|data| (source, data)));
+        let datasets = loaded.collect::<Result<_>>()?;
+        for run in &self.runs {
+            run.check_inputs(run.images_in(&datasets)).or_input(&self.options.study)?;
+        }
+        Ok(datasets)
+    }
+
+    /// Gives the runs the work and the files that [`run`](Self::run) would, but downloads and writes nothing.
+    pub fn survey(&mut self) -> Result<()> {
+        let datasets = self.load_where(|source| source.origin != Origin::Download)?;
+        self.adapt_to(&datasets);
+        Ok(())
+    }
+
+    fn adapt_to(&mut self, datasets: &Datasets) {
+        self.runs.iter_mut().for_each(|run| run.count_work(run.images_in(datasets)));
+        let on_gpu = LazyCell::new(|| match self.options.device {
+            DeviceChoice::Auto => matches!(gpu::census(), Ok(Census::Gpus(_))),
+            chosen => chosen != DeviceChoice::Cpu,
+        });
+        let wanted = |run: &Run| run.wanted(run.images_in(datasets), *on_gpu);
+        reuse::take_over_results(&mut self.runs, &self.names, &self.folder, wanted);
     }
 
     /// Does whatever the folder still lacks. A run that fails or diverges is recorded, and the rest go on.
     pub fn run(&mut self) -> Result<Tally> {
         let devices = self.options.device.open_all()?;
         let datasets = self.load_data()?;
+        self.adapt_to(&datasets);
+        let planned = |run: &Run| Planned { file: run.file_name(), cost: run.cost(), settings: run.settings.clone() };
+        self.plan.runs = self.runs.iter().map(planned).collect();
         self.plan.data_hashes = datasets.values().map(|data| data.hash.clone()).collect();
         std::fs::create_dir_all(&self.folder).or_input(format_args!("cannot create {}", self.folder.display()))?;
         let _sole_writer = Output::claim(&self.plan_path(self.options.shard.unwrap_or(Shard::WHOLE)))?;
@@ -175,7 +154,10 @@ impl Sweep {
                     checkpoint_every: self.options.checkpoint_every,
                     ..JobOptions::default()
                 };
-                run.task.execute(job, devices, run.task.data_source().map(|source| &datasets[&source]))
+                if job.force {
+                    job.protect(Path::new(&self.options.study))?;
+                }
+                run.execute(job, devices, run.images_in(&datasets))
             });
         self.plan.finished = tally.complete + tally.diverged == self.runs.len();
         self.plan.write(&self.folder)?;
@@ -198,7 +180,7 @@ impl Sweep {
 /// Drops repeats. Runs that differ only in what their names leave out, such as their length, get longer names.
 fn distinct(mut runs: Vec<Run>) -> Vec<Run> {
     let mut seen = HashSet::new();
-    runs.retain(|run| seen.insert((run.name.clone(), fingerprint(&run.settings))));
+    runs.retain(|run| seen.insert(run.likeness()));
     let mut uses = HashMap::<String, usize>::new();
     runs.iter().for_each(|run| *uses.entry(run.name.clone()).or_default() += 1);
     for run in runs.iter_mut().filter(|run| uses[&run.name] > 1) {

@@ -6,7 +6,7 @@ use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::job::{Outcome, note, stop};
 use crate::store::Status;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::{fs, slice, thread};
@@ -76,8 +76,13 @@ impl Crew<'_> {
             && healthy()
             && let Some(run) = backlog.runs.get(backlog.taken.fetch_add(1, Ordering::Relaxed))
         {
+            fs::remove_file(self.failure_path(run)).ok();
             self.record(run, (self.execute)(run, devices).map(|outcome| outcome.status));
         }
+    }
+
+    fn failure_path(&self, run: &Run) -> PathBuf {
+        failure_path(&self.folder.join(run.file_name()))
     }
 
     fn record(&self, run: &Run, ending: Result<Status>) {
@@ -90,16 +95,12 @@ impl Crew<'_> {
             Err(Error::Input(_)) => &mut tally.refused,
         } += 1;
         let count = format!("[{}/{}]", tally.complete + tally.diverged + tally.failed + tally.refused, self.total);
-        // The log has the cause as well, so a note that cannot be written loses nothing.
-        let failure = failure_path(&self.folder.join(run.file_name()));
         match ending {
-            Ok(status) => {
-                note(format_args!("{count} {}: {status}", run.file_name()));
-                fs::remove_file(failure).ok();
-            }
+            Ok(status) => note(format_args!("{count} {}: {status}", run.file_name())),
             Err(cause) => {
                 note(format_args!("{count} {}: failed: {cause}", run.file_name()));
-                fs::write(failure, format!("{cause}\n")).ok();
+                // The log has the cause as well, so a note that cannot be written loses nothing.
+                fs::write(self.failure_path(run), format!("{cause}\n")).ok();
             }
         }
     }

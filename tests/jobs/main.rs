@@ -15,5 +15,7 @@ mod locks;
 mod outputs;
 mod pins;
 mod slurm;
+mod slurm_stand_ins;
 mod support;
+mod sweep_folders;
 mod sweeps;

@@ -1,6 +1,6 @@
 //! A sweep's particle runs: their final values, and their curves on shared axes.
 
-use super::{Row, settings_row, take_common};
+use super::{Row, labels, take_common};
 use crate::error::Result;
 use crate::plot::{Figure, Mark, Panel, Scale, Series};
 use crate::store::{Reader, Status};
@@ -80,9 +80,9 @@ pub(super) struct Finished {
 }
 
 impl Finished {
-    pub fn of(entry: &Entry) -> Result<Option<Self>> {
+    pub fn of(entry: &Entry, settings: &Row) -> Result<Option<Self>> {
         let (State::Stored(Status::Complete), Some(result)) = (&entry.state, &entry.result) else { return Ok(None) };
-        Ok(Some(Self { settings: settings_row(&entry.settings), curves: curves(result)? }))
+        Ok(Some(Self { settings: settings.clone(), curves: curves(result)? }))
     }
 }
 
@@ -97,12 +97,7 @@ pub(super) fn figure(runs: Vec<Finished>, total: usize) -> Figure {
         own.retain(|key, _| !["noise", "method"].contains(&key.as_str()));
     }
     let mut panels: Vec<Panel> = Vec::new();
-    for (run, own) in runs.iter().zip(&settings) {
-        let differing = own
-            .iter()
-            .filter(|(key, value)| !value.is_null() && settings.iter().any(|other| other.get(*key) != Some(value)));
-        let words: Vec<String> =
-            differing.map(|(key, value)| format!("{key} = {}", value.to_string().replace('"', ""))).collect();
+    for (run, name) in runs.iter().zip(labels(&settings)) {
         for curve in &run.curves {
             let place = panels
                 .iter()
@@ -114,13 +109,8 @@ pub(super) fn figure(runs: Vec<Finished>, total: usize) -> Figure {
                     panels.push(axes.scales(scale(is_rate), scale(is_rate || curve.name == "w1")));
                     panels.len() - 1
                 });
-            let label = words
-                .iter()
-                .chain([&curve.row])
-                .filter(|word| !word.is_empty())
-                .cloned()
-                .collect::<Vec<_>>()
-                .join(", ");
+            let parts = [name.as_str(), &curve.row].into_iter().filter(|part| !part.is_empty());
+            let label = parts.collect::<Vec<_>>().join(", ");
             let series = Series::of(Mark::Line, &curve.x, &curve.y).colour(panels[place].series.len()).label(label);
             panels[place].series.push(series);
         }

@@ -4,12 +4,14 @@ mod claims;
 mod ensembles;
 mod paper;
 mod trained;
+mod warnings;
 
 use super::Summary;
 use crate::error::{Result, refuse};
+use crate::net::data::Origin;
 use crate::plot::Figure;
 use crate::store::Status;
-use crate::study::{self, ASSUMED_IMAGES, Entry, State, Sweep};
+use crate::study::{self, ASSUMED_IMAGES, Entry, LeftOut, State, Sweep};
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -18,6 +20,10 @@ use trained::Trained;
 
 /// Settings that every table shows, even if all runs agree on them.
 const ALWAYS_SHOWN: [&str; 5] = ["net", "method", "step_size", "batch", "covariance"];
+
+/// The most warnings of one kind that are spelt out under a table, and under a figure.
+const MOST_ALIKE_IN_TEXT: usize = 20;
+const MOST_ALIKE_IN_FIGURE: usize = 4;
 
 type Row = Map<String, Value>;
 
@@ -49,6 +55,19 @@ fn take_common(rows: &mut [Row]) -> Row {
     common
 }
 
+/// For each row, the settings that tell it from the others, as in `seed = 1, steps = 200`.
+fn labels(rows: &[Row]) -> Vec<String> {
+    let differs = |key: &String| rows.iter().any(|row| row.get(key) != rows[0].get(key));
+    let keys: Vec<&String> = rows.iter().take(1).flat_map(Map::keys).filter(|key| differs(key)).collect();
+    let label = |row: &Row| {
+        let given = keys.iter().filter_map(|key| Some((key, row.get(*key).filter(|value| !value.is_null())?)));
+        let words: Vec<String> =
+            given.map(|(key, value)| format!("{key} = {}", value.to_string().replace('"', ""))).collect();
+        words.join(", ")
+    };
+    rows.iter().map(label).collect()
+}
+
 /// The runs of a study, as `--dry-run --json` prints them.
 pub fn planned_runs(sweep: &Sweep) -> Value {
     let rows = sweep.runs.iter().map(|run| {
@@ -74,7 +93,10 @@ pub fn plan_summary(sweep: &Sweep) -> Summary {
         sweep.runs.iter().fold((0.0, 0.0), |sum, run| (sum.0 + run.flops, sum.1 + run.particle_steps));
     if flops > 0.0 {
         summary.fact("exaflop", flops / 1e18);
-        summary.note(format!("the work is counted for a training set of {ASSUMED_IMAGES} images"));
+    }
+    let mut sources = sweep.runs.iter().filter_map(|run| run.task.data_source());
+    if sources.any(|source| source.origin == Origin::Download && source.subset.is_none()) {
+        summary.note(format!("the work is counted for the {ASSUMED_IMAGES} training images of the official archive"));
     }
     if particle_steps > 0.0 {
         summary.fact("particle_steps", particle_steps);
@@ -86,12 +108,59 @@ pub fn plan_summary(sweep: &Sweep) -> Summary {
     summary
 }
 
+impl Summary {
+    /// The summary of a sweep's folder, with no other study's runs in its fits.
+    pub fn of_sweep(sweep: &Sweep) -> Result<Self> {
+        summary_for(&sweep.folder, Some(sweep.study()))
+    }
+}
+
 pub(super) fn summary(folder: &Path) -> Result<Summary> {
+    summary_for(folder, None)
+}
+
+/// What tells a run of a folder from the others.
+fn entry_row(entry: &Entry) -> Result<Row> {
+    let mut row = settings_row(&entry.settings);
+    // A model that was edited keeps its name, and its earlier runs stay in the folder.
+    let identity = entry.result.as_ref().map(|result| result.table("identity")).transpose()?.unwrap_or_default();
+    row.extend(identity.get("model").map(|hash| ("model_hash".into(), json!(hash))));
+    row.insert("planned".into(), entry.is_planned.into());
+    Ok(row)
+}
+
+/// The runs of a folder that are in no fit, however they ended.
+#[derive(Default)]
+struct Uncounted {
+    repeats: usize,
+    outside: usize,
+}
+
+impl Uncounted {
+    fn add(&mut self, entry: &Entry) {
+        match entry.left_out {
+            Some(LeftOut::Repeats(_)) => self.repeats += 1,
+            Some(LeftOut::OutsideTheStudy) => self.outside += 1,
+            None => {}
+        }
+    }
+
+    fn note(&self) -> Option<String> {
+        let Self { repeats, outside } = self;
+        (repeats + outside > 0).then(|| {
+            format!("left out of the fits: {repeats} that repeat another file's run, and {outside} outside the study")
+        })
+    }
+}
+
+fn summary_for(folder: &Path, study: Option<&str>) -> Result<Summary> {
     let mut summary = Summary::default();
     summary.fact("folder", folder.to_string_lossy());
     let (mut settings, mut results, mut trained) = (Vec::new(), Vec::new(), Vec::new());
     let (mut states, mut done, mut planned) = (BTreeMap::<String, usize>::new(), 0.0, 0.0);
-    for entry in study::entries(folder)? {
+    let (mut files, mut warned, mut uncounted) = (Vec::new(), Vec::new(), Uncounted::default());
+    for entry in study::entries_for(folder, study)? {
+        uncounted.add(&entry);
         *states.entry(entry.state.to_string()).or_default() += 1;
         (done, planned) = (done + entry.cost * share_done(&entry)?, planned + entry.cost);
         match (&entry.state, &entry.failure) {
@@ -103,15 +172,14 @@ pub(super) fn summary(folder: &Path) -> Result<Summary> {
             _ => {}
         }
         let network = Trained::of(&entry)?;
-        let mut row = settings_row(&entry.settings);
+        let mut row = entry_row(&entry)?;
         row.extend(network.iter().map(|network| ("covariance".into(), network.covariance.into())));
-        // A model that was edited keeps its name, and its earlier runs stay in the folder.
-        let identity = entry.result.as_ref().map(|result| result.table("identity")).transpose()?.unwrap_or_default();
-        row.extend(identity.get("model").map(|hash| ("model_hash".into(), json!(hash))));
-        row.insert("planned".into(), entry.is_planned.into());
         settings.push(row);
-        results.push(result_row(&entry, network.as_ref())?);
-        trained.extend(network);
+        let own_warnings = warnings::of(&entry);
+        results.push(result_row(&entry, network.as_ref(), &own_warnings)?);
+        trained.extend(network.filter(|_| entry.left_out.is_none()));
+        warned.push(own_warnings);
+        files.push(entry.file);
     }
     summary.fact("runs_in_all", settings.len());
     states.into_iter().for_each(|(state, count)| summary.fact(&state, count));
@@ -126,6 +194,10 @@ pub(super) fn summary(folder: &Path) -> Result<Summary> {
             .zip(results)
             .map(|(settings, result)| settings.into_iter().chain(result).collect::<Row>().into()),
     );
+    warnings::lines(&warned, &files, MOST_ALIKE_IN_TEXT).into_iter().for_each(|line| summary.note(line));
+    if let Some(note) = uncounted.note().filter(|_| !trained.is_empty()) {
+        summary.note(note);
+    }
     claims::summarise(&trained::families(trained), &mut summary);
     Ok(summary)
 }
@@ -139,7 +211,7 @@ fn share_done(entry: &Entry) -> Result<f64> {
     })
 }
 
-fn result_row(entry: &Entry, network: Option<&Trained>) -> Result<Row> {
+fn result_row(entry: &Entry, network: Option<&Trained>, warnings: &[String]) -> Result<Row> {
     let mut row = Row::new();
     row.insert("status".into(), entry.state.to_string().into());
     if matches!(entry.state, State::Running(_) | State::Stored(Status::Interrupted)) {
@@ -151,20 +223,43 @@ fn result_row(entry: &Entry, network: Option<&Trained>) -> Result<Row> {
         (None, None) => {}
     }
     row.insert("file".into(), entry.file.as_str().into());
+    row.insert("warnings".into(), warnings.into());
+    match &entry.left_out {
+        Some(LeftOut::Repeats(file)) => drop(row.insert("left_out".into(), format!("repeats {file}").into())),
+        Some(LeftOut::OutsideTheStudy) => drop(row.insert("left_out".into(), "outside the study".into())),
+        None => {}
+    }
     Ok(row)
 }
 
 /// All the figures that the finished runs allow, or only the paper's figure of this number.
 pub(super) fn figure(folder: &Path, number: Option<u8>) -> Result<Figure> {
-    let (mut trained, mut finished, mut total) = (Vec::new(), Vec::new(), 0);
+    let (mut trained, mut finished, mut uncounted) = (Vec::new(), Vec::new(), Uncounted::default());
+    let (mut settings, mut warned, mut total) = (Vec::new(), Vec::new(), 0);
     for entry in study::entries(folder)? {
+        uncounted.add(&entry);
+        let network = Trained::of(&entry)?;
+        // A curve from outside the study is labelled as such, but a point would pass for one of the fit.
+        if matches!(entry.left_out, Some(LeftOut::Repeats(_))) || (entry.left_out.is_some() && network.is_some()) {
+            continue;
+        }
+        let row = entry_row(&entry)?;
+        trained.extend(network);
+        finished.extend(ensembles::Finished::of(&entry, &row)?);
+        // A run that has not begun has only the settings that its study spells out, and no warning.
+        if entry.result.is_some() {
+            settings.push(row);
+            warned.push(warnings::of(&entry));
+        }
         total += 1;
-        trained.extend(Trained::of(&entry)?);
-        finished.extend(ensembles::Finished::of(&entry)?);
     }
-    let figure = match trained.is_empty() && number.is_none() {
-        true => ensembles::figure(finished, total),
-        false => paper::figure(&trained::families(trained), number),
+    take_common(&mut settings);
+    let mut notes = warnings::lines(&warned, &labels(&settings), MOST_ALIKE_IN_FIGURE);
+    let mut figure = if trained.is_empty() && number.is_none() {
+        ensembles::figure(finished, total)
+    } else {
+        notes.extend(uncounted.note());
+        paper::figure(&trained::families(trained), number)
     };
     if figure.panels.is_empty() {
         let which = number.map_or_else(String::new, |number| format!(" of Figure {number}"));
@@ -173,5 +268,6 @@ pub(super) fn figure(folder: &Path, number: Option<u8>) -> Result<Figure> {
             folder.display()
         );
     }
+    figure.panels[0].notes = notes;
     Ok(figure)
 }

@@ -20,6 +20,7 @@ fn may_differ_in_a_family(setting: &str) -> bool {
 /// One training run that has a file.
 pub(super) struct Trained {
     pub method: String,
+    pub seed: u64,
     pub step_size: f64,
     pub batch: Option<u64>,
     pub noise_batch: Option<u64>,
@@ -43,12 +44,17 @@ impl Trained {
             .collect::<Result<Vec<_>>>()?;
         let mut family = result.table("identity")?;
         family.extend(settings.clone().into_iter().filter(|(key, _)| ["epochs", "steps"].contains(&key.as_str())));
+        // A subset of all the images is no subset.
+        for (key, size) in [("subset", "data_size"), ("test_subset", "test_size")] {
+            family.insert(key.into(), (result.attribute::<u64>(size)? as i64).into());
+        }
         family.retain(|key, _| !may_differ_in_a_family(key));
         if settings.get("data").and_then(Value::as_str) == Some("synthetic") {
             family.insert("data".into(), "synthetic".into());
         }
         Ok(Some(Self {
             method: settings.get("method").and_then(Value::as_str).unwrap_or_default().into(),
+            seed: result.attribute("seed")?,
             step_size: settings
                 .get("step_size")
                 .and_then(Value::as_float)
@@ -103,15 +109,22 @@ impl Family {
         self.runs.iter().filter(|run| run.is_sgd())
     }
 
-    /// Accuracy against log₂ κ and further predictors, over the SGD runs.
-    pub fn fit<const N: usize>(&self, predictors: impl Fn(&Trained, f64) -> [f64; N]) -> Option<Fit<N>> {
-        let observation = |run| Trained::point(run).map(|(x, y)| Observation { x: predictors(run, x), y, weight: 1.0 });
-        Fit::new(&self.sgd_runs().filter_map(observation).collect::<Vec<_>>())
-    }
-
     pub fn line(&self) -> Option<Fit<1>> {
-        self.fit(|_, log_covariance| [log_covariance])
+        line(&self.runs)
     }
+}
+
+/// Accuracy against log₂ κ and further predictors, over the SGD runs.
+pub(super) fn fit<'a, const N: usize>(
+    runs: impl IntoIterator<Item = &'a Trained>,
+    predictors: impl Fn(&Trained, f64) -> [f64; N],
+) -> Option<Fit<N>> {
+    let observation = |run| Trained::point(run).map(|(x, y)| Observation { x: predictors(run, x), y, weight: 1.0 });
+    Fit::new(&runs.into_iter().filter(|run| run.is_sgd()).filter_map(observation).collect::<Vec<_>>())
+}
+
+pub(super) fn line<'a>(runs: impl IntoIterator<Item = &'a Trained>) -> Option<Fit<1>> {
+    fit(runs, |_, log_covariance| [log_covariance])
 }
 
 pub(super) fn families(runs: Vec<Trained>) -> Vec<Family> {
@@ -133,4 +146,22 @@ pub(super) fn families(runs: Vec<Trained>) -> Vec<Family> {
         Family { label, synthetic: settings.contains_key("data"), runs }
     };
     groups.into_iter().map(family).collect()
+}
+
+#[cfg(test)]
+impl Trained {
+    pub fn of_sgd(seed: u64, covariance: f64, accuracy: f64) -> Self {
+        Self {
+            method: "sgd".into(),
+            seed,
+            step_size: covariance,
+            batch: Some(1),
+            noise_batch: None,
+            covariance,
+            scores: Vec::new(),
+            accuracy: Some(accuracy),
+            diverged: false,
+            family: Table::new(),
+        }
+    }
 }
