@@ -51,8 +51,8 @@ fn assert_pins_hold(device: &str, name: &str) {
     for Run { command, file, identity, arrays: names, bits } in pinned {
         scratch.succeed(&format!("{command} --device {device}"));
         assert!(scratch.path(file).exists(), "`{command}` no longer writes {file}");
-        let stored = scratch.open(file).table("identity").unwrap();
-        let mut lines: Vec<String> = stored.iter().map(|(key, value)| format!("{key} = {value}\n")).collect();
+        let stored = scratch.open(file).text("identity").unwrap();
+        let mut lines: Vec<String> = stored.lines().map(|line| format!("{line}\n")).collect();
         lines.sort();
         assert_eq!(&digest(lines.concat()), identity, "the identity of `{command}`:\n{stored}");
 
