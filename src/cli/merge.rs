@@ -2,7 +2,7 @@
 
 use super::{Exit, print, run_job};
 use crate::error::Result;
-use crate::job::JobOptions;
+use crate::job::{JobOptions, attempt_beside, note};
 use crate::store::Reader;
 use crate::{particles, report, study};
 use clap::Args;
@@ -25,6 +25,10 @@ pub fn run(Arguments { pieces, output, force }: Arguments) -> Result<Exit> {
     if pieces.iter().any(|piece| study::is_sweep_piece(piece)) {
         study::merge_sweeps(&pieces, &output, force)?;
         return print(report::summary(&output)?.to_string()).map(|()| Exit::Done);
+    }
+    for attempt in pieces.iter().filter_map(|piece| attempt_beside(piece)) {
+        let (path, status) = (attempt.path().display(), attempt.status()?);
+        note(format_args!("{path} is {status}, so the finished shard beside it is merged"));
     }
     let shards = pieces.iter().map(|path| Reader::open(path)).collect::<Result<Vec<_>>>()?;
     run_job(|| particles::merge(&shards, &JobOptions { output: Some(output), force, ..JobOptions::default() }))

@@ -1,66 +1,15 @@
 //! A sweep's folder: a result for each run, a note for each failure, and a plan for each study or shard.
 
+use super::plan::{Plan, Planned};
 use super::reuse::{SUBSET_KEYS, text_without};
 use crate::error::{Context, Result, require};
-use crate::job::Shard;
+use crate::job::attempt_beside;
 use crate::number;
-use crate::store::{Activity, FORMAT_VERSION, Reader, Status, replace_contents};
-use serde::{Deserialize, Serialize};
-use std::collections::{BTreeSet, HashMap, HashSet};
+use crate::store::{Activity, Reader, Status, attempt_path};
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 use toml::Table;
-
-pub(super) const PLAN_ENDING: &str = ".plan.json";
-
-/// The runs that one invocation of `sweep` set out to do.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Plan {
-    pub format_version: u32,
-    pub study: String,
-    /// Equal in all shards of one study.
-    pub fingerprint: String,
-    /// How many sets of images the whole study names, and the hashes of those that this shard read.
-    pub datasets: usize,
-    pub data_hashes: BTreeSet<String>,
-    pub shard: u32,
-    pub shards: u32,
-    /// Whether every run ended as complete or diverged.
-    pub finished: bool,
-    pub runs: Vec<Planned>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Planned {
-    pub file: String,
-    pub cost: f64,
-    pub settings: Table,
-}
-
-impl Plan {
-    pub fn path_in(folder: &Path, study: &str, shard: Shard) -> PathBuf {
-        let part = if shard == Shard::WHOLE { String::new() } else { format!(".{}-of-{}", shard.index, shard.count) };
-        folder.join(format!("{study}{part}{PLAN_ENDING}"))
-    }
-
-    pub fn read(path: &Path) -> Result<Self> {
-        let plan: Self = serde_json::from_slice(&fs::read(path).or_input(path.display())?).or_input(path.display())?;
-        require!(plan.format_version <= FORMAT_VERSION, "{} is from a newer langevin", path.display());
-        let is_plain = |run: &Planned| Path::new(&run.file).file_name().is_some_and(|name| *name == *run.file);
-        require!(plan.runs.iter().all(is_plain), "{} is damaged: it lists a file outside its folder", path.display());
-        Ok(plan)
-    }
-
-    pub fn write(&self, folder: &Path) -> Result<()> {
-        let path = Self::path_in(folder, &self.study, Shard { index: self.shard, count: self.shards });
-        let text = serde_json::to_vec_pretty(self).or_failed(path.display())?;
-        replace_contents(&path, text)
-    }
-
-    pub fn all_in(folder: &Path) -> Result<Vec<(PathBuf, Self)>> {
-        files_ending(folder, PLAN_ENDING)?.into_iter().map(|path| Self::read(&path).map(|plan| (path, plan))).collect()
-    }
-}
 
 /// Where the cause of a run's failure is kept until it is tried again.
 pub(super) fn failure_path(result: &Path) -> PathBuf {
@@ -72,7 +21,7 @@ fn failure_of(result: &Path) -> Option<String> {
     let written = |path: &Path| fs::metadata(path).and_then(|facts| facts.modified()).ok();
     let note = failure_path(result);
     let cause = fs::read_to_string(&note).ok()?;
-    (written(&note) >= written(result)).then(|| cause.trim().into())
+    (written(&note) >= written(result).max(written(&attempt_path(result)))).then(|| cause.trim().into())
 }
 
 /// Why a run of a folder is in no fit, however it ended.
@@ -94,6 +43,7 @@ pub enum State {
 
 /// One run of a folder, planned or found.
 pub struct Entry {
+    /// The result, or the attempt beside it where that is the run which the study asks for.
     pub file: String,
     pub state: State,
     /// From the result if there is one, or else from the plan.
@@ -128,12 +78,16 @@ pub fn entries(folder: &Path) -> Result<impl Iterator<Item = Entry>> {
 
 /// [`entries`], with every run left out that this study does not ask for. With none, any study of the folder will do.
 pub fn entries_for<'a>(folder: &'a Path, study: Option<&str>) -> Result<impl Iterator<Item = Entry> + use<'a>> {
-    let plans: Vec<Plan> = Plan::all_in(folder)?.into_iter().map(|(_, plan)| plan).collect();
+    let mut plans: Vec<Plan> = Plan::all_in(folder)?.into_iter().map(|(_, plan)| plan).collect();
     let has_plans = !plans.is_empty();
-    let chosen = plans.iter().filter(|plan| study.is_none_or(|study| study == plan.study));
+    let is_chosen = |plan: &Plan| study.is_none_or(|study| study == plan.study);
+    // Studies may ask for one file at different lengths, and the first plan that lists it decides.
+    plans.sort_by_key(|plan| !is_chosen(plan));
+    let chosen = plans.iter().filter(|plan| is_chosen(plan));
     let asked_for: HashSet<String> = chosen.flat_map(|plan| &plan.runs).map(|run| run.file.clone()).collect();
     let found = files_ending(folder, ".h5")?.into_iter().map(|path| Planned {
-        file: path.file_name().unwrap_or_default().to_string_lossy().into(),
+        file: name_of(&path),
+        steps: None,
         cost: 0.0,
         settings: Table::new(),
     });
@@ -143,11 +97,12 @@ pub fn entries_for<'a>(folder: &'a Path, study: Option<&str>) -> Result<impl Ite
     require!(!runs.is_empty(), "{} holds no results", folder.display());
     let mut counted = HashMap::<(String, u64), String>::new();
     Ok(runs.into_iter().map(move |run| {
+        let is_outside = has_plans && !asked_for.contains(&run.file);
         let mut entry = entry(folder, run);
         let finished = finished_run(&entry);
         if let Some(first) = finished.as_ref().and_then(|run| counted.get(run)) {
             entry.left_out = Some(LeftOut::Repeats(first.clone()));
-        } else if has_plans && !asked_for.contains(&entry.file) {
+        } else if is_outside {
             entry.left_out = Some(LeftOut::OutsideTheStudy);
         } else {
             counted.extend(finished.map(|run| (run, entry.file.clone())));
@@ -163,34 +118,52 @@ fn finished_run(entry: &Entry) -> Option<(String, u64)> {
     Some((text_without(&result.table("identity").ok()?, &SUBSET_KEYS), result.attribute("steps").ok()?))
 }
 
-fn entry(folder: &Path, Planned { file, cost, settings }: Planned) -> Entry {
-    let path = folder.join(&file);
-    let stored = path
-        .exists()
-        .then(|| Reader::open(&path).and_then(|result| Ok((result.status()?, result.table("config")?, result))));
-    // A plan may ask for more than a complete result holds.
-    let outgrown = |config: &Table| {
-        let length = |table: &Table, key: &str| {
-            table.get(key).and_then(|value| number::count(value.to_string().trim_matches('"')).ok())
-        };
-        ["epochs", "steps"]
-            .iter()
-            .any(|key| length(config, key).is_some_and(|held| Some(held) < length(&settings, key)))
+/// Whether a plan asks for more steps than a result has.
+fn is_outgrown(result: &Reader, config: &Table, planned: &Planned) -> bool {
+    if planned.steps.is_some() {
+        return result.attribute("steps").ok() < planned.steps;
+    }
+    let length = |table: &Table, key: &str| {
+        table.get(key).and_then(|value| number::count(value.to_string().trim_matches('"')).ok())
     };
+    ["epochs", "steps"]
+        .iter()
+        .any(|key| length(config, key).is_some_and(|held| Some(held) < length(&planned.settings, key)))
+}
+
+/// The attempt beside an output, if that is the planned run and the finished result that it is to replace is not.
+fn planned_attempt(output: &Path, planned: &Planned) -> Option<Reader> {
+    let run_in = |file: &Reader| Some((file.table("identity").ok()?, file.attribute::<u64>("steps").ok()?));
+    let attempt = attempt_beside(output).filter(|attempt| attempt.attribute("steps").ok() == planned.steps)?;
+    (run_in(&attempt) != Reader::open(output).ok().and_then(|finished| run_in(&finished))).then_some(attempt)
+}
+
+fn entry(folder: &Path, planned: Planned) -> Entry {
+    let path = folder.join(&planned.file);
+    let opened = planned_attempt(&path, &planned).map(Ok).or_else(|| path.exists().then(|| Reader::open(&path)));
+    let stored = opened.map(|result| result.and_then(|result| Ok((result.status()?, result.table("config")?, result))));
     let failure = failure_of(&path);
     let state = match (Activity::of(&path), &stored, &failure) {
         (Some(activity), ..) => State::Running(activity),
-        (_, Some(Ok((Status::Complete, config, _))), None) if outgrown(config) => State::Waiting,
+        (_, Some(Ok((Status::Complete, config, result))), None) if is_outgrown(result, config, &planned) => {
+            State::Waiting
+        }
         (_, Some(Ok((status @ (Status::Complete | Status::Diverged), ..))), _) => State::Stored(*status),
         (_, Some(Err(cause)), _) => State::Failed(cause.to_string()),
         (.., Some(cause)) => State::Failed(cause.clone()),
         (_, Some(_), _) => State::Stored(Status::Interrupted),
         (_, None, _) => State::Waiting,
     };
-    let is_planned = !settings.is_empty();
-    let (settings, result) =
-        stored.and_then(Result::ok).map_or((settings, None), |(_, config, result)| (config, Some(result)));
-    Entry { file, state, settings, cost, is_planned, failure, result, left_out: None }
+    let is_planned = !planned.settings.is_empty();
+    let (file, settings, result) = match stored {
+        Some(Ok((_, config, result))) => (name_of(result.path()), config, Some(result)),
+        _ => (planned.file, planned.settings, None),
+    };
+    Entry { file, state, settings, cost: planned.cost, is_planned, failure, result, left_out: None }
+}
+
+fn name_of(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into()
 }
 
 pub(super) fn files_ending(folder: &Path, ending: &str) -> Result<Vec<PathBuf>> {

@@ -46,7 +46,9 @@ impl Grid {
 
 /// Lays `changes` over `grid`.
 pub fn overwrite(grid: &mut Table, changes: &Table) {
-    if LENGTH_KEYS.iter().any(|key| changes.contains_key(*key)) {
+    // Together these two give the step size, so neither can replace the other.
+    let has_both = grid.contains_key("time") && grid.contains_key("steps");
+    if !has_both && LENGTH_KEYS.iter().any(|key| changes.contains_key(*key)) {
         grid.retain(|key, _| !LENGTH_KEYS.contains(&key));
     }
     // A model's text outranks its name, so the text of the replaced model must go.

@@ -1,9 +1,10 @@
 //! Joining the shards of a sweep.
 
-use super::folder::{PLAN_ENDING, Plan, failure_path};
+use super::folder::failure_path;
+use super::plan::{PLAN_ENDING, Plan};
 use crate::error::{Context, Result, refuse, require};
-use crate::job::Shard;
-use crate::store::{Output, Reader, differences, replace_file};
+use crate::job::{Shard, attempt_beside};
+use crate::store::{Output, Reader, attempt_path, attempted_output, differences, replace_file, require_distinct};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -31,8 +32,8 @@ pub fn merge_sweeps(pieces: &[PathBuf], folder: &Path, force: bool) -> Result<()
         copies.extend(results_to_copy(shards, folder, force)?);
     }
     fs::create_dir_all(folder).or_input(format_args!("cannot create {}", folder.display()))?;
-    for (source, target) in copies {
-        let _sole_writer = Output::claim(&target)?;
+    for (source, target) in copies.into_iter().filter(|(source, target)| require_distinct(target, source).is_ok()) {
+        let _sole_writer = Output::claim(attempted_output(&target).as_deref().unwrap_or(&target))?;
         // A result is never changed in place, so two folders can share one file.
         fs::hard_link(&source, &target).or_else(|_| {
             replace_file(&target, |temporary| fs::copy(&source, temporary).map(drop).or_failed(target.display()))
@@ -72,12 +73,16 @@ fn data_hashes(shards: &[(PathBuf, Plan)]) -> BTreeSet<String> {
 
 /// Each result that `folder` lacks, and where it goes.
 fn results_to_copy(shards: &[(PathBuf, Plan)], folder: &Path, force: bool) -> Result<Vec<(PathBuf, PathBuf)>> {
-    let mut copies = Vec::new();
+    let (mut copies, mut attempts) = (Vec::new(), Vec::new());
     for (path, plan) in shards {
         for run in &plan.runs {
             let (source, target) = (path.with_file_name(&run.file), folder.join(&run.file));
             let result = Reader::open(&source)?;
             let identity = result.table("identity")?;
+            // An extension that diverged lies beside the result that it was to replace.
+            if let Some(attempt) = attempt_beside(&source) {
+                attempts.push((attempt.path().into(), attempt_path(&target)));
+            }
             if !target.exists() || force {
                 copies.push((source, target));
                 continue;
@@ -91,5 +96,6 @@ fn results_to_copy(shards: &[(PathBuf, Plan)], folder: &Path, force: bool) -> Re
             }
         }
     }
+    copies.append(&mut attempts);
     Ok(copies)
 }

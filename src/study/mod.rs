@@ -7,6 +7,7 @@ mod flags;
 mod folder;
 mod grid;
 mod merge;
+mod plan;
 mod reuse;
 mod run;
 pub mod slurm;

@@ -160,6 +160,10 @@ impl Run {
         }
     }
 
+    pub(super) fn steps_on(&self, data: Option<&Arc<Dataset>>) -> u64 {
+        self.steps(self.train_images(data))
+    }
+
     pub(super) fn count_work(&mut self, data: Option<&Arc<Dataset>>) {
         if let Length::OfTraining(outline) = &self.length {
             self.flops = outline.flops(self.train_images(data));
@@ -181,7 +185,7 @@ impl Run {
     pub(super) fn wanted(&self, data: Option<&Arc<Dataset>>, on_gpu: bool) -> Wanted {
         let mut identity = self.identity_on(data);
         identity.entry("precision").or_insert(if on_gpu { "bf16" } else { "f32" }.into());
-        Wanted { identity, steps: self.steps(self.train_images(data)) }
+        Wanted { identity, steps: self.steps_on(data) }
     }
 
     /// Refuses an input that has changed since the result that this run repeats.

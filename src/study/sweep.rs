@@ -2,8 +2,8 @@
 
 use super::changes::Changes;
 use super::file::Study;
-use super::folder::{Plan, Planned};
 use super::grid::{self, Grid};
+use super::plan::{Plan, Planned};
 use super::reuse;
 use super::run::{Datasets, Run};
 use super::workers::{self, Tally};
@@ -140,7 +140,12 @@ impl Sweep {
         let devices = self.options.device.open_all()?;
         let datasets = self.load_data()?;
         self.adapt_to(&datasets);
-        let planned = |run: &Run| Planned { file: run.file_name(), cost: run.cost(), settings: run.settings.clone() };
+        let planned = |run: &Run| Planned {
+            file: run.file_name(),
+            cost: run.cost(),
+            settings: run.settings.clone(),
+            steps: Some(run.steps_on(run.images_in(&datasets))),
+        };
         self.plan.runs = self.runs.iter().map(planned).collect();
         self.plan.data_hashes = datasets.values().map(|data| data.hash.clone()).collect();
         std::fs::create_dir_all(&self.folder).or_input(format_args!("cannot create {}", self.folder.display()))?;

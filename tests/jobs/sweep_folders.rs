@@ -63,8 +63,8 @@ fn a_run_is_done_once_however_studies_write_it() {
     scratch.write("lengths.toml", format!("{shared}steps = [10, 20]"));
     scratch.write("twice.toml", format!("{shared}[[runs]]\nsteps = 20\n[[runs]]\ntime = 10\nx0 = 0"));
     sweep(&scratch, "lengths.toml -o runs");
-    assert_eq!(column(&sweep(&scratch, "twice.toml -o runs"), "steps"), [10, 20]);
-    assert_eq!(column(&sweep(&scratch, "twice.toml -o runs --steps 30"), "steps"), [10, 20, 30]);
+    assert_eq!(column(&sweep(&scratch, "twice.toml -o runs"), "steps"), [20, 10]);
+    assert_eq!(column(&sweep(&scratch, "twice.toml -o runs --steps 30"), "steps"), [30, 10, 20]);
 
     scratch.write("epochs.toml", "[[runs]]\nnet = 'cnn'\n[[runs]]\nepochs = 10\n[[runs]]\nepochs = '1e1'");
     assert_eq!(sweep(&scratch, "epochs.toml --dry-run").as_array().unwrap().len(), 1);
@@ -234,4 +234,33 @@ fn a_control_character_in_a_name_is_drawn_as_text() {
     assert!(drawn_text(&scratch, "run.h5").contains(r"a\u{1}b\u{1b}\u{ffff}<&amp;.toml"));
     // This parses the SVG, strictly.
     scratch.succeed("plot run.h5 -o run.png");
+}
+
+#[test]
+fn an_extension_that_diverges_or_stops_is_shown_as_such_and_loses_nothing() {
+    let scratch = Scratch::new();
+    scratch.write("study.toml", "model = 'ornstein-uhlenbeck'\nparticles = 10\nsteps = 5\nstep_size = [0.1, 3]");
+    let run_shards = |options: &str| {
+        let run =
+            |index| scratch.run(&format!("sweep study.toml --device cpu --shard {index}/2 -o part{index} {options}"));
+        [0, 1].map(|index| run(index).code.unwrap())
+    };
+    assert_eq!([run_shards(""), run_shards("--steps 500")], [[0, 0], [0, 3]]);
+    for options in ["", "", "--force"] {
+        scratch.succeed(&format!("merge part0 part1 -o merged {options}"));
+        let shown = json(&scratch, "show merged");
+        assert_eq!(column(&shown, "status"), ["complete", "diverged"]);
+        assert_eq!(shown["common"]["steps"], 500);
+        assert!(shown["runs"][1]["warnings"].to_string().contains("still holds the finished result"));
+    }
+    let short = sweep(&scratch, "study.toml -o merged --with step_size=3");
+    assert_eq!((&short["runs"][0]["status"], &short["runs"][0]["steps"]), (&"complete".into(), &5.into()));
+
+    let longer = "sweep study.toml -o part0 --with step_size=0.1 --steps 1e12 --device cpu --checkpoint-every 0";
+    let mut running = Running::start(&scratch, longer);
+    let attempt = langevin::store::attempt_path(&results_in(&scratch.path("part0"))[0]);
+    eventually("the extension has a checkpoint", || attempt.exists());
+    running.signal("TERM");
+    running.0.wait().unwrap();
+    assert_eq!(column(&json(&scratch, "show part0"), "status"), ["interrupted"]);
 }

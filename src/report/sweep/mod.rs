@@ -194,6 +194,7 @@ fn summary_for(folder: &Path, study: Option<&str>) -> Result<Summary> {
             .zip(results)
             .map(|(settings, result)| settings.into_iter().chain(result).collect::<Row>().into()),
     );
+    summary.count_in_text("warnings");
     warnings::lines(&warned, &files, MOST_ALIKE_IN_TEXT).into_iter().for_each(|line| summary.note(line));
     if let Some(note) = uncounted.note().filter(|_| !trained.is_empty()) {
         summary.note(note);

@@ -10,7 +10,7 @@ const MOST_NAMED: usize = 3;
 pub(super) fn of(entry: &Entry) -> Vec<String> {
     let Some(result) = &entry.result else { return Vec::new() };
     match report::summary(result.path()) {
-        Ok(summary) => serde_json::from_value(summary.json()["notes"].take()).unwrap_or_default(),
+        Ok(summary) => summary.notes().into(),
         Err(cause) => vec![cause.to_string()],
     }
 }
