@@ -22,7 +22,7 @@ fn columns<T: Copy>(array: &[T], width: usize, taken: Range<usize>) -> Cow<'_, [
 
 impl<T: Real> Harvest<T> {
     /// `group` is empty or ends in a slash.
-    pub fn write(&self, file: &Writer, group: &str, shape: &Shape) -> Result<()> {
+    pub fn write(&self, file: &Writer, group: &str, shape: &Shape, particles: &Range<u64>) -> Result<()> {
         let Shape { dimension, lasting, .. } = *shape;
         let (time, channels) = (("time", self.tallies.rows()), ("channel", shape.layout.limits.len()));
         let (kept, waiting) = self.kept.split_at(self.kept.len().min(self.done as usize * lasting));
@@ -37,8 +37,9 @@ impl<T: Real> Harvest<T> {
             &[particle, ("field", lasting - dimension)],
             &columns(kept, lasting, dimension..lasting),
         )?;
-        let paths = ("path_particle", self.paths.len() / (time.1 * dimension));
-        values("path", &[paths, time, ("dimension", dimension)], &self.paths)?;
+        // The watch on the precision may have kept more.
+        let paths = ("path_particle", below(particles, shape.paths));
+        values("path", &[paths, time, ("dimension", dimension)], &self.paths[..paths.1 * time.1 * dimension])?;
 
         file.array(&format!("{group}tally/particles"), &[time], &self.tallies.particles)?;
         let moments: &[f64] = bytemuck::cast_slice(&self.tallies.moments);
@@ -144,18 +145,36 @@ impl<T: Real> Harvest<T> {
             done if done == count && below(particles, old.keep) as u64 == count => Some(old.schedule.steps),
             _ => return None,
         };
-        let mut longer = Self { kept: self.kept, origin, wave: self.wave, ..Self::new(new, particles) };
+        Some(Self { origin, ..self.with_shape(old, new, particles, old.schedule.steps) })
+    }
+
+    /// This harvest as part of a shorter run, if that has the same records and no particle has come to its end.
+    pub fn shortened(self, old: &Shape, new: &Shape, particles: &Range<u64>, ticks_in_step: u64) -> Option<Self> {
+        let step = self.wave.as_ref()?.ticks? / ticks_in_step;
+        let records_alike = old.schedule.stride == new.schedule.stride && old.layout == new.layout;
+        (self.done == 0 && step < new.schedule.steps && records_alike)
+            .then(|| self.with_shape(old, new, particles, step))
+    }
+
+    /// The same particles, with those of their records up to `step` that another shape has.
+    fn with_shape(self, old: &Shape, new: &Shape, particles: &Range<u64>, step: u64) -> Self {
+        let mut other = Self { kept: self.kept, origin: self.origin, wave: self.wave, ..Self::new(new, particles) };
         let (old_rows, new_rows, dimension) = (old.schedule.rows(), new.schedule.rows(), new.dimension);
         // Strides only grow by whole factors, so every row that is wanted is there.
-        for row in (0..new_rows).take_while(|&row| new.schedule.step_of(row) <= old.schedule.steps) {
+        for row in (0..new_rows).take_while(|&row| new.schedule.step_of(row) <= step) {
             let source = old.schedule.rows_by(new.schedule.step_of(row)) - 1;
-            longer.tallies.add(row, self.tallies.row(source));
-            for (to, from) in longer.paths.chunks_mut(new_rows * dimension).zip(self.paths.chunks(old_rows * dimension))
+            other.tallies.add(row, self.tallies.row(source));
+            for (to, from) in other.paths.chunks_mut(new_rows * dimension).zip(self.paths.chunks(old_rows * dimension))
             {
                 to[row * dimension..][..dimension].copy_from_slice(&from[source * dimension..][..dimension]);
             }
         }
-        Some(longer)
+        other
+    }
+
+    /// Makes a stored harvest fit a shape that keeps more paths. Their past is not known.
+    pub fn make_room_for_paths(&mut self, shape: &Shape, particles: &Range<u64>) {
+        self.paths.resize(below(particles, shape.paths) * shape.schedule.rows() * shape.dimension, T::of(f64::NAN));
     }
 
     /// Adds the finished harvest of the next particles.

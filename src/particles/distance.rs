@@ -14,6 +14,8 @@ pub struct Distribution {
     limits: [f64; 2],
     /// The mean distance of particles beyond the limits, from those.
     stray: f64,
+    /// The variance that is lost by gathering those at their means.
+    hidden_variance: f64,
 }
 
 /// A distance, and how far to trust it.
@@ -49,7 +51,14 @@ impl Distribution {
     }
 
     fn through(knots: Vec<(f64, f64)>) -> Self {
-        Self { knots, count: f64::INFINITY, bin_width: 0.0, limits: Layout::UNLIMITED, stray: 0.0 }
+        Self {
+            knots,
+            count: f64::INFINITY,
+            bin_width: 0.0,
+            limits: Layout::UNLIMITED,
+            stray: 0.0,
+            hidden_variance: 0.0,
+        }
     }
 
     /// Each bin's particles spread evenly over it, and those beyond each limit at their mean.
@@ -80,7 +89,19 @@ impl Distribution {
         }
         spread(far_above, far_above, outside.above);
         let stray = (outside.shortfall + outside.excess) / moments.count;
-        Some(Self { knots, count: moments.count, bin_width: grid.width(), limits: [low, high], stray })
+        let mut binned =
+            Self { count: moments.count, bin_width: grid.width(), limits: [low, high], stray, ..Self::through(knots) };
+        if stray > 0.0 {
+            let shown: f64 = binned.masses().map(|(x, mass)| mass * (x - moments.mean).powi(2)).sum();
+            binned.hidden_variance = (moments.variance() - shown).max(0.0);
+        }
+        Some(binned)
+    }
+
+    /// The mean distance from the median.
+    pub fn spread(&self) -> f64 {
+        let median = self.knots.iter().find(|knot| knot.1 >= 0.5).map_or(f64::NAN, |knot| knot.0);
+        self.masses().map(|(x, mass)| mass * (x - median).abs()).sum()
     }
 
     /// The middle of each stretch between knots, and its mass.
@@ -91,7 +112,7 @@ impl Distribution {
     pub fn distance(&self, other: &Self) -> Distance {
         let (mut w1, mut spread) = (0.0, 0.0);
         // Moving a particle changes W1 by the integral of the sign of F − G over its way.
-        let (mut influence, mut sums) = (0.0, [[0.0; 2]; 2]);
+        let (mut influence, mut influences) = (0.0, [Variance::default(); 2]);
         let mut previous: Option<(f64, [f64; 2])> = None;
         for (x, heights) in self.interleaved(other) {
             let (start, before) = previous.replace((x, heights)).unwrap_or((x, [0.0; 2]));
@@ -102,14 +123,14 @@ impl Distribution {
             spread += width * (height * (1.0 - height)).max(0.0).sqrt();
             let middle = influence + width * mean_sign / 2.0;
             influence += width * mean_sign;
-            for (sums, mass) in sums.iter_mut().zip([heights[0] - before[0], heights[1] - before[1]]) {
-                *sums = [sums[0] + mass * middle, sums[1] + mass * middle * middle];
+            for (influences, mass) in influences.iter_mut().zip([heights[0] - before[0], heights[1] - before[1]]) {
+                influences.add(middle, mass);
             }
         }
-        let variance = |side: usize, count: f64| (sums[side][1] - sums[side][0].powi(2)).max(0.0) / count;
+        let variance = |side: usize, law: &Self| (influences[side].squares + law.hidden_variance) / law.count;
         Distance {
             w1,
-            error: (variance(0, self.count) + variance(1, other.count)).sqrt(),
+            error: (variance(0, self) + variance(1, other)).sqrt(),
             floor: spread * (2.0 / PI * (1.0 / self.count + 1.0 / other.count)).sqrt(),
             bound: self.binning_bound(other) + other.binning_bound(self),
         }
@@ -139,6 +160,24 @@ impl Distribution {
             heights[1 - side] = height_before(sides[1 - side], next[1 - side], x);
             Some((x, heights))
         })
+    }
+}
+
+/// A variance by West's running form, since a heavy tail puts the values far from 0.
+#[derive(Clone, Copy, Default)]
+struct Variance {
+    mass: f64,
+    mean: f64,
+    squares: f64,
+}
+
+impl Variance {
+    fn add(&mut self, value: f64, mass: f64) {
+        if mass > 0.0 {
+            let (gap, share) = (value - self.mean, mass / (self.mass + mass));
+            self.squares += self.mass * share * gap * gap;
+            (self.mass, self.mean) = (self.mass + mass, self.mean + share * gap);
+        }
     }
 }
 

@@ -21,6 +21,11 @@ impl Dynamics<'_> {
         self.method.map_or(0.0, |method| method.covariance(self.step_size))
     }
 
+    /// The same without its diffusion.
+    pub fn quiet(&self) -> Self {
+        Self { noise: Noise { scale: 0.0, ..self.noise }, ..*self }
+    }
+
     /// The program whose channels are the coordinates, and then those that `extend` returns.
     pub fn program(
         &self,
@@ -91,7 +96,7 @@ impl<'g> Chain<'g> {
         let (zero, fields) = (self.literal(0.0), self.fields(2));
         let (running, waited) = (fields[0], fields[1]);
         let unless = |met: Expr<'g>, value| zero.choose(Test::Less, met.map(Op::Abs), zero, value);
-        let at_first = unless(condition(&self.start.next(x), zero)?, self.literal(1.0));
+        let at_first = unless(condition(&self.start.next(x), self.time())?, self.literal(1.0));
         self.start.set(&[running], [at_first]);
         let moved: Vec<Expr> = self.step.next(x).into_iter().zip(x).map(|(next, &x)| running.select(next, x)).collect();
         let met = condition(&moved, self.time() + self.step_size)?;

@@ -1,9 +1,9 @@
 //! Joins the shards of a run into the result that one job would have written.
 
 use super::ensemble::Harvest;
-use super::exact::ExactLaw;
+use super::exact::Laws;
+use super::outline::{Analysis, Outline};
 use super::real::{Precision, Real};
-use super::study::{Analysis, Outline};
 use crate::device::Device;
 use crate::error::{Result, refuse, require};
 use crate::job::{Earlier, Job, JobOptions, Outcome, Shard, stop};
@@ -13,7 +13,7 @@ use crate::store::{self, Reader, RunSpec, Status};
 pub fn merge(shards: &[Reader], job: &JobOptions) -> Result<Outcome> {
     let Some(first) = shards.first() else { refuse!("there is nothing to merge") };
     let mut pieces = shards.iter().map(|file| Ok((shard_of(file)?, file))).collect::<Result<Vec<_>>>()?;
-    let outline = Outline::read(first)?;
+    let mut outline = Outline::read(first)?;
     let whole = |file: &Reader| -> Result<RunSpec> {
         let (mut config, mut identity) = (file.table("config")?, file.table("identity")?);
         config.retain(|key, _| key != "shard");
@@ -21,9 +21,11 @@ pub fn merge(shards: &[Reader], job: &JobOptions) -> Result<Outcome> {
         let kind = if let Analysis::Sample(_) = outline.analysis { "sample" } else { "converge" };
         Ok(RunSpec { config, identity, ..RunSpec::new(kind, file.attribute("seed")?, file.attribute("steps")?) })
     };
-    let spec = whole(first)?;
+    let mut spec = whole(first)?;
     for file in shards {
-        let (other, name) = (whole(file)?, file.path().display());
+        job.protect(file.path())?;
+        let (mut other, name) = (whole(file)?, file.path().display());
+        other.identity.extend(spec.identity.clone().into_iter().filter(|(key, _)| key == "precision"));
         let mut differences = store::differences(&other.identity, &spec.identity);
         if other.steps != spec.steps {
             differences.push(format!("steps is {} there and {} here", other.steps, spec.steps));
@@ -38,12 +40,47 @@ pub fn merge(shards: &[Reader], job: &JobOptions) -> Result<Outcome> {
     }
     Shard::check_complete(&pieces.iter().map(|(shard, file)| (file.path(), *shard)).collect::<Vec<_>>())?;
     pieces.sort_by_key(|(shard, _)| shard.index);
+    outline.coarseness = check_precision(&pieces)?;
 
-    match Job::begin(job, spec, &[Device::Cpu], "shards")? {
-        (_, Earlier::Finished(outcome)) => Ok(outcome),
-        (job, _) if outline.precision == Precision::F32 => join::<f32>(job, &outline, &pieces),
-        (job, _) => join::<f64>(job, &outline, &pieces),
+    // A longer run may have needed f64 where the output, which it replaces, did not.
+    let stored = Reader::open(&job.output_for(&spec)).and_then(|file| Outline::read(&file));
+    let is_upgrade = stored.is_ok_and(|stored| {
+        let is_shorter = stored.shapes[0].schedule.steps < outline.shapes[0].schedule.steps;
+        is_shorter && stored.precision == Precision::F32 && outline.precision == Precision::F64
+    });
+    spec.automatic = is_upgrade.then_some("precision");
+    let (mut job, earlier) = Job::begin(job, spec, &[Device::Cpu], "shards")?;
+    if let Earlier::Finished(outcome) = earlier {
+        return Ok(outcome);
     }
+    if is_upgrade {
+        job.start_again("precision", "f64", "the longer run's shards are in f64");
+    }
+    if outline.precision == Precision::F32 {
+        join::<f32>(job, &outline, &pieces)
+    } else {
+        join::<f64>(job, &outline, &pieces)
+    }
+}
+
+/// Refuses shards in two precisions, and names those that must follow the others. Returns why f32 would not do.
+fn check_precision(pieces: &[(Shard, &Reader)]) -> Result<Option<String>> {
+    let (mut narrow, mut coarseness) = (Vec::new(), None);
+    for (shard, file) in pieces {
+        let outline = Outline::read(file)?;
+        if outline.precision == Precision::F32 {
+            narrow.push(format!("\n    --shard {shard} -o {}", file.path().display()));
+        }
+        coarseness = coarseness.or(outline.coarseness);
+    }
+    let reason = coarseness.as_ref().map_or(String::new(), |reason| format!(", because in f32 {reason}"));
+    require!(
+        narrow.is_empty() || narrow.len() == pieces.len(),
+        "some shards ran in f64{reason}. The others must follow: run the command again with `--precision f64 --force` \
+         and each of these, then merge{}",
+        narrow.concat()
+    );
+    Ok(coarseness)
 }
 
 fn shard_of(file: &Reader) -> Result<Shard> {
@@ -62,6 +99,6 @@ fn join<T: Real>(mut job: Job, outline: &Outline, pieces: &[(Shard, &Reader)]) -
     }
     workers.sort();
     workers.dedup();
-    let law = ExactLaw::read(pieces[0].1)?;
-    outline.publish(&mut job, None, law.as_ref(), &whole, |file| file.text("merged_from", &workers.join("\n")))
+    let laws = Laws::read(pieces[0].1)?;
+    outline.publish(&mut job, None, &laws, &whole, |file| file.text("merged_from", &workers.join("\n")))
 }

@@ -22,8 +22,10 @@
 
 mod archive;
 mod backend;
+mod bias;
 mod chain;
 mod checks;
+mod clock;
 mod converge;
 mod coupling;
 mod cpu;
@@ -32,17 +34,22 @@ mod distance;
 mod dynamics;
 mod ensemble;
 mod exact;
+mod init;
+mod memory;
 mod merge;
 mod model;
 mod options;
+mod outline;
 mod precision;
 mod proof;
 mod real;
 mod relaxation;
+mod rewrite;
 mod sample;
 mod study;
 mod table;
 mod tally;
+mod uncertainty;
 
 pub(crate) use checks::draws;
 pub use checks::{LawCheck, check_law, evaluate, self_test};

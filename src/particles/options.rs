@@ -1,34 +1,34 @@
 //! The settings that `sample` and `converge` share.
 
+use super::bias;
 use super::chain::{DIVERGENCE, Start};
-use super::checks;
+use super::clock::{self, Conditions};
 use super::dynamics::Dynamics;
 use super::ensemble::Shape;
-use super::exact::ExactLaw;
+use super::exact::{ExactLaw, Laws};
+use super::init::Inheritance;
 use super::model::{Model, ModelOptions, comma_separated};
-use super::precision;
+use super::outline::{Analysis, Outline};
+use super::precision::{self, Trials};
 use super::real::Precision;
-use super::study::{Analysis, Outline, Study};
+use super::study::{Fix, Study};
 use super::tally::Layout;
+use super::uncertainty::Families;
 use crate::error::{Result, refuse, require};
 use crate::formula::Program;
 use crate::job::{JobOptions, Shard};
-use crate::method::MAX_SLOTS;
+use crate::method::{MAX_SLOTS, MethodName};
 use crate::random::Law;
-use crate::regression::Estimate;
-use crate::store::{Reader, RunSpec, Status};
+use crate::store::{Reader, RunSpec};
 use crate::{number, random};
 use clap::Args;
 use sha2::{Digest, Sha256};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// A round's number must leave the top byte of its counter free.
 const MAX_TICKS: u64 = 1 << 55;
 /// Deviations of a normal start that histograms leave room for.
 const START_REACH: f64 = 7.0;
-/// The draws of a `noise` formula whose mean is looked at, and the standard errors from 0 that are no accident.
-const TRIAL_DRAWS: usize = 2048;
-const CLEAR_BIAS: f64 = 6.0;
 
 /// The model, the particles and where they start.
 #[derive(Debug, Clone, Args)]
@@ -47,10 +47,13 @@ pub struct EnsembleOptions {
     /// Start from the positions in an earlier result, with fresh noise; without MODEL, take its model too
     #[arg(long, value_name = "RUN.h5", conflicts_with_all = ["x0", "spread"], help_heading = "Particles")]
     pub init: Option<PathBuf>,
+    /// The `t` of formulas at the first step [default: 0, or where --init ended if both models use `t`]
+    #[arg(long, value_name = "T", value_parser = number::finite, help_heading = "Particles")]
+    pub start_time: Option<f64>,
     /// A factor on the model's diffusion or noise
     #[arg(long, value_name = "FACTOR", default_value_t = 1.0, value_parser = number::non_negative, help_heading = "Particles")]
     pub noise_scale: f64,
-    /// [default: f32, or f64 where a trial shows that f32 would lose the steps]
+    /// [default: f32, or f64 where f32 fails the run]
     #[arg(long, help_heading = "Particles")]
     pub precision: Option<Precision>,
     /// Bracket a few steady launches for `nsys --capture-range=cudaProfilerApi`
@@ -63,6 +66,9 @@ pub(super) struct Setting {
     pub model: Model,
     pub particles: u64,
     pub start: Start,
+    /// The `t` of step 0, if the model uses `t` or the user gave one.
+    pub start_time: Option<f64>,
+    pub families: Families,
     pub noise_scale: f64,
     /// The positions of [`Start::Given`].
     starts: Vec<f64>,
@@ -73,23 +79,40 @@ pub(super) struct Setting {
 /// What a command has decided.
 pub(super) struct Design {
     pub analysis: Analysis,
-    pub ensembles: Vec<(Program, Shape)>,
-    pub law: Option<ExactLaw>,
+    pub ensembles: Vec<Member>,
+    pub noises: Vec<Law>,
+    pub laws: Laws,
     /// Why f32 would not do, if it would not.
     pub doubt: Option<String>,
-    pub warning: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+/// One ensemble of a study.
+pub(super) struct Member {
+    pub program: Program,
+    /// See [`Trials::new`].
+    pub quiet: Program,
+    pub shape: Shape,
 }
 
 impl EnsembleOptions {
     pub(super) fn resolve(&self, spec: &mut RunSpec) -> Result<Setting> {
-        let model = match &self.init {
-            Some(path) => self.model.or_those_of(&Reader::open(path)?.expect_kind("sample")?)?.load()?,
+        let earlier = self.init.as_deref().map(|path| Reader::open(path)?.expect_kind("sample")).transpose()?;
+        let model = match &earlier {
+            Some(file) => self.model.or_those_of(file)?.load()?,
             None => self.model.load()?,
         };
         model.describe(spec);
-        let (dimension, mut seed, mut starts) = (model.dimension(), spec.seed, Vec::new());
+        let inheritance = earlier.map(|file| Inheritance::read(&file, &model, spec)).transpose()?;
+        let Inheritance { positions: starts, time, families } = inheritance.unwrap_or_default();
+        // A time that is handed down follows from the positions, which identify the run already.
+        let start_time = self.start_time.or(model.definition.depends_on_time.then_some(time));
+        if let Some(given) = self.start_time.filter(|&given| given != time) {
+            spec.repeat_with("start_time", given);
+            spec.identify("init_time", given);
+        }
+        let (dimension, mut seed) = (model.dimension(), spec.seed);
         let start = if let Some(path) = &self.init {
-            starts = positions(path, dimension)?;
             let digest = Sha256::digest(bytemuck::cast_slice(&starts));
             seed = random::derived_seed(seed, &digest);
             spec.repeat_with_path("init", path)?;
@@ -116,7 +139,17 @@ impl EnsembleOptions {
                 "--noise-scale scales a `diffusion`, and this model has none; see --covariance"
             );
         }
-        Ok(Setting { model, particles, start, noise_scale: self.noise_scale, starts, seed, options: self.clone() })
+        Ok(Setting {
+            model,
+            particles,
+            start,
+            start_time,
+            families,
+            noise_scale: self.noise_scale,
+            starts,
+            seed,
+            options: self.clone(),
+        })
     }
 }
 
@@ -145,16 +178,6 @@ pub(super) fn steps_in(time: f64, step_size: f64) -> Result<u64> {
     Ok(steps as u64)
 }
 
-fn positions(path: &Path, dimension: usize) -> Result<Vec<f64>> {
-    let (file, name) = (Reader::open(path)?.expect_kind("sample")?, path.display());
-    let status = file.status()?;
-    require!(status == Status::Complete, "--init needs a complete run, and {name} is {status}");
-    require!(file.has("position"), "{name} holds no positions; run it with --keep");
-    let found = file.shape("position")?.get(1).copied().unwrap_or(0);
-    require!(found == dimension, "the positions in {name} have dimension {found}, and the model has {dimension}");
-    file.array("position")
-}
-
 impl Setting {
     /// The least and the greatest start of the first coordinate.
     fn start_range(&self) -> [f64; 2] {
@@ -167,10 +190,28 @@ impl Setting {
         }
     }
 
-    /// The exact law of the limit whose minibatch noise has this covariance, if it is known.
-    pub fn exact_law(&self, covariance: f64) -> Result<Option<ExactLaw>> {
+    /// The exact law of the limit whose minibatch noise has this covariance, and SGLD's posterior, where known.
+    pub fn laws(&self, covariance: f64) -> Result<Laws> {
         let [low, high] = self.start_range();
-        ExactLaw::find(&self.model, self.noise_scale, covariance, (low + high) / 2.0)
+        let find = |covariance| ExactLaw::find(&self.model, self.noise_scale, covariance, (low + high) / 2.0);
+        Ok(Laws {
+            limit: find(covariance)?,
+            posterior: if self.is_sgld() && covariance > 0.0 { find(0.0)? } else { None },
+        })
+    }
+
+    /// Whether a finite sum has a diffusion too.
+    pub fn is_sgld(&self) -> bool {
+        self.model.table.is_some() && self.model.definition.thetas > 0 && self.noise_scale > 0.0
+    }
+
+    /// What a method is called on this model.
+    pub fn name_of(&self, method: MethodName) -> String {
+        match method {
+            _ if !self.is_sgld() => method.to_string(),
+            MethodName::Sgd => "sgld".into(),
+            _ => format!("{method} sgld"),
+        }
     }
 
     /// The limits of a program's channels: those that the law gives the first, and no others.
@@ -195,35 +236,31 @@ impl Setting {
         Ok(())
     }
 
-    /// A warning, if a `noise` formula clearly lacks mean 0 where the particles start.
+    /// A warning, if a `noise` formula clearly lacks mean 0 near the start.
     pub fn bias(&self, law: Law) -> Result<Option<String>> {
-        let (definition, dimension) = (&self.model.definition, self.model.dimension());
-        if definition.noise_is_linear || definition.thetas == 0 {
-            return Ok(None);
-        }
         let x = match &self.start {
             Start::Point(x) | Start::Normal { mean: x, .. } => x,
-            Start::Given => &self.starts[..dimension],
+            Start::Given => &self.starts[..self.model.dimension()],
         };
-        let (evaluator, thetas) = (self.model.evaluator()?, checks::draws(law, TRIAL_DRAWS * definition.thetas)?);
-        let noises: Vec<_> = thetas.chunks(definition.thetas).map(|theta| evaluator.noise(x, theta)).collect();
-        let mean = |place: usize| Estimate::mean_of(&noises.iter().map(|noise| noise[place]).collect::<Vec<_>>());
-        // A rare value that the trial has missed leaves no spread to judge by.
-        let biased = (0..dimension)
-            .map(mean)
-            .find(|mean| mean.error > 1e-9 * mean.value.abs() && mean.value.abs() > CLEAR_BIAS * mean.error);
-        Ok(biased.map(|mean| {
-            let mean = number::significant(mean.value, 2);
-            format!("`noise` has a mean near {mean} at the start, not 0, which acts as a drift of that over √δ")
-        }))
+        bias::warning(&self.model, law, x, self.start_time.unwrap_or(0.0))
     }
 
+    /// A program of this step size with its clock set.
+    pub fn timed(&self, program: Program, step_size: f64) -> Program {
+        clock::set(program, self.start_time.unwrap_or(0.0) / step_size)
+    }
+
+    /// Why f32 would not do, as far as a pilot can tell.
     pub fn doubt(&self, dynamics: &Dynamics, steps: u64) -> Result<Option<String>> {
         require!(dynamics.noise.draws <= MAX_SLOTS, "a step may have at most {MAX_SLOTS} draws");
-        match self.options.precision {
-            Some(Precision::F64) => Ok(None),
-            _ => precision::doubt(dynamics, &self.start, &self.starts, steps.min(MAX_TICKS / MAX_SLOTS)),
+        if self.options.precision == Some(Precision::F64) {
+            return Ok(None);
         }
+        let plain = |dynamics: &Dynamics| {
+            dynamics.program(&self.start, |_, _| Ok(Vec::new())).map(|program| self.timed(program, dynamics.step_size))
+        };
+        let (program, quiet) = (plain(dynamics)?, plain(&dynamics.quiet())?);
+        precision::doubt(&self.model, &program, &quiet, &self.starts, steps.min(MAX_TICKS / MAX_SLOTS))
     }
 
     pub fn into_study(
@@ -233,37 +270,41 @@ impl Setting {
         shard: Option<Shard>,
         design: Design,
     ) -> Result<Study> {
-        let Design { analysis, ensembles, law, doubt, warning } = design;
+        let Design { analysis, ensembles, noises, laws, doubt, warnings } = design;
         self.options.init.as_deref().map_or(Ok(()), |init| job.protect(init))?;
-        for (program, shape) in &ensembles {
-            let ticks = shape.schedule.steps.saturating_mul(program.padded_ticks());
-            require!(ticks <= MAX_TICKS, "a particle may take at most 2^55 draws in all");
-        }
-        let (precision, remark, coarseness) = match (self.options.precision, doubt) {
-            (None, Some(doubt)) => (Precision::F64, Some(format!("running in f64, because in f32 {doubt}")), None),
-            (Some(Precision::F32), Some(doubt)) => {
-                (Precision::F32, None, Some(format!("f32 is too coarse for this run: {doubt}; use --precision f64")))
-            }
-            (chosen, _) => (chosen.unwrap_or(Precision::F32), None, None),
-        };
+        let precision = self.options.precision.unwrap_or(if doubt.is_some() { Precision::F64 } else { Precision::F32 });
         spec.set("precision", precision.to_string());
+        spec.automatic = self.options.precision.is_none().then_some("precision");
         if let Some(shard) = shard {
             spec.set("shard", shard.to_string());
         }
-        let (programs, shapes) = ensembles.into_iter().unzip();
-        let (model, warnings) = (self.model.name(), coarseness.into_iter().chain(warning).collect());
+        let (mut programs, mut shapes, mut trials) = (Vec::new(), Vec::new(), Vec::new());
+        for Member { program, quiet, shape } in ensembles {
+            let ticks = shape.schedule.steps.saturating_mul(program.padded_ticks());
+            require!(ticks <= MAX_TICKS, "a particle may take at most 2^55 draws in all");
+            trials.extend((precision == Precision::F32).then(|| Trials::new(&program, quiet)));
+            programs.push(program);
+            shapes.push(shape);
+        }
+        let fixes = [
+            (Fix::Conditions, programs.iter().any(|program| clock::conditions(program) != Conditions::None)),
+            (Fix::StudentVariance, noises.iter().any(|law| law.makes_up_for_cut_tails())),
+            (Fix::StartTime, self.options.start_time.is_none() && self.start_time.is_some_and(|time| time != 0.0)),
+        ];
+        let (model, particles) = (self.model.name(), self.particles);
         Ok(Study {
             spec,
             job: job.clone(),
             shard,
             profile: self.options.profile,
-            outline: Outline { model, precision, particles: self.particles, warnings, analysis, shapes },
+            outline: Outline { model, precision, coarseness: doubt, particles, warnings, analysis, shapes },
             model: self.model,
             programs,
+            trials,
             seed: self.seed,
             starts: self.starts,
-            law,
-            remark,
+            laws,
+            fixes: fixes.into_iter().filter_map(|(fix, applies)| applies.then_some(fix)).collect(),
         })
     }
 }

@@ -1,103 +1,26 @@
 //! A list of ensembles, run as one job with checkpoints. `sample` has one, and `converge` one for each cell of its grid.
 
+use super::clock::{self, Conditions};
 use super::ensemble::{Ensemble, Harvest, Runner, Shape};
-use super::exact::ExactLaw;
+use super::exact::Laws;
+use super::memory;
 use super::model::Model;
+use super::outline::Outline;
+use super::precision::{Trials, Watch};
 use super::real::{Precision, Real};
-use super::{converge, sample};
 use crate::device::Device;
-use crate::error::{Context, Result};
+use crate::error::Result;
 use crate::formula::Program;
 use crate::gpu::{self, Capture};
 use crate::job::{Earlier, Job, JobOptions, Outcome, Shard, note, stop};
-use crate::store::{Reader, RunSpec, Status, Writer};
-use serde::{Deserialize, Serialize};
+use crate::store::{Reader, RunSpec};
 use std::ops::Range;
 
 /// The slices that `--profile` captures, once their length has settled, and the fewest that a run is then cut into.
 const PROFILED_SLICES: Range<u64> = 4..8;
 /// Spaces the seeds of a study's ensembles, so that those of neighbouring studies do not meet.
 const SEED_SPACING: u64 = 0x9E37_79B9_7F4A_7C15;
-
-/// All that turns harvests into a result. It is stored with them, so `merge` needs neither the model nor its data.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Outline {
-    pub model: String,
-    pub precision: Precision,
-    /// Of each ensemble, over all shards.
-    pub particles: u64,
-    /// What the reader of the result must know.
-    pub warnings: Vec<String>,
-    pub analysis: Analysis,
-    pub shapes: Vec<Shape>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum Analysis {
-    Sample(sample::Analysis),
-    Converge(converge::Analysis),
-}
-
-impl Outline {
-    pub fn read(file: &Reader) -> Result<Self> {
-        toml::from_str(&file.text("outline")?)
-            .map_err(|cause| file.damaged(format_args!("`outline`: {}", cause.message())))
-    }
-
-    fn group(&self, ensemble: usize) -> String {
-        if let Analysis::Sample(_) = self.analysis { String::new() } else { format!("ensemble{ensemble}/") }
-    }
-
-    pub fn harvests<T: Real>(&self, file: &Reader, shard: Shard) -> Result<Vec<Harvest<T>>> {
-        let read = |(place, shape)| Harvest::read(file, &self.group(place), shape, &shard.share(self.particles));
-        self.shapes.iter().enumerate().map(read).collect()
-    }
-
-    /// Replaces the job's output by these harvests, as a result if they are finished and otherwise as a checkpoint.
-    pub fn publish<T: Real>(
-        &self,
-        job: &mut Job,
-        shard: Option<Shard>,
-        law: Option<&ExactLaw>,
-        harvests: &[Harvest<T>],
-        more: impl FnOnce(&Writer) -> Result<()>,
-    ) -> Result<Outcome> {
-        let particles = shard.unwrap_or(Shard::WHOLE).share(self.particles);
-        let is_finished = harvests.iter().all(|harvest| harvest.done == particles.end - particles.start);
-        let status = match harvests.iter().any(|harvest| harvest.tallies.last().diverged() > 0) {
-            _ if !is_finished => Status::Interrupted,
-            true => Status::Diverged,
-            false => Status::Complete,
-        };
-        job.publish(status, |file| {
-            file.text("model", &self.model)?;
-            file.text("precision", &self.precision.to_string())?;
-            file.attribute("particles", particles.end - particles.start)?;
-            file.text("warnings", &self.warnings.join("\n"))?;
-            file.text("outline", &toml::to_string(self).or_failed("cannot store the outline")?)?;
-            shard.map_or(Ok(()), |shard| file.text("shard", &shard.to_string()))?;
-            let tallies: Vec<_> = harvests.iter().map(|harvest| &harvest.tallies).collect();
-            match &self.analysis {
-                Analysis::Sample(analysis) => {
-                    analysis.write(file, &self.shapes[0], &harvests[0], law.filter(|_| is_finished))?
-                }
-                Analysis::Converge(analysis) => {
-                    analysis.write(file, &self.shapes, &tallies, particles.end - particles.start, law)?
-                }
-            }
-            law.map_or(Ok(()), |law| law.write(file))?;
-            // A whole, finished grid is never continued, and its histograms are large.
-            let is_final = is_finished && shard.is_none() && matches!(self.analysis, Analysis::Converge(_));
-            for (place, (harvest, shape)) in harvests.iter().zip(&self.shapes).enumerate() {
-                if !is_final && (place == 0 || harvest.done > 0 || harvest.wave.is_some()) {
-                    harvest.write(file, &self.group(place), shape)?;
-                }
-            }
-            more(file)
-        })
-    }
-}
+const FIRST_RELEASE: &str = "0.1.0";
 
 /// A run of `sample` or `converge` whose settings have been checked.
 pub struct Study {
@@ -106,15 +29,38 @@ pub struct Study {
     pub(super) shard: Option<Shard>,
     pub(super) profile: bool,
     pub(super) model: Model,
+    /// As it is at the start, in the precision that the run is named after.
     pub(super) outline: Outline,
     /// One for each of the outline's shapes.
     pub(super) programs: Vec<Program>,
+    /// What the watch replays of each program; none if the run starts in f64.
+    pub(super) trials: Vec<Trials>,
     /// The generator's key, and the positions that an earlier result gave.
     pub(super) seed: u64,
     pub(super) starts: Vec<f64>,
-    pub(super) law: Option<ExactLaw>,
-    /// Why the precision is not the default, if it was chosen for the user.
-    pub(super) remark: Option<String>,
+    pub(super) laws: Laws,
+    /// What the first release computed otherwise in this run.
+    pub(super) fixes: Vec<Fix>,
+}
+
+/// A fix that changes a run's numbers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fix {
+    Conditions,
+    StudentVariance,
+    StartTime,
+}
+
+impl Fix {
+    fn change(self) -> &'static str {
+        match self {
+            Self::Conditions => {
+                "from here on, conditions on t fall on the exact step; --force repeats the earlier steps"
+            }
+            Self::StudentVariance => "from here on, student-t is scaled to make up for the variance of its cut tails",
+            Self::StartTime => "t now goes on from the end of --init, so the run is recomputed from its start",
+        }
+    }
 }
 
 impl Study {
@@ -125,46 +71,86 @@ impl Study {
     /// The work, in steps of one particle; a slot of a minibatch, or a fine step, counts as one.
     pub fn particle_steps(&self) -> f64 {
         let steps = |one: Ensemble| one.count() as f64 * one.shape.schedule.steps as f64 * one.program.ticks as f64;
-        self.ensembles().map(steps).sum()
+        self.ensembles(&self.outline.shapes).map(steps).sum()
     }
 
     /// Does whatever the output does not hold yet, on all of these devices.
     pub fn run(&self, devices: &[Device]) -> Result<Outcome> {
-        match self.outline.precision {
-            Precision::F32 => self.run_in::<f32>(devices),
-            Precision::F64 => self.run_in::<f64>(devices),
+        let (mut job, earlier) = Job::begin(&self.job, self.spec.clone(), devices, "particle-steps")?;
+        let mut earlier = match earlier {
+            Earlier::Finished(outcome) => return Ok(outcome),
+            Earlier::Nothing => None,
+            Earlier::Partial(file) => Some(file),
+        };
+        let mut outline = self.outline.clone();
+        if let Some(stored) = earlier.as_ref().map(Outline::read).transpose()? {
+            (outline.precision, outline.coarseness) = (stored.precision, stored.coarseness.or(outline.coarseness));
         }
+        if self.programs.iter().any(|program| clock::conditions(program) == Conditions::Curved) {
+            outline.coarseness.get_or_insert("a condition that is not linear in t could fall on the wrong step".into());
+        }
+        let label = job.progress.label().to_owned();
+        outline.warnings.iter().for_each(|warning| note(format_args!("{label}: {warning}")));
+
+        if outline.precision == Precision::F32 {
+            if let Some(outcome) = self.run_in::<f32>(&mut job, &mut outline, earlier.take(), devices)? {
+                return Ok(outcome);
+            }
+            let reason = outline.coarseness.as_deref().unwrap_or_default();
+            job.start_again("precision", "f64", format_args!("starting again in f64, because in f32 {reason}"));
+            outline.precision = Precision::F64;
+        } else if let Some(reason) = outline.coarseness.as_ref().filter(|_| self.spec.automatic.is_some()) {
+            note(format_args!("{label}: running in f64, because in f32 {reason}"));
+        }
+        Ok(self.run_in::<f64>(&mut job, &mut outline, earlier, devices)?.expect("nothing gives up f64"))
     }
 
-    fn ensembles(&self) -> impl Iterator<Item = Ensemble<'_>> {
-        self.programs.iter().zip(&self.outline.shapes).zip(0u64..).map(|((program, shape), place)| Ensemble {
+    fn particles(&self) -> Range<u64> {
+        self.shard.unwrap_or(Shard::WHOLE).share(self.outline.particles)
+    }
+
+    fn ensembles<'a>(&'a self, shapes: &'a [Shape]) -> impl Iterator<Item = Ensemble<'a>> {
+        self.programs.iter().zip(shapes).zip(0u64..).map(|((program, shape), place)| Ensemble {
             program,
             table: self.model.table.as_ref(),
             seed: self.seed.wrapping_add(place.wrapping_mul(SEED_SPACING)),
             shape,
-            particles: self.shard.unwrap_or(Shard::WHOLE).share(self.outline.particles),
+            particles: self.particles(),
             starts: &self.starts,
         })
     }
 
-    fn run_in<T: Real>(&self, devices: &[Device]) -> Result<Outcome> {
-        let (mut job, earlier) = Job::begin(&self.job, self.spec.clone(), devices, "particle-steps")?;
-        let ensembles: Vec<Ensemble> = self.ensembles().collect();
-        let resumed = match earlier {
-            Earlier::Finished(outcome) => return Ok(outcome),
-            Earlier::Nothing => None,
-            Earlier::Partial(file) => self.resume(&file, job.progress.label())?,
-        };
-        for remark in self.remark.iter().chain(&self.outline.warnings) {
-            note(format_args!("{}: {remark}", job.progress.label()));
+    /// Whether to give up f32, which has failed. A user who asked for it keeps it, and is warned.
+    fn gives_up(&self, outline: &Outline, job: &Job) -> bool {
+        let Some(warning) = outline.precision_warning() else { return false };
+        if self.spec.automatic.is_none() {
+            note(format_args!("{}: {warning}", job.progress.label()));
         }
-        let fresh =
-            || ensembles.iter().map(|ensemble| Harvest::<T>::new(ensemble.shape, &ensemble.particles)).collect();
-        let mut harvests = resumed.unwrap_or_else(fresh);
+        self.spec.automatic.is_some()
+    }
+
+    /// `None` if the run must start again in f64, for the reason that the outline then gives.
+    fn run_in<T: Real>(
+        &self,
+        job: &mut Job,
+        outline: &mut Outline,
+        earlier: Option<Reader>,
+        devices: &[Device],
+    ) -> Result<Option<Outcome>> {
+        if self.gives_up(outline, job) {
+            return Ok(None);
+        }
+        let (particles, is_watched) =
+            (self.particles(), T::PRECISION == Precision::F32 && outline.coarseness.is_none());
+        memory::check_room::<T>(&outline.shapes[0], &particles)?;
+        let watched = |shape: &Shape| if is_watched { Watch::shape(shape, particles.start) } else { shape.clone() };
+        let shapes: Vec<Shape> = outline.shapes.iter().map(watched).collect();
+        let ensembles: Vec<Ensemble> = self.ensembles(&shapes).collect();
+        let resumed = earlier.map(|file| self.resume::<T>(&file, job)).transpose()?.flatten();
+        let mut harvests =
+            resumed.unwrap_or_else(|| shapes.iter().map(|shape| Harvest::new(shape, &particles)).collect());
+        harvests.iter_mut().zip(&shapes).for_each(|(harvest, shape)| harvest.make_room_for_paths(shape, &particles));
         let total: f64 = ensembles.iter().map(|one| one.count() as f64 * one.shape.schedule.steps as f64).sum();
-        let publish = |job: &mut Job, harvests: &[_]| {
-            self.outline.publish(job, self.shard, self.law.as_ref(), harvests, |_| Ok(()))
-        };
         let (mut slices, mut capture) = (0, None);
 
         for (place, ensemble) in ensembles.iter().enumerate() {
@@ -177,6 +163,8 @@ impl Study {
                 runner.most_ticks_in_slice =
                     (ensemble.shape.schedule.steps * ensemble.program.ticks / PROFILED_SLICES.end).max(1);
             }
+            let trials = self.trials.get(place).filter(|_| is_watched);
+            let mut watch = trials.map(|trials| Watch::new(ensemble, trials, &harvests[place]));
             while harvests[place].done < ensemble.count() {
                 match &devices[0] {
                     Device::Cuda(gpu) if self.profile && slices == PROFILED_SLICES.start => {
@@ -187,6 +175,12 @@ impl Study {
                 }
                 runner.slice(&mut harvests[place])?;
                 slices += 1;
+                if let Some(watch) = watch.as_mut().filter(|_| outline.coarseness.is_none()) {
+                    outline.coarseness = watch.check(&harvests[place])?;
+                    if self.gives_up(outline, job) {
+                        return Ok(None);
+                    }
+                }
                 job.report(
                     ensembles.iter().zip(&harvests).map(|(ensemble, harvest)| ensemble.progress(harvest)).sum(),
                     total,
@@ -194,35 +188,44 @@ impl Study {
                 let is_last = place + 1 == ensembles.len() && harvests[place].done == ensemble.count();
                 if job.checkpoint_due() && !is_last {
                     runner.save(&mut harvests[place])?;
-                    let outcome = publish(&mut job, &harvests)?;
+                    let outcome = outline.publish(job, self.shard, &self.laws, &harvests, |_| Ok(()))?;
                     if stop::requested() {
-                        return Ok(outcome);
+                        return Ok(Some(outcome));
                     }
                 }
             }
         }
         harvests.iter_mut().for_each(|harvest| harvest.origin = None);
-        publish(&mut job, &harvests)
+        outline.publish(job, self.shard, &self.laws, &harvests, |_| Ok(())).map(Some)
     }
 
     /// What can be used of an earlier output of this run.
-    fn resume<T: Real>(&self, file: &Reader, label: &str) -> Result<Option<Vec<Harvest<T>>>> {
-        let (earlier, shard) = (Outline::read(file)?, self.shard.unwrap_or(Shard::WHOLE));
-        let harvests = earlier.harvests::<T>(file, shard)?;
+    fn resume<T: Real>(&self, file: &Reader, job: &mut Job) -> Result<Option<Vec<Harvest<T>>>> {
+        if file.text("version")? == FIRST_RELEASE {
+            self.fixes.iter().for_each(|fix| job.record(fix.change()));
+            if self.fixes.contains(&Fix::StartTime) {
+                return Ok(None);
+            }
+        }
+        let earlier = Outline::read(file)?;
+        let mut harvests = earlier.harvests::<T>(file, self.shard.unwrap_or(Shard::WHOLE))?;
         if earlier.shapes == self.outline.shapes {
             return Ok(Some(harvests));
         }
-        let extended = match (&earlier.shapes[..], &self.outline.shapes[..], harvests.into_iter().next()) {
-            ([old], [new], Some(harvest)) if old.layout.limits == new.layout.limits && old.fields == new.fields => {
-                harvest.extended(old, new, &shard.share(self.outline.particles))
-            }
-            _ => None,
+        let (old, new) = (&earlier.shapes[0], &self.outline.shapes[0]);
+        let is_alike = harvests.len() == 1 && old.layout.limits == new.layout.limits && old.fields == new.fields;
+        let harvest = harvests.pop().filter(|_| is_alike);
+        let (adapted, obstacle) = if old.schedule.steps > new.schedule.steps {
+            let shortened =
+                |harvest: Harvest<T>| harvest.shortened(old, new, &self.particles(), self.programs[0].ticks);
+            (harvest.and_then(shortened), "the checkpoint lacks records of the shorter run, so that")
+        } else {
+            let extended = harvest.and_then(|harvest| harvest.extended(old, new, &self.particles()));
+            (extended, "not all positions were kept (see --keep), so the longer run")
         };
-        if extended.is_none() {
-            note(format_args!(
-                "{label}: not all positions were kept (see --keep), so the longer run is recomputed from its start"
-            ));
+        if adapted.is_none() {
+            note(format_args!("{}: {obstacle} is recomputed from its start", job.progress.label()));
         }
-        Ok(extended.map(|harvest| vec![harvest]))
+        Ok(adapted.map(|harvest| vec![harvest]))
     }
 }

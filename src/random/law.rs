@@ -7,6 +7,12 @@ use std::f64::consts::LN_2;
 use std::fmt;
 use std::str::FromStr;
 
+/// With fewer degrees of freedom, Student's variance lies in draws too rare for a run to meet: at 2.1, half of it is in
+/// one draw of two million.
+const FEWEST_DEGREES: f64 = 2.5;
+/// From this many on, the tails that 32-bit words cannot reach hold about 1e-5 of the variance or less.
+const AMPLE_DEGREES: f64 = 4.0;
+
 /// The law of θ.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Law {
@@ -63,6 +69,11 @@ impl Law {
         }
     }
 
+    /// Whether the values are scaled up, because the tails that a word cannot reach hold a share of the variance.
+    pub fn makes_up_for_cut_tails(self) -> bool {
+        matches!(self, Self::StudentT(freedom) if freedom < AMPLE_DEGREES)
+    }
+
     /// The values that one Philox block gives.
     pub fn per_block(self) -> usize {
         match self {
@@ -96,11 +107,23 @@ impl Law {
             // Bailey's polar method. The sine would give a second value, but not an independent one.
             Self::StudentT(freedom) => {
                 let growth = (read(Variate::Surprisal, 2 * index) * (2.0 * LN_2 / freedom)).map(Op::Exp) + -1.0;
-                (growth.map(Op::Abs) * (scale * scale * (freedom - 2.0))).sqrt() * read(Variate::Cosine, 2 * index + 1)
+                let reached = if self.makes_up_for_cut_tails() { reached_variance(freedom) } else { 1.0 };
+                (growth.map(Op::Abs) * (scale * scale * ((freedom - 2.0) / reached))).sqrt()
+                    * read(Variate::Cosine, 2 * index + 1)
             }
         };
         (0..count as u32).map(value).collect()
     }
+}
+
+/// The share of Student's variance that Bailey's method reaches from the midpoints of 2^32 intervals. The mean of
+/// u^−a over those misses its integral by ζ(a, ½)·2^(32(a − 1)), with Hurwitz's zeta function.
+fn reached_variance(freedom: f64) -> f64 {
+    const TERMS: u32 = 256;
+    let power = 2.0 / freedom;
+    let sum: f64 = (0..TERMS).map(|term| libm::pow(f64::from(term) + 0.5, -power)).sum();
+    let zeta = sum - libm::pow(TERMS.into(), 1.0 - power) / (1.0 - power);
+    1.0 + (freedom - 2.0) / 2.0 * zeta * libm::exp2(32.0 * (power - 1.0))
 }
 
 impl FromStr for Law {
@@ -127,8 +150,9 @@ impl FromStr for Law {
             ),
             Self::StudentT(_) => checked(
                 Self::StudentT(parameter),
-                parameter > 2.0 && parameter <= 1000.0,
-                "degrees of freedom above 2, or it has no variance, and at most 1000",
+                (FEWEST_DEGREES..=1000.0).contains(&parameter),
+                "degrees of freedom from 2.5 to 1000: with fewer, most of its variance, if it has one, lies in draws too \
+                 rare for any run to meet",
             ),
             Self::Gaussian | Self::Rademacher | Self::Uniform => Err(format!("{name} takes no parameter")),
         }

@@ -11,7 +11,7 @@ const EDGES: [std::ops::Range<u64>; 3] = [0..512, (1 << 31) - 512..(1 << 31) + 5
 
 fn extreme_words_give_finite_values_within_the_bound(lab: &Lab) {
     let extremes =
-        [Law::TruncatedGaussian(5.0), Law::TruncatedGaussian(0.1), Law::StudentT(2.01), Law::StudentT(1000.0)];
+        [Law::TruncatedGaussian(5.0), Law::TruncatedGaussian(0.1), Law::StudentT(2.5), Law::StudentT(1000.0)];
     for law in Law::ALL.into_iter().chain(extremes.into_iter().take(lab.size(4, 1))) {
         for precision in [Precision::F32, Precision::F64].into_iter().take(lab.size(2, 1)) {
             let check = check_law(&lab.device, precision, law, &EDGES).unwrap();
@@ -121,6 +121,7 @@ fn steps_past_the_counters_low_word_have_fresh_noise(lab: &Lab) {
         .unwrap();
     file.attr("steps").unwrap().write_scalar(&before).unwrap();
     file.attr("outline").unwrap().write_scalar(&outline.parse::<hdf5::types::VarLenUnicode>().unwrap()).unwrap();
+    file.delete_attr("checksums").ok();
     file.close().unwrap();
 
     for (particle, found) in values(&lab.run_to(&line(after), "long.h5"), "position").into_iter().enumerate() {

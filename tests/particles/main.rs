@@ -21,17 +21,20 @@ macro_rules! on_both {
     )*};
 }
 
+mod clock;
 mod converge;
 mod cuda;
 mod formulas;
 mod laws;
 mod pitfalls;
+mod precision;
 mod refusals;
 mod reports;
 mod resume;
 mod sample;
 mod sums;
 mod tables;
+mod trust;
 
 use common::{Scratch, assert_near};
 use langevin::device::Device;

@@ -14,7 +14,8 @@ const MOMENTS: [&str; 3] = ["mean", "variance", "third_cumulant"];
 /// Returns false if it finished first.
 fn interrupt(lab: &Lab, line: &str) -> bool {
     use std::os::unix::fs::MetadataExt;
-    let stamp = || std::fs::metadata(lab.scratch.path("cut.h5")).ok().map(|file| (file.ino(), file.mtime_nsec()));
+    let stamp_of = |name| std::fs::metadata(lab.scratch.path(name)).ok().map(|file| (file.ino(), file.mtime_nsec()));
+    let stamp = || ["cut.h5", "cut.h5.attempt"].map(stamp_of);
     let (before, line) = (stamp(), lab.line(&format!("{line} --checkpoint-every 0"), "cut.h5"));
     let mut child = lab.scratch.command(&line).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     while stamp() == before && child.try_wait().unwrap().is_none() {

@@ -98,7 +98,9 @@ fn no_exact_law_is_claimed_where_there_is_none() {
         "potential = 'cos(x)'\ndiffusion = 1",
         "potential = 'x^3/3 - x'\ndiffusion = 1",
         "drift = 'sin(t) - x'\ndiffusion = 1",
-        "drift = 'x - x^3'\ndiffusion = 'x'",
+        "drift = 'x/4 - x^3'\ndiffusion = 'x'",
+        "drift = '-x'\ndiffusion = 'sqrt(x)'",
+        "drift = '-1'\ndiffusion = 'x^0.25'",
         "drift = '-x'\ndiffusion = 0",
         "drift = '-x'\nnoise = 'theta^2 - 1'",
     ] {

@@ -27,7 +27,7 @@ def test_w1_is_scipys_at_every_record(langevin, device, tmp_path):
 
 def test_w1_is_within_its_bound_with_few_bins_or_wild_particles(langevin, tmp_path):
     exact = figure1_quantiles(300_000)
-    for flags in ["--bins 16", "--noise student-t:2.1 --step-size 0.5", "--x0 -300 --step-size 0.001"]:
+    for flags in ["--bins 16", "--noise student-t:2.5 --step-size 0.5", "--x0 -300 --step-size 0.001"]:
         langevin(f"sample --particles 1e5 --steps 200 {flags} --device cpu --force -o a")
         with h5py.File(tmp_path / "a") as run:
             expected = stats.wasserstein_distance(run["position"][:, 0], exact)

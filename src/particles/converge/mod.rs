@@ -10,10 +10,11 @@ use super::backend::Schedule;
 use super::chain::{Noise, Start};
 use super::dynamics::Dynamics;
 use super::ensemble::Shape;
-use super::exact::{self, ExactLaw};
+use super::exact::{self, Laws};
 use super::model::comma_separated;
-use super::options::{Design, EnsembleOptions, Setting, point, steps_in};
-use super::study::{self, Study};
+use super::options::{Design, EnsembleOptions, Member, Setting, point, steps_in};
+use super::outline;
+use super::study::Study;
 use super::tally::{Histograms, Layout};
 use crate::error::{Result, refuse, require};
 use crate::formula::Program;
@@ -93,7 +94,7 @@ pub struct ConvergeOptions {
 struct Gauge<'a> {
     setting: &'a Setting,
     measure: Measure,
-    law: Option<ExactLaw>,
+    laws: Laws,
     time: f64,
     fine_step: f64,
     directions: Vec<Vec<f64>>,
@@ -127,7 +128,7 @@ impl ConvergeOptions {
         let doubts = trials.iter().map(|trial| setting.doubt(trial, (gauge.time / trial.step_size) as u64));
         let doubt = doubts.filter_map(Result::transpose).next().transpose()?;
 
-        let analysis = study::Analysis::Converge(Analysis {
+        let analysis = outline::Analysis::Converge(Analysis {
             measure: gauge.measure,
             time: gauge.time,
             step_sizes: self.step_sizes.clone(),
@@ -136,27 +137,44 @@ impl ConvergeOptions {
             covariance: self.variants.covariance(),
             fine_step: gauge.fine_step,
         });
-        let warning = (!setting.model.definition.noise_is_linear && !self.variants.is_gaussian()).then(|| {
-            "the noise is not linear in theta, so each law may give it another mean and covariance; the fine run has \
-             those of gaussian theta"
-                .into()
-        });
-        let law = gauge.law;
-        setting.into_study(spec, &self.job, self.shard, Design { analysis, ensembles, law, doubt, warning })
+        let mut warnings = Vec::new();
+        if !setting.model.definition.noise_is_linear && !self.variants.is_gaussian() {
+            warnings.push(
+                "the noise is not linear in theta, so each law may give it another mean and covariance; the fine run \
+                 has those of gaussian theta"
+                    .into(),
+            );
+        }
+        for &law in &self.variants.noise {
+            warnings.extend(setting.bias(law)?);
+        }
+        if gauge.measure != Measure::Exact && setting.families.greatest_inflation(setting.particles) > 1.0 {
+            warnings.push(
+                "--init has fewer independent positions than there are particles, so the distances and their errors \
+                 hold for those very positions, and not for the law that they came from"
+                    .into(),
+            );
+        }
+        let design =
+            Design { analysis, ensembles, noises: self.variants.noise.clone(), laws: gauge.laws, doubt, warnings };
+        setting.into_study(spec, &self.job, self.shard, design)
     }
 
     fn gauge<'a>(&self, setting: &'a Setting, smallest: f64, spec: &mut RunSpec) -> Result<Gauge<'a>> {
         let (model, dimension) = (&setting.model, setting.model.dimension());
         let is_open = self.coupling.is_none()
             && self.reference.map_or(self.fine_step.is_none(), |reference| reference == Reference::Exact);
-        let law = if is_open { setting.exact_law(self.variants.covariance())? } else { None };
-        let measure = match (self.coupling, self.reference, &law) {
+        let laws = if is_open { setting.laws(self.variants.covariance())? } else { Laws::default() };
+        // Chains step across a zero of the noise, so the limit's law is their default reference only without one.
+        let is_apt = laws.limit.as_ref().is_some_and(|law| !law.has_wall || self.reference.is_some());
+        let laws = if is_apt { laws } else { Laws::default() };
+        let measure = match (self.coupling, self.reference, &laws.limit) {
             (Some(Coupling::SharedPath), ..) => Measure::SharedPath,
             (Some(Coupling::Reflection), ..) => Measure::Reflection,
             (.., Some(_)) => Measure::Exact,
             (_, Some(Reference::Exact), None) => refuse!(
-                "this model's exact law is not known: that takes one dimension, no `t`, noise that is linear in theta and \
-                 nowhere zero, at most {} rows, and a density with a mean; use --reference fine",
+                "this model's exact law is not known: that takes one dimension, no `t`, noise that is linear in theta, \
+                 at most {} rows, and a density with a mean; use --reference fine",
                 exact::MOST_ROWS
             ),
             _ => Measure::Fine,
@@ -201,10 +219,10 @@ impl ConvergeOptions {
             self.reflected.into_iter().for_each(|largest| spec.set("reflected", largest));
         }
         let directions = if is_sliced { directions(dimension, slices) } else { Vec::new() };
-        Ok(Gauge { setting, measure, law, time, fine_step, directions })
+        Ok(Gauge { setting, measure, laws, time, fine_step, directions })
     }
 
-    fn ensemble_of(&self, gauge: &Gauge, cell: &Dynamics) -> Result<(Program, Shape)> {
+    fn ensemble_of(&self, gauge: &Gauge, cell: &Dynamics) -> Result<Member> {
         let (setting, steps) = (gauge.setting, steps_in(gauge.time, cell.step_size)?);
         let (dimension, Noise { draws, .. }) = (setting.model.dimension(), cell.noise);
         let parts = (cell.step_size / gauge.fine_step * (1.0 - 1e-12)).ceil() as u64;
@@ -212,21 +230,11 @@ impl ConvergeOptions {
             draws <= MAX_SLOTS && (parts <= MAX_SLOTS || gauge.measure != Measure::SharedPath),
             "a step may have at most {MAX_SLOTS} draws"
         );
-        let (program, records) = match gauge.measure {
-            Measure::SharedPath => (cell.shared_path(&setting.start, parts)?, 1),
-            Measure::Reflection => {
-                let second = Start::Point(point("y0", &self.y0, dimension)?);
-                (cell.reflection([&setting.start, &second], self.reflected)?, REFLECTION_RECORDS)
-            }
-            measure => {
-                let program = cell.program(&setting.start, |chain, x| {
-                    let weights = |direction: &Vec<f64>| {
-                        direction.iter().map(|&weight| chain.literal(weight)).collect::<Vec<_>>()
-                    };
-                    Ok(gauge.directions.iter().map(|direction| chain.model.graph.dot(&weights(direction), x)).collect())
-                })?;
-                (program, if measure == Measure::Exact { MIXING_RECORDS } else { 1 })
-            }
+        let (program, quiet) = (self.program_of(gauge, cell, parts)?, self.program_of(gauge, &cell.quiet(), parts)?);
+        let records = match gauge.measure {
+            Measure::Exact => MIXING_RECORDS,
+            Measure::Reflection => REFLECTION_RECORDS,
+            Measure::Fine | Measure::SharedPath => 1,
         };
         // Bins shrink as the Monte Carlo floor does.
         let bins = (8 * setting.particles.isqrt() as usize).next_power_of_two();
@@ -235,9 +243,27 @@ impl ConvergeOptions {
             _ if dimension == 1 => vec![Histograms::of_each("histogram", "slice", 0..1, bins.clamp(4096, 1 << 17))],
             _ => vec![Histograms::of_each("histogram", "slice", dimension..program.channels(), bins.clamp(1024, 8192))],
         };
-        let layout = Layout { limits: setting.limits(&program, gauge.law.as_ref()), histograms };
+        let layout = Layout { limits: setting.limits(&program, gauge.laws.limit.as_ref()), histograms };
         let shape = Shape::new(&program, dimension, Schedule { steps, stride: steps.div_ceil(records) }, layout);
-        Ok((program, shape))
+        Ok(Member { program, quiet, shape })
+    }
+
+    /// On a shared path, the fine chain takes `parts` steps to each of the cell's.
+    fn program_of(&self, gauge: &Gauge, cell: &Dynamics, parts: u64) -> Result<Program> {
+        let setting = gauge.setting;
+        let program = match gauge.measure {
+            Measure::SharedPath => cell.shared_path(&setting.start, parts)?,
+            Measure::Reflection => {
+                let second = Start::Point(point("y0", &self.y0, setting.model.dimension())?);
+                cell.reflection([&setting.start, &second], self.reflected)?
+            }
+            Measure::Exact | Measure::Fine => cell.program(&setting.start, |chain, x| {
+                let weights =
+                    |direction: &Vec<f64>| direction.iter().map(|&weight| chain.literal(weight)).collect::<Vec<_>>();
+                Ok(gauge.directions.iter().map(|direction| chain.model.graph.dot(&weights(direction), x)).collect())
+            })?,
+        };
+        Ok(setting.timed(program, cell.step_size))
     }
 }
 

@@ -4,9 +4,11 @@ use super::fit::{PowerLaw, contraction_rate};
 use crate::error::Result;
 use crate::particles::distance::{Distance, Distribution};
 use crate::particles::ensemble::Shape;
-use crate::particles::exact::ExactLaw;
+use crate::particles::exact::{ExactLaw, Laws};
 use crate::particles::relaxation;
+use crate::particles::sample::is_still;
 use crate::particles::tally::{Moments, Record, Tallies};
+use crate::particles::uncertainty::{self, Withheld};
 use crate::store::Writer;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -47,14 +49,15 @@ pub struct Analysis {
 
 impl Analysis {
     /// An ensemble that does not have all of its `particles` at the end yet gives NaN.
+    /// Returns what the reader must know of the numbers.
     pub(in crate::particles) fn write(
         &self,
         file: &Writer,
         shapes: &[Shape],
         all: &[&Tallies],
         particles: u64,
-        law: Option<&ExactLaw>,
-    ) -> Result<()> {
+        laws: &Laws,
+    ) -> Result<Vec<String>> {
         let (cells, dimension) = (&all[..self.labels.len() * self.step_sizes.len()], shapes[0].dimension);
         file.text("measure", self.measure.name())?;
         file.attribute("end_time", self.time)?;
@@ -87,16 +90,28 @@ impl Analysis {
                 cells.iter().flat_map(|&cell| (0..dimension).map(move |channel| value(cell, channel))).collect();
             file.array(&format!("{prefix}{name}"), &[&self.axes()[..], &[("dimension", dimension)]].concat(), &values)?;
         }
-        match (self.measure, law) {
-            (Measure::Reflection, _) => self.write_reflection(file, shapes, cells),
-            (Measure::SharedPath, _) => self.write_shared_path(file, cells, 2 * dimension),
-            (_, Some(law)) => self.write_w1(file, cells, Some(vec![law.distribution()]), Some(law)),
+        if let Some(posterior) = &laws.posterior {
+            let reference = [posterior.distribution()];
+            let w1 = |cell: &Option<&Tallies>| Some(sliced(&distributions((*cell)?.last())?, &reference).w1);
+            self.grid(file, "posterior_w1", cells.iter().map(|cell| w1(cell).unwrap_or(f64::NAN)))?;
+        }
+        let withheld = match (self.measure, &laws.limit) {
+            (Measure::Reflection, _) => self.write_reflection(file, shapes, cells)?,
+            (Measure::SharedPath, _) => self.write_shared_path(file, cells, 2 * dimension)?,
+            (_, Some(law)) => self.write_w1(file, cells, Some(vec![law.distribution()]), Some(law), None)?,
             _ => {
                 file.attribute("reference_diverged", all[all.len() - 1].last().diverged())?;
                 file.attribute("slices", if dimension > 1 { shapes[0].layout.binnings().count() as u64 } else { 0 })?;
-                self.write_w1(file, cells, reference.and_then(|fine| distributions(fine.last())), None)
+                let doubt = reference.and_then(|fine| check_distance(fine).err());
+                self.write_w1(file, cells, reference.and_then(|fine| distributions(fine.last())), None, doubt)?
             }
+        };
+        let mut findings =
+            Vec::from_iter(withheld.map(|reason| format!("some distances have no standard error: {reason}")));
+        if cells.iter().flatten().any(|cell| is_still(cell, chains.len() * dimension)) {
+            findings.push("nothing moved in some cells: their particles end where they started".into());
         }
+        Ok(findings)
     }
 
     fn axes(&self) -> [(&'static str, usize); 2] {
@@ -107,13 +122,15 @@ impl Analysis {
         file.array(name, &self.axes(), &values.collect::<Vec<_>>())
     }
 
+    /// `doubt` is why a fine run leaves every W1 without an error. Returns why some W1 has none.
     fn write_w1(
         &self,
         file: &Writer,
         cells: &[Option<&Tallies>],
         reference: Option<Vec<Distribution>>,
         law: Option<&ExactLaw>,
-    ) -> Result<()> {
+        doubt: Option<Withheld>,
+    ) -> Result<Option<Withheld>> {
         let measure = |cell: &Option<&Tallies>| Some(sliced(&distributions((*cell)?.last())?, reference.as_ref()?));
         let distances: Vec<Distance> =
             cells.par_iter().map(|cell| measure(cell).unwrap_or(Distance::UNKNOWN)).collect();
@@ -133,15 +150,18 @@ impl Analysis {
             }
         }
         self.grid(file, "w1", distances.iter().map(|one| one.w1))?;
-        self.grid(file, "w1_error", distances.iter().map(|one| one.error))?;
+        let doubts: Vec<_> =
+            cells.iter().map(|cell| doubt.or(cell.and_then(|cell| check_distance(cell).err()))).collect();
+        let error = |place: usize| if doubts[place].is_some() { f64::NAN } else { distances[place].error };
+        self.grid(file, "w1_error", (0..cells.len()).map(error))?;
         self.grid(file, "w1_floor", distances.iter().map(|one| one.floor))?;
         self.grid(file, "w1_bound", distances.iter().map(|one| one.bound))?;
         self.grid(file, "at_floor", at_floor.iter().copied().map(u8::from))?;
         self.grid(file, "unmixed", unmixed.iter().copied().map(u8::from))?;
-        let usable = |place: usize| {
-            (!at_floor[place] && !unmixed[place]).then_some([distances[place].w1, distances[place].error])
-        };
-        self.write_slopes(file, &(0..cells.len()).map(usable).collect::<Vec<_>>())
+        let usable =
+            |place: usize| (!at_floor[place] && !unmixed[place]).then_some([distances[place].w1, error(place)]);
+        self.write_slopes(file, &(0..cells.len()).map(usable).collect::<Vec<_>>())?;
+        Ok(doubts.into_iter().flatten().next())
     }
 
     /// Chains behind a barrier do not move, but they stay far from the law whatever the step. So do those of
@@ -153,19 +173,21 @@ impl Analysis {
         !is_apart && row.len() > 1 && least > 0.25 * law.spread() && least > 0.9 * most
     }
 
-    fn write_shared_path(&self, file: &Writer, cells: &[Option<&Tallies>], channel: usize) -> Result<()> {
-        let point =
-            |cell: &Tallies| [Moments::average, Moments::standard_error].map(|of| of(&cell.last().moments[channel]));
+    fn write_shared_path(&self, file: &Writer, cells: &[Option<&Tallies>], channel: usize) -> Result<Option<Withheld>> {
+        let error = |cell: &Tallies| distance_error(&cell.last().moments[channel]);
+        let point = |cell: &Tallies| [cell.last().moments[channel].average(), error(cell).unwrap_or(f64::NAN)];
         let points: Vec<Option<[f64; 2]>> = cells.iter().map(|cell| cell.map(point)).collect();
         for (part, name) in ["distance", "distance_error"].into_iter().enumerate() {
             self.grid(file, name, points.iter().map(|point| point.map_or(f64::NAN, |point| point[part])))?;
         }
-        self.write_slopes(file, &points)
+        self.write_slopes(file, &points)?;
+        Ok(cells.iter().flatten().find_map(|cell| error(cell).err()))
     }
 
-    /// Each cell has a distance and its error, or is left out.
+    /// Each cell has a distance and its error, or is left out. So is one whose error is withheld.
     fn write_slopes(&self, file: &Writer, cells: &[Option<[f64; 2]>]) -> Result<()> {
-        let cells: Vec<_> = cells.iter().map(|cell| cell.filter(|[distance, _]| *distance > 0.0)).collect();
+        let cells: Vec<_> =
+            cells.iter().map(|cell| cell.filter(|[distance, error]| *distance > 0.0 && error.is_finite())).collect();
         let fit = |row: &[Option<[f64; 2]>]| {
             let points = row
                 .iter()
@@ -184,7 +206,12 @@ impl Analysis {
     }
 
     /// Step sizes with fewer records than the others end in NaN.
-    fn write_reflection(&self, file: &Writer, shapes: &[Shape], cells: &[Option<&Tallies>]) -> Result<()> {
+    fn write_reflection(
+        &self,
+        file: &Writer,
+        shapes: &[Shape],
+        cells: &[Option<&Tallies>],
+    ) -> Result<Option<Withheld>> {
         let (records, channel) =
             (shapes.iter().map(|shape| shape.schedule.rows()).max().unwrap_or(0), 2 * shapes[0].dimension);
         let history = |((cell, shape), step_size): ((&Option<&Tallies>, &Shape), &f64)| {
@@ -197,23 +224,39 @@ impl Analysis {
                     distance.average(),
                     distance.standard_error(),
                     met.average(),
+                    distance_error(distance).unwrap_or(f64::NAN),
                 ],
-                _ => [f64::NAN; 4],
+                _ => [f64::NAN; 5],
             };
             (0..records).map(record).collect::<Vec<_>>()
         };
         let histories: Vec<_> = cells.iter().zip(shapes).zip(&self.step_sizes).map(history).collect();
-        for (part, name) in ["record_time", "distance", "distance_error", "met"].into_iter().enumerate() {
+        for (part, name) in [(0, "record_time"), (1, "distance"), (4, "distance_error"), (3, "met")] {
             let values: Vec<f64> = histories.iter().flatten().map(|record| record[part]).collect();
             file.array(name, &[self.axes()[1], ("record", records)], &values)?;
         }
-        let rate = |history: &Vec<[f64; 4]>| {
+        let rate = |history: &Vec<[f64; 5]>| {
             contraction_rate(
-                &history.iter().map(|&[time, distance, error, _]| [time, distance, error]).collect::<Vec<_>>(),
+                &history.iter().map(|&[time, distance, error, ..]| [time, distance, error]).collect::<Vec<_>>(),
             )
         };
-        file.series("contraction_rate", "step_size", &histories.iter().map(rate).collect::<Vec<_>>())
+        file.series("contraction_rate", "step_size", &histories.iter().map(rate).collect::<Vec<_>>())?;
+        // The last few pairs to meet always lack an error, which the summary does not show.
+        Ok(None)
     }
+}
+
+/// The error of a mean distance between coupled chains, which is 0 if they never differ otherwise.
+fn distance_error(distances: &Moments) -> Result<f64, Withheld> {
+    uncertainty::of_mean(distances, 1.0)
+        .or_else(|reason| if reason == Withheld::OneValue { Ok(0.0) } else { Err(reason) })
+}
+
+/// Whether the W1 along every slice has an error.
+fn check_distance(cell: &Tallies) -> Result<(), Withheld> {
+    cell.layout
+        .binnings()
+        .try_for_each(|binning| uncertainty::check_distance(&cell.last().moments[binning.channels[0]], 1.0))
 }
 
 /// The law along each slice; in one dimension there is one.

@@ -37,9 +37,15 @@ impl FromStr for MethodChoice {
     }
 }
 
+impl MethodChoice {
+    fn named(self, name: &str) -> String {
+        self.covariance.map_or(name.into(), |covariance| format!("{name}:{covariance}"))
+    }
+}
+
 impl fmt::Display for MethodChoice {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}{}", self.name, self.covariance.map_or(String::new(), |covariance| format!(":{covariance}")))
+        out.write_str(&self.named(&self.name.to_string()))
     }
 }
 
@@ -86,7 +92,7 @@ impl VariantOptions {
         for choice in methods {
             for (&law, &draws) in self.noise.iter().flat_map(|law| self.draws.iter().map(move |draws| (law, draws))) {
                 let words = [
-                    choice.map(|choice| choice.to_string()),
+                    choice.map(|choice| choice.named(&setting.name_of(choice.name))),
                     (choice.is_none() || !self.is_gaussian()).then(|| law.to_string()),
                     (self.draws != [1]).then(|| format!("K={draws}")),
                 ];

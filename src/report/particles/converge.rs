@@ -12,6 +12,10 @@ use serde_json::{Value, json};
 const THEOREMS: [(f64, &str); 2] = [(0.5, "slope 1/2 (Theorem 1)"), (0.125, "slope 1/8 (Theorem 2)")];
 const STRONG_ORDERS: [(f64, &str); 2] = [(0.5, "slope 1/2"), (1.0, "slope 1")];
 
+/// The verdicts that keep a point out of the fit, and their marks.
+const LEFT_OUT: [(Mark, &str); 3] =
+    [(Mark::Rings, "at floor"), (Mark::Crosses, "not mixed"), (Mark::Diamonds, "no error")];
+
 /// The share of a panel's height that a line of its legend takes.
 const LEGEND_LINE: f64 = 0.06;
 /// More rows than this are named only beside their slopes.
@@ -35,6 +39,7 @@ struct Cell {
     floor: f64,
     bound: f64,
     covariance: f64,
+    posterior_w1: f64,
     diverged: u64,
     verdict: &'static str,
 }
@@ -43,6 +48,7 @@ impl Grid {
     fn read(file: &Reader) -> Result<Self> {
         let (name, quantity) = match file.text("measure")?.as_str() {
             "shared-path" => ("distance", "E|x − y| to the fine chain"),
+            "exact" if file.has("posterior") => ("w1", "W1 to SGLD's limit"),
             "exact" => ("w1", "W1 to p*"),
             _ if file.attribute::<u64>("slices")? > 0 => ("w1", "sliced W1 to the fine run"),
             _ => ("w1", "W1 to the fine run"),
@@ -52,17 +58,28 @@ impl Grid {
         let array = |name: &str| {
             if file.has(name) { file.array_of(name, rows * columns) } else { Ok(vec![f64::NAN; rows * columns]) }
         };
-        let names =
-            [name, &format!("{name}_error"), "w1_floor", "w1_bound", "covariance", "diverged", "fitted", "unmixed"];
+        let names = [
+            name,
+            &format!("{name}_error"),
+            "w1_floor",
+            "w1_bound",
+            "covariance",
+            "diverged",
+            "fitted",
+            "unmixed",
+            "at_floor",
+            "posterior_w1",
+        ];
         let arrays = names.into_iter().map(array).collect::<Result<Vec<_>>>()?;
         let cell = |place: usize| {
-            let [distance, error, floor, bound, covariance, diverged, fitted, unmixed] =
+            let [distance, error, floor, bound, covariance, diverged, fitted, unmixed, at_floor, posterior_w1] =
                 std::array::from_fn(|array| arrays[array][place]);
             let verdict = match () {
                 _ if diverged > 0.0 => "diverged",
                 _ if distance.is_nan() => "unknown",
                 _ if fitted == 1.0 => "fitted",
                 _ if unmixed == 1.0 => "not mixed",
+                _ if error.is_nan() && at_floor != 1.0 => "no error",
                 _ => "at floor",
             };
             Cell {
@@ -72,6 +89,7 @@ impl Grid {
                 floor,
                 bound,
                 covariance,
+                posterior_w1,
                 diverged: diverged as u64,
                 verdict,
             }
@@ -98,7 +116,12 @@ impl Grid {
         let point = |label: &String, cell: &Cell| {
             let mut row =
                 json!({ "noise": label, "step_size": cell.step_size, self.name: cell.distance, "error": cell.error });
-            let known = [("floor", cell.floor), ("binning_bound", cell.bound), ("covariance", cell.covariance)];
+            let known = [
+                ("floor", cell.floor),
+                ("binning_bound", cell.bound),
+                ("covariance", cell.covariance),
+                ("posterior_w1", cell.posterior_w1),
+            ];
             known.into_iter().filter(|(_, value)| value.is_finite()).for_each(|(name, value)| row[name] = value.into());
             row["verdict"] = cell.verdict.into();
             row
@@ -109,7 +132,11 @@ impl Grid {
         );
         let rate = |(label, _, [slope, low, high, _]): (_, _, [f64; 4])| json!({ "noise": label, "slope": slope, "low_95": low, "high_95": high });
         summary.table("rates", self.rows().map(rate));
-        for (verdict, cure) in [("at floor", "more particles"), ("not mixed", "a longer --time")] {
+        for (verdict, cure) in [
+            ("at floor", "more particles"),
+            ("not mixed", "a longer --time"),
+            ("no error", "more particles, or lighter tails"),
+        ] {
             if self.cells.iter().any(|cell| cell.verdict == verdict) {
                 summary.note(format!("points marked `{verdict}` are left out of the fit; they need {cure}"));
             }
@@ -130,10 +157,10 @@ impl Grid {
             let fitted = points(cells, Mark::Dots, "fitted").label(label);
             let line =
                 Series::new(Mark::Line, fitted.points.iter().map(|&(step, _)| (step, factor * step.powf(slope))));
-            let all = [line, fitted, points(cells, Mark::Rings, "at floor"), points(cells, Mark::Crosses, "not mixed")];
-            panel.series.extend(all.map(|series| series.colour(colour)));
+            let left_out = LEFT_OUT.map(|(mark, verdict)| points(cells, mark, verdict));
+            panel.series.extend([line, fitted].into_iter().chain(left_out).map(|series| series.colour(colour)));
         }
-        for (mark, verdict) in [(Mark::Rings, "at floor"), (Mark::Crosses, "not mixed")] {
+        for (mark, verdict) in LEFT_OUT {
             if self.cells.iter().any(|cell| cell.verdict == verdict) {
                 panel.series.push(Series::new(mark, []).grey().label(format!("{verdict}, not fitted")));
             }
@@ -178,6 +205,15 @@ impl Grid {
         let highest = panel.series.iter().flat_map(|series| &series.points).map(|point| point.1).fold(1.0, f64::max);
         let legend = LEGEND_LINE * (self.fits.len() + 2).min(10) as f64;
         Panel { y_range: Some(-0.1..(highest + 0.2) / (1.0 - legend)), ..panel }
+    }
+
+    fn distances_to_posterior(&self) -> Option<Panel> {
+        let mut panel = Panel::new("W1 to the posterior against the step", "step size", "W1 to the posterior");
+        for (colour, (label, cells, _)) in self.rows().enumerate() {
+            let points = cells.iter().map(|cell| (cell.step_size, cell.posterior_w1));
+            panel.series.push(Series::new(Mark::Dots, points).colour(colour).label(label));
+        }
+        self.cells.iter().any(|cell| cell.posterior_w1.is_finite()).then(|| panel.scales(Scale::Log, Scale::Log))
     }
 
     /// The least and the greatest step.
@@ -258,7 +294,7 @@ pub fn panels(file: &Reader) -> Result<(String, Vec<Panel>)> {
     let time = format!("to time {}", significant(file.attribute("end_time")?, 6));
     if file.text("measure")? != "reflection" {
         let grid = Grid::read(file)?;
-        return Ok((time, vec![grid.panel(), grid.slopes()]));
+        return Ok((time, [grid.panel(), grid.slopes()].into_iter().chain(grid.distances_to_posterior()).collect()));
     }
     let mut distance = Panel::new("Distance between the chains", "time", "E|x − y|").scales(Scale::Linear, Scale::Log);
     let mut met = Panel::new("Pairs that have met", "time", "share");

@@ -2,6 +2,7 @@
 
 mod converge;
 mod histogram;
+mod posterior;
 mod sample;
 
 use super::Summary;
@@ -22,7 +23,8 @@ pub(super) fn summarise(file: &Reader, summary: &mut Summary) -> Result<()> {
         summary.fact("merged_from", file.text("merged_from")?.lines().collect::<Vec<_>>());
     }
     file.text("warnings")?.lines().for_each(|warning| summary.note(warning));
-    if is_sample { sample::summarise(file, summary) } else { converge::summarise(file, summary) }
+    if is_sample { sample::summarise(file, summary) } else { converge::summarise(file, summary) }?;
+    if file.has("posterior") { posterior::summarise(file, summary) } else { Ok(()) }
 }
 
 pub(super) fn figure(file: &Reader) -> Result<Figure> {

@@ -71,6 +71,13 @@ pub fn summarise(file: &Reader, summary: &mut Summary) -> Result<()> {
     summary.fact("step_size", file.attribute::<f64>("step_size")?);
     summary.fact("steps", file.attribute::<u64>("steps")?);
     summary.fact("time", records.time[records.last]);
+    if file.has_attribute("start_time") {
+        let start: f64 = file.attribute("start_time")?;
+        if start != 0.0 {
+            summary.fact("start_time", start);
+            summary.fact("end_time", start + records.time[records.last]);
+        }
+    }
     let [count, diverged] = [records.latest("count")?[0] as u64, records.latest("diverged")?[0] as u64];
     summary.fact("diverged", diverged);
     if diverged > 0 {
@@ -92,10 +99,16 @@ pub fn summarise(file: &Reader, summary: &mut Summary) -> Result<()> {
             summary.note(format!("the statistics are those of the {count} particles that have come to this time"))
         }
         _ if records.latest("mean")?.len() == 1 && !file.has("exact") && !file.has_attribute("escape") => summary.note(
-            "there is no w1, because p* was not found: that takes no `t`, noise that is linear in theta and not zero at \
-             the start, and a density with a mean that quadrature resolves",
+            "there is no w1, because p* was not found: that takes no `t`, noise that is linear in theta, \
+             and a density with a mean that quadrature resolves",
         ),
         _ => {}
+    }
+    if file.text("noise")?.ends_with("sgld") && !file.has("exact") && !file.has("posterior") {
+        summary.note(
+            "the distance to the posterior is not known here, and minibatch noise makes SGLD's law wider than that; \
+             compare with a smaller step or a larger batch",
+        );
     }
     for name in ["mean", "variance", "third_cumulant"] {
         match &records.latest(name)?[..] {
@@ -115,6 +128,10 @@ pub fn summarise(file: &Reader, summary: &mut Summary) -> Result<()> {
                 "the histogram may be too coarse for this w1; raise --bins, record less often, or widen any --range",
             );
         }
+    }
+    if file.has("posterior_w1") {
+        summary.fact("posterior_w1", records.latest("posterior_w1")?[0]);
+        summary.fact("posterior_w1_standard_error", file.attribute::<f64>("posterior_w1_error")?);
     }
     let outside = records.latest("histogram/outside")?.into_iter().fold(0.0, f64::max) as u64;
     if outside > 0 {
@@ -202,7 +219,12 @@ pub fn panels(file: &Reader) -> Result<(String, Vec<Panel>)> {
     let [count, diverged] = [records.latest("count")?[0] as u64, records.latest("diverged")?[0] as u64];
     if file.has("w1") && diverged == 0 {
         let floor = records.line(std::iter::repeat(file.attribute("w1_floor")?));
-        let panel = records.panel("Distance from p*", "W1", records.curves("w1")?, |_| String::new());
+        let panel = if file.has("posterior_w1") {
+            let curves = [records.curves("w1")?, records.curves("posterior_w1")?].concat();
+            records.panel("Distances", "W1", curves, |place| ["to SGLD's limit", "to the posterior"][place % 2].into())
+        } else {
+            records.panel("Distance from p*", "W1", records.curves("w1")?, |_| String::new())
+        };
         panels.push(
             panel
                 .scales(Scale::Linear, Scale::Log)
@@ -236,11 +258,19 @@ fn exact_panels(file: &Reader, histogram: &Histogram, mut density: Panel) -> Res
         curve(name).map(|curve| Panel { x_range: range.clone(), ..Panel::new(title, "x", label).with(curve) })
     };
     density.series = vec![histogram.density(Mark::Bars, 1.0, POINT_WIDTH * (high - low)).label("particles")];
+    let is_sgld = file.has("posterior");
+    density.series.push(curve("density")?.grey().label(if is_sgld { "SGLD's limit" } else { "exact p*" }));
+    if is_sgld {
+        let points = file.array::<f64>("posterior/x")?.into_iter().zip(file.array("posterior/density")?);
+        density
+            .series
+            .push(Series::new(Mark::Line, points.step_by(nodes / MOST_POINTS + 1)).colour(1).label("posterior"));
+    }
     Ok([
         panel("Potential", "U(x)", "potential")?,
         panel("Size of the noise", "M(x)", "diffusion")?,
         panel("Effective potential, −log p*", "V(x)", "effective_potential")?,
-        Panel { x_range: range.clone(), ..density.with(curve("density")?.grey().label("exact p*")) },
+        Panel { x_range: range.clone(), ..density },
     ])
 }
 

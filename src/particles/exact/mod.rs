@@ -1,21 +1,18 @@
 //! The invariant law of a one-dimensional limit SDE: p* ∝ exp(−V), with V = ∫2U′/D + log D and D = M² + κH.
 
-use super::backend::{Array, Backend, Schedule, Span, Task};
-use super::chain::{Chain, Start};
-use super::cpu::Cpu;
+mod probe;
+
 use super::distance::Distribution;
 use super::model::Model;
+use super::tally::Layout;
 use crate::error::Result;
-use crate::formula::{Graph, Program};
 use crate::store::{Reader, Writer};
+use probe::{Mesh, Probe, REACH, Values};
 
 /// Every node of the mesh costs a finite sum a pass over its table.
 pub const MOST_ROWS: u32 = 10_000;
 const NODES: usize = 8192;
 const SEARCH_NODES: usize = 3000;
-/// The search looks this far from the start, on a mesh that is even within the second number.
-const REACH: f64 = 1e12;
-const FINEST_SCALE: f64 = 1e-3;
 /// The logarithm of the mass, relative to the heaviest node's, that is left out.
 const NEGLIGIBLE: f64 = -30.0;
 /// The most by which two meshes' distribution functions may differ.
@@ -31,6 +28,8 @@ pub struct ExactLaw {
     potential: Vec<f64>,
     pub(super) diffusion: Vec<f64>,
     pub(super) effective_potential: Vec<f64>,
+    /// Whether the search had to resolve a zero of the noise, at which the law ends.
+    pub(super) has_wall: bool,
 }
 
 impl ExactLaw {
@@ -40,22 +39,25 @@ impl ExactLaw {
         if model.dimension() > 1 || definition.depends_on_time || !definition.noise_is_linear || rows > MOST_ROWS {
             return Ok(None);
         }
-        let program = probe(model, noise_scale, covariance)?;
-        let mut cpu = Cpu::new(Task { program: &program, table: model.table.as_ref(), seed: 0 });
-        let mut solve = |mesh: Mesh, nodes| -> Result<Option<Self>> {
-            let mut state = mesh.nodes(nodes);
-            state.resize(nodes * program.fields, 0.0);
-            cpu.load(0..nodes as u64, Some(&state))?;
-            cpu.advance(&Span::new(Schedule { steps: 1, stride: 1 }, program.ticks, Some(0), program.ticks).0, 1)?;
-            Ok(Self::integrate(&state[..nodes], &cpu.read(Array::Observed, program.channels(), nodes)?, mesh.centre))
-        };
+        let program = probe::program(model, noise_scale, covariance)?;
+        let mut probe = Probe::new(&program, model);
+        if let Some(law) = Self::search(&mut probe, Mesh::around(start))? {
+            return Ok(Some(law));
+        }
+        probe.mesh_between_walls(start)?.map_or(Ok(None), |mesh| Self::search(&mut probe, mesh))
+    }
 
-        let mut mesh = Mesh { centre: start, scale: FINEST_SCALE, ends: [start - REACH, start + REACH] };
+    /// Narrows a mesh until it fits the law, which two finenesses must then agree on.
+    fn search(probe: &mut Probe, mut mesh: Mesh) -> Result<Option<Self>> {
+        let mut solve = |mesh: Mesh, nodes| -> Result<Option<Self>> {
+            let law = Self::integrate(&probe.at(mesh.nodes(nodes))?, mesh.centre);
+            Ok(law.map(|law| Self { has_wall: mesh.walls != [None; 2], ..law }))
+        };
         for pass in 0..8 {
             let Some(law) = solve(mesh, SEARCH_NODES)?.filter(|law| pass > 0 || law.is_confined()) else {
                 return Ok(None);
             };
-            let (wider, narrower) = (mesh, law.fitting_mesh());
+            let (wider, narrower) = (mesh, Mesh { walls: mesh.walls, ..law.fitting_mesh() });
             mesh = narrower;
             if pass > 0 && narrower.ends[1] - narrower.ends[0] > 0.8 * (wider.ends[1] - wider.ends[0]) {
                 break;
@@ -67,20 +69,10 @@ impl ExactLaw {
         Ok((law.has_light_ends() && apart < AGREEMENT * (law.quantile(0.99) - law.quantile(0.01))).then_some(law))
     }
 
-    /// The law on the stretch around `centre` where the model has values. `columns` are [`probe`]'s channels.
-    fn integrate(x: &[f64], columns: &[f64], centre: f64) -> Option<Self> {
-        let columns: Vec<&[f64]> = columns.chunks(x.len()).collect();
-        let (drift, variance) = (columns[0], columns[1]);
-        // The process never crosses a zero of the noise, which shows as a sharp dip at the nearest node.
-        let is_dip = |node: usize| match variance.get(node.wrapping_sub(1)..node + 2) {
-            Some(&[left, middle, right]) => middle < left.min(right) && 4.0 * middle < left.max(right),
-            _ => false,
-        };
-        let is_valid =
-            |&node: &usize| (drift[node] / variance[node]).is_finite() && variance[node].is_normal() && !is_dip(node);
-        let anchor = Some(x.partition_point(|&x| x < centre).min(x.len() - 1)).filter(is_valid)?;
-        let nodes = (0..=anchor).rev().take_while(is_valid).last()?..(anchor..x.len()).take_while(is_valid).last()? + 1;
-        let (x, drift, variance) = (&x[nodes.clone()], &drift[nodes.clone()], &variance[nodes.clone()]);
+    /// The law on the stretch around `centre` where the model has values.
+    fn integrate(values: &Values, centre: f64) -> Option<Self> {
+        let (anchor, nodes) = values.stretch_around(centre)?;
+        let [x, drift, variance] = [&values.x, &values.drift, &values.variance].map(|curve| &curve[nodes.clone()]);
         let integral = |slope: &dyn Fn(usize) -> f64, anchor: usize| {
             let (mut sums, strip) =
                 (vec![0.0; x.len()], |left: usize| (x[left + 1] - x[left]) * (slope(left) + slope(left + 1)) / 2.0);
@@ -100,12 +92,13 @@ impl ExactLaw {
             x: x.into(),
             cdf: masses.iter().map(|mass| mass / total).collect(),
             density: weights.iter().map(|weight| weight / total).collect(),
-            potential: match columns.get(2) {
+            potential: match &values.potential {
                 Some(potential) => potential[nodes].into(),
                 None => integral(&|node| -drift[node], anchor - nodes.start),
             },
             diffusion: variance.iter().map(|variance| variance.sqrt()).collect(),
             effective_potential,
+            has_wall: false,
         })
     }
 
@@ -144,6 +137,7 @@ impl ExactLaw {
             centre: self.quantile(0.5),
             scale: self.quantile(0.75) - self.quantile(0.25),
             ends: [self.x[first], self.x[last]],
+            walls: [None; 2],
         }
     }
 
@@ -163,24 +157,28 @@ impl ExactLaw {
     }
 
     /// Limits that keep stray particles from coarsening a histogram: well beyond the law, and beyond `starts`.
+    /// Chains step across a wall, so a law with one sets none.
     pub fn limits(&self, starts: [f64; 2]) -> [f64; 2] {
+        if self.has_wall {
+            return Layout::UNLIMITED;
+        }
         let (low, high) = (self.quantile(1e-5), self.quantile(1.0 - 1e-5));
         let limits = [low.min(starts[0]) - 2.0 * (high - low), high.max(starts[1]) + 2.0 * (high - low)];
         [(limits[0] as f32).next_down().into(), (limits[1] as f32).next_up().into()]
     }
 
-    pub fn write(&self, file: &Writer) -> Result<()> {
+    fn write(&self, file: &Writer, group: &str) -> Result<()> {
         let curves = [&self.x, &self.cdf, &self.density, &self.potential, &self.diffusion, &self.effective_potential];
-        CURVES.iter().zip(curves).try_for_each(|(name, curve)| file.series(&format!("exact/{name}"), "x", curve))
+        CURVES.iter().zip(curves).try_for_each(|(name, curve)| file.series(&format!("{group}/{name}"), "x", curve))
     }
 
-    pub fn read(file: &Reader) -> Result<Option<Self>> {
-        if !file.has("exact") {
+    fn read(file: &Reader, group: &str) -> Result<Option<Self>> {
+        if !file.has(group) {
             return Ok(None);
         }
-        let nodes = file.shape("exact/x")?.iter().product::<usize>().max(2);
+        let nodes = file.shape(&format!("{group}/x"))?.iter().product::<usize>().max(2);
         let [x, cdf, density, potential, diffusion, effective_potential] =
-            CURVES.map(|name| file.array_of(&format!("exact/{name}"), nodes));
+            CURVES.map(|name| file.array_of(&format!("{group}/{name}"), nodes));
         Ok(Some(Self {
             x: x?,
             cdf: cdf?,
@@ -188,43 +186,27 @@ impl ExactLaw {
             potential: potential?,
             diffusion: diffusion?,
             effective_potential: effective_potential?,
+            has_wall: false,
         }))
     }
 }
 
-/// Nodes that are even within `scale` of the centre and thin out geometrically beyond, to suit any tail.
-#[derive(Clone, Copy)]
-struct Mesh {
-    centre: f64,
-    scale: f64,
-    ends: [f64; 2],
+/// The laws that a run is compared with, where they are known.
+#[derive(Debug, Clone, Default)]
+pub struct Laws {
+    /// p*.
+    pub limit: Option<ExactLaw>,
+    /// What SGLD is meant to sample: the p* of its diffusion alone, without minibatch noise.
+    pub posterior: Option<ExactLaw>,
 }
 
-impl Mesh {
-    fn nodes(self, count: usize) -> Vec<f64> {
-        let [first, last] = self.ends.map(|end| libm::asinh((end - self.centre) / self.scale));
-        let node =
-            |node| self.centre + self.scale * libm::sinh(first + (last - first) * node as f64 / (count - 1) as f64);
-        (0..count).map(node).collect()
+impl Laws {
+    pub fn write(&self, file: &Writer) -> Result<()> {
+        self.limit.iter().try_for_each(|law| law.write(file, "exact"))?;
+        self.posterior.iter().try_for_each(|law| law.write(file, "posterior"))
     }
-}
 
-/// A program that stays where it is put, and after one step shows the drift, D and, if there is a formula for it, U.
-fn probe(model: &Model, noise_scale: f64, covariance: f64) -> Result<Program> {
-    let graph = Graph::default();
-    let instance = model.definition.instance(&graph);
-    let mut chain = Chain::new(&instance, 0.0);
-    let (x, time) = (chain.position(&Start::Given), graph.literal(0.0));
-    let mut drift = instance.drift(&x, time, chain.slot())?[0];
-    let mut variance = instance.covariance(&x, time)?[0][0] * noise_scale.powi(2);
-    if let Some(table) = &model.table {
-        // Welford's running mean and squares, over every row.
-        let fields = chain.fields(2);
-        let mean = fields[0] + (drift - fields[0]) / (chain.slot() + 1.0);
-        chain.tick.set(&fields, [mean, fields[1] + (drift - fields[0]) * (drift - mean)]);
-        chain.ticks = table.rows.into();
-        (drift, variance) = (fields[0], variance + fields[1] * (covariance / f64::from(table.rows)));
+    pub fn read(file: &Reader) -> Result<Self> {
+        Ok(Self { limit: ExactLaw::read(file, "exact")?, posterior: ExactLaw::read(file, "posterior")? })
     }
-    let channels: Vec<_> = [drift, variance].into_iter().chain(instance.potential(&x, time).transpose()?).collect();
-    Ok(chain.finish("exact_law", &channels))
 }

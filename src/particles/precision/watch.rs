@@ -1,0 +1,279 @@
+//! Watches a run in f32 at its records: at the first few particles as they pass, and at the end at the extremes
+//! that any particle reached. Those are the same however the run is sliced, and their cost is the same for any ensemble.
+
+use super::{Both, PROBES, Replay, given_state, percentage, run, span};
+use crate::error::Result;
+use crate::formula::{Code, Line, Op, Program};
+use crate::number::significant;
+use crate::particles::backend::{Array, Task};
+use crate::particles::chain::DIVERGENCE;
+use crate::particles::cpu::Cpu;
+use crate::particles::ensemble::{Ensemble, Harvest, Shape};
+use crate::particles::real::Real;
+use crate::particles::rewrite::{rewritten, with_codes};
+use crate::particles::tally::{Moments, Record};
+use crate::random::{Purpose, Stream};
+use std::ops::Range;
+
+/// The most records that are looked at, and the instructions that a step at each of them may add up to.
+const MOST_LOOKS: usize = 16;
+const LOOKING_WORK: f64 = 1e6;
+/// The most instructions that a particle may take again, to see whether it also diverges in f64.
+const RERUN_WORK: f64 = 1e9;
+/// The largest harmless rounding error, as a share of what is rounded. The first is above the pilot's, so that a run
+/// at the limit does not start twice; the second is for the few particles at the ends of the range.
+const TOLERANCE: f64 = 3e-3;
+const OUTLYING_TOLERANCE: f64 = 3e-2;
+/// The largest harmless shift of all the particles, as a share of their spread.
+const SHIFT_TOLERANCE: f64 = 3e-3;
+/// Particles that agree in a value have no spread to judge by, so this share of the value stands in.
+const LEAST_SPREAD: f64 = 1e-2;
+/// A mean of this many standard errors is no accident.
+const CLEAR: f64 = 5.0;
+const MOST_COMPARISONS: usize = 64;
+
+/// The programs that a watch replays.
+pub struct Trials {
+    noisy: Program,
+    /// Its channels are followed by the two sides of each comparison in them.
+    quiet: Program,
+    /// The channels that are not such sides.
+    values: usize,
+}
+
+impl Trials {
+    /// `quiet` is the program without its diffusion. Its channels are the positions, then every formula of them that
+    /// the run records or tests.
+    pub fn new(program: &Program, quiet: Program) -> Self {
+        let (values, mut quiet) = (quiet.channels(), with_codes(quiet, with_strict_roots));
+        let Code { lines, outputs } = &mut quiet.observe;
+        // The channels themselves only test for divergence.
+        let inner = lines.iter().enumerate().filter(|(place, _)| !outputs.contains(place));
+        let sides = |(_, line): (usize, &Line)| match *line {
+            Line::Apply(Op::Choose(_), [left, right, ..]) => Some([left, right]),
+            _ => None,
+        };
+        let sides: Vec<usize> = inner.filter_map(sides).take(MOST_COMPARISONS).flatten().collect();
+        outputs.extend(sides);
+        Self { noisy: with_codes(program.clone(), with_strict_roots), quiet, values }
+    }
+}
+
+/// A GPU's root of a subnormal f32 is 0. Scaling down and up again spoils such a number in f32, and no number in f64.
+fn with_strict_roots(code: &Code) -> Code {
+    rewritten(code, |lines, _, line| match line {
+        Line::Apply(Op::Sqrt, [mut square, ..]) => {
+            for factor in [2f64.powi(-20), 2f64.powi(20)] {
+                let factor = lines.push(Line::Literal(factor));
+                square = lines.apply(Op::Mul, &[factor, square]);
+            }
+            lines.apply(Op::Sqrt, &[square])
+        }
+        _ => lines.push(line),
+    })
+}
+
+pub struct Watch<'a> {
+    ensemble: &'a Ensemble<'a>,
+    noisy: Replay<'a>,
+    quiet: Replay<'a>,
+    values: usize,
+    /// The coordinates of a particle, which are those of two chains in a coupling.
+    coordinates: usize,
+    /// Every so many rows are looked at, and the last.
+    spacing: usize,
+    /// The rows that the first particles had passed at the latest check.
+    passed: usize,
+}
+
+impl<'a> Watch<'a> {
+    /// The shape under which a runner keeps the paths that a watch reads.
+    pub fn shape(shape: &Shape, first_particle: u64) -> Shape {
+        Shape { paths: shape.paths.max(first_particle + PROBES as u64), ..shape.clone() }
+    }
+
+    /// Whatever the harvest holds already was checked before it was stored.
+    pub fn new<T>(ensemble: &'a Ensemble<'a>, trials: &'a Trials, harvest: &Harvest<T>) -> Self {
+        let looks = ((LOOKING_WORK / ensemble.program.cost()) as usize).clamp(1, MOST_LOOKS);
+        Self {
+            ensemble,
+            noisy: Replay::new(&trials.noisy, ensemble.table),
+            quiet: Replay::new(&trials.quiet, ensemble.table),
+            values: trials.values,
+            coordinates: trials.quiet.lasting.len(),
+            spacing: (ensemble.shape.schedule.rows() - 1).div_ceil(looks).max(1),
+            passed: rows_reached(harvest),
+        }
+    }
+
+    /// Why f32 fails the run, if what has been added to the harvest since the last check shows that.
+    pub fn check<T: Real>(&mut self, harvest: &Harvest<T>) -> Result<Option<String>> {
+        let fresh = self.passed..rows_reached(harvest);
+        let is_finished = harvest.done == self.ensemble.count();
+        self.passed = fresh.end;
+        if fresh.is_empty() && !is_finished {
+            return Ok(None);
+        }
+        // Inside the pool, the many small replays do not each wait for a thread to wake.
+        rayon::scope(|_| self.look(harvest, fresh, is_finished))
+    }
+
+    fn look<T: Real>(
+        &mut self,
+        harvest: &Harvest<T>,
+        fresh: Range<usize>,
+        is_finished: bool,
+    ) -> Result<Option<String>> {
+        let (rows, spacing, schedule) = (harvest.tallies.rows(), self.spacing, self.ensemble.shape.schedule);
+        let is_looked_at = |row: &usize| row.is_multiple_of(spacing) || row + 1 == rows;
+        for row in fresh.clone().filter(is_looked_at) {
+            let (positions, step) = (self.first_particles(harvest, row), schedule.step_of(row));
+            if let Some(failure) = self.look_at_particles(&positions, harvest.tallies.row(row), step)? {
+                return Ok(Some(format!("at step {step} {failure}")));
+            }
+        }
+        if fresh.contains(&(rows - 1)) && self.only_f32_diverges(harvest)? {
+            return Ok(Some("particles overflow that do not in f64".into()));
+        }
+        for row in (1..rows).filter(|row| is_finished && is_looked_at(row)) {
+            let step = schedule.step_of(row);
+            if let Some(failure) = self.look_at_extremes(harvest.tallies.row(row), step)? {
+                return Ok(Some(format!("at step {step} {failure}")));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Their positions at a row, as columns. If there are too few, they are repeated.
+    fn first_particles<T: Real>(&self, harvest: &Harvest<T>, row: usize) -> Vec<f64> {
+        let dimension = self.ensemble.shape.dimension;
+        let paths = harvest.paths.chunks(harvest.tallies.rows() * dimension).take(PROBES).cycle().take(PROBES);
+        let column = |coordinate| paths.clone().map(move |path: &[T]| path[row * dimension + coordinate % dimension]);
+        (0..self.coordinates).flat_map(column).map(Into::into).collect()
+    }
+
+    fn only_f32_diverges<T: Real>(&self, harvest: &Harvest<T>) -> Result<bool> {
+        let Ensemble { program, table, seed, shape, starts, .. } = *self.ensemble;
+        let (first, steps) = (self.ensemble.particles.start, shape.schedule.steps);
+        let is_affordable = steps as f64 * program.cost() <= RERUN_WORK;
+        let share_high_word = first >> 32 == (first + PROBES as u64) >> 32;
+        let last = self.first_particles(harvest, harvest.tallies.rows() - 1);
+        if !is_affordable || !share_high_word || !last.iter().any(|x| x.is_nan()) {
+            return Ok(false);
+        }
+        let (mut cpu, state) =
+            (Cpu::<f64>::new(Task { program, table, seed }), given_state(program, starts, shape.dimension, first));
+        let exact = run(&mut cpu, first, &state, &span(program, None, steps), Array::State, self.coordinates)?;
+        Ok(exact.iter().all(|x| x.abs() < DIVERGENCE))
+    }
+
+    fn look_at_particles(&mut self, positions: &[f64], record: Record, step: u64) -> Result<Option<String>> {
+        // One step scatters particles that share a place, which may be a zero of the drift or of a formula.
+        let (before, span) = (state(self.noisy.program, positions), span(self.noisy.program, Some(step), step + 1));
+        let positions = run(&mut self.noisy.rounded, 0, &before, &span, Array::State, self.coordinates)?;
+        if self.quiet.program.channels() > self.coordinates {
+            let seen = self.quiet.observe(&state(self.quiet.program, &positions), step)?;
+            if let Some(failure) = self.overflow(&seen).or_else(|| self.lost_value(&seen, record)) {
+                return Ok(Some(failure));
+            }
+        }
+        if step == 0 { Ok(None) } else { self.lost_step(&positions, step, false) }
+    }
+
+    fn look_at_extremes(&mut self, record: Record, step: u64) -> Result<Option<String>> {
+        if record.diverged() > 0 {
+            return Ok(None);
+        }
+        let positions = corners(&record.moments[..self.coordinates]);
+        if self.recorded(record).iter().any(|formula| formula.count < record.particles as f64) {
+            let seen = self.quiet.observe(&state(self.quiet.program, &positions), step)?;
+            if let Some(failure) = self.overflow(&seen) {
+                return Ok(Some(failure));
+            }
+        }
+        self.lost_step(&positions, step, true)
+    }
+
+    /// The moments of the formulas that are recorded, which leaves out a passage time.
+    fn recorded<'r>(&self, record: Record<'r>) -> &'r [Moments] {
+        &record.moments[self.coordinates..record.moments.len() - usize::from(self.ensemble.program.running.is_some())]
+    }
+
+    /// Words for it, if f32 spoils a step from these positions, which the run came to in `steps`.
+    fn lost_step(&mut self, positions: &[f64], steps: u64, is_outlying: bool) -> Result<Option<String>> {
+        let tolerance = if is_outlying { OUTLYING_TOLERANCE } else { TOLERANCE };
+        let moved = self.noisy.step(&state(self.noisy.program, positions), steps + 1)?;
+        let drifted = self.quiet.step(&state(self.quiet.program, positions), steps + 1)?;
+        Ok((0..self.coordinates).find_map(|coordinate| {
+            let spread = drifted.deviation(coordinate, |at| positions[at]);
+            let spread = if spread > 0.0 { spread } else { LEAST_SPREAD * positions[coordinate * PROBES].abs() };
+            // A drift that is all but 0 may be lost whole, and to no effect.
+            let matters = drifted.lost(coordinate) * steps as f64 > tolerance * spread;
+            let drift = drifted.lost_move(positions, coordinate, tolerance, "drift").filter(|_| matters);
+            let shift = shift(&moved, positions, coordinate, spread, steps).filter(|_| !is_outlying);
+            moved.lost_move(positions, coordinate, tolerance, "step").or(drift).or(shift)
+        }))
+    }
+
+    fn overflow(&self, seen: &Both) -> Option<String> {
+        let overflows = |at: usize| seen.exact[at].is_finite() && !seen.rounded[at].is_finite();
+        (self.coordinates * PROBES..self.values * PROBES).any(overflows).then(|| "a recorded formula overflows".into())
+    }
+
+    /// Words for it, if f32 spoils a formula of the position, or a comparison in one.
+    fn lost_value(&self, seen: &Both, record: Record) -> Option<String> {
+        for channel in self.coordinates..self.values {
+            // A formula may be negligible at these few particles, and not at others.
+            let recorded = self.recorded(record).get(channel - self.coordinates).map_or(0.0, Moments::variance);
+            let spread = seen.deviation(channel, |at| seen.exact[at]).max(recorded.sqrt());
+            let size = seen.mean(channel, |at| seen.exact[at].abs());
+            let spread = if spread > 1e-12 * size { spread } else { LEAST_SPREAD * size };
+            if seen.lost(channel) > TOLERANCE * spread {
+                let share = percentage(seen.lost(channel) / spread);
+                return Some(format!("rounding is {share} of the spread of a recorded formula"));
+            }
+        }
+        // Few particles are so near a condition's edge that its answer changes, but the error shows at all of them.
+        (self.values..self.quiet.program.channels()).step_by(2).find_map(|left| {
+            let gap = |values: &[f64], at: usize| values[at] - values[at + PROBES];
+            let lost = seen.mean(left, |at| (gap(&seen.rounded, at) - gap(&seen.exact, at)).abs());
+            let distance = seen.mean(left, |at| gap(&seen.exact, at).abs());
+            (lost > TOLERANCE * distance).then(|| {
+                format!("rounding is {} of the gap between the two sides of a condition", percentage(lost / distance))
+            })
+        })
+    }
+}
+
+fn rows_reached<T>(harvest: &Harvest<T>) -> usize {
+    harvest.tallies.particles.partition_point(|&particles| particles > 0)
+}
+
+/// The state of running particles at these positions.
+fn state(program: &Program, positions: &[f64]) -> Vec<f64> {
+    let mut state = positions.to_vec();
+    state.resize(program.fields * PROBES, 0.0);
+    program.running.into_iter().for_each(|field| state[field * PROBES..][..PROBES].fill(1.0));
+    state
+}
+
+/// Positions that have each coordinate at one of its extremes.
+fn corners(coordinates: &[Moments]) -> Vec<f64> {
+    let column = |(coordinate, &Moments { least, most, .. }): (usize, &Moments)| {
+        let sides = Stream::new(0, Purpose::Probe).words(coordinate as u64, 0)[0];
+        (0..PROBES).map(move |probe| if sides >> probe & 1 == 1 { most } else { least })
+    };
+    coordinates.iter().enumerate().flat_map(column).collect()
+}
+
+/// Words for it, if every particle is rounded the same way, as a steady drift is, and that adds up to much.
+fn shift(moved: &Both, before: &[f64], coordinate: usize, spread: f64, step: u64) -> Option<String> {
+    let error = |at: usize| moved.rounded[at] - moved.exact[at];
+    let bias = moved.mean(coordinate, error).abs();
+    let is_clear = bias * (PROBES as f64).sqrt() > CLEAR * moved.deviation(coordinate, error);
+    // A chain remembers an error for about as many steps as its noise takes to make up its spread.
+    let noise = moved.deviation(coordinate, |at| moved.exact[at] - before[at]);
+    let shift = bias * (step as f64).min(2.0 * (spread / noise).powi(2));
+    (is_clear && shift > SHIFT_TOLERANCE * spread)
+        .then(|| format!("rounding has shifted x[{coordinate}] by about {}", significant(shift, 1)))
+}
