@@ -168,8 +168,12 @@ impl Job {
         Ok(Outcome { path, status })
     }
 
-    /// Writes another, complete result that this job passed on its way, such as a shorter run.
+    /// Writes another, complete result that this job passed on its way, such as a shorter run. One that was
+    /// written before and has been made read-only stays as it is.
     pub fn publish_copy(&self, path: &Path, spec: &RunSpec, fill: impl FnOnce(&Writer) -> Result<()>) -> Result<()> {
+        if store::require_writable(path).is_err() {
+            return Ok(());
+        }
         let _range = crate::gpu::range("write result");
         Output::claim(path)?.publish(|file| self.describe(file, spec, Status::Complete).and_then(|()| fill(file)))
     }

@@ -145,6 +145,14 @@ fn a_read_only_file_stays_and_a_replaced_one_keeps_its_permissions() {
     scratch.succeed(longer).says("continuing");
     scratch.succeed("plot run.h5");
     assert_eq!([mode("run.h5"), mode("run.svg")], [0o660, 0o600]);
+
+    // A continued run comes upon its last snapshot again.
+    let train = format!("train --device cpu {TINY_NET} --subset 8 --batch 8 --snapshot-every 1 -o net.h5");
+    scratch.succeed(&format!("{train} --epochs 1"));
+    let snapshot = format!("{}/epoch-1.h5", scratch.open("net.h5").text("snapshots").unwrap());
+    set_mode(&snapshot, 0o444);
+    scratch.succeed(&format!("{train} --epochs 2"));
+    assert_eq!(mode(&snapshot), 0o444);
 }
 
 #[test]
@@ -165,8 +173,8 @@ fn a_run_that_starts_again_with_another_automatic_setting_is_still_found() {
     let (mut job, earlier) = begin(Some("precision")).unwrap();
     assert!(matches!(earlier, Earlier::Partial(_)) && job.spec().config["precision"].as_str() == Some("f64"));
     job.publish(Status::Complete, |_| Ok(())).unwrap();
-    let history = format!("cpu; langevin {}\nstarting again in f64", langevin::BUILD);
-    assert_eq!(scratch.open("run.h5").text("history").unwrap().replace(&Device::Cpu.to_string(), "cpu"), history);
+    let history = format!("{}; langevin {}\nstarting again in f64", Device::Cpu, langevin::BUILD);
+    assert_eq!(scratch.open("run.h5").text("history").unwrap(), history);
 }
 
 #[test]
