@@ -198,7 +198,6 @@ fn a_pickle_that_is_deeply_nested_or_repeats_itself_is_refused() {
 fn a_subset_is_the_first_images() {
     let source = |subset| DataSource { origin: Origin::Synthetic, subset: Some(subset), test_subset: Some(3) };
     assert_eq!(source(7).load().unwrap().hash, synthetic(7, 3).hash);
-    assert_eq!(source(7).train_images().unwrap(), 7);
     assert!(source(513).load().unwrap_err().to_string().contains("--subset 513 is more than the 512"));
 }
 

@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 const SYNTHETIC: &str = "synthetic";
-const OFFICIAL_TRAIN_IMAGES: usize = 50_000;
 
 /// Where images come from.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -78,14 +77,6 @@ impl DataSource {
         };
         let (train, test) = (self.cut(train, "subset", self.subset)?, self.cut(test, "test-subset", self.test_subset)?);
         Ok(Arc::new(Dataset::new(train, test)))
-    }
-
-    /// How many training images there are. The official archive is not downloaded to find out.
-    pub fn train_images(&self) -> Result<usize> {
-        match self.origin {
-            Origin::Download => Ok(self.subset.map_or(OFFICIAL_TRAIN_IMAGES, |count| count as usize)),
-            _ => self.load().map(|data| data.train.count()),
-        }
     }
 
     fn cut(&self, images: Images, flag: &str, count: Option<u64>) -> Result<Images> {
