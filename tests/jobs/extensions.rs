@@ -75,6 +75,8 @@ fn a_sweep_that_is_extended_until_it_diverges_keeps_its_finished_runs() {
     let sweep = |steps: u64| scratch.run(&format!("sweep study.toml --device cpu --steps {steps} -o runs"));
     sweep(100).exits(0);
     sweep(100_000).exits(3);
+    let shown = json(&scratch, "show runs");
+    assert!(shown["complete"] == 1 && shown["diverged"] == 1, "{shown}");
     let mut lengths: Vec<u64> = results_in(&scratch.path("runs")).iter().map(|run| attribute(run, "steps")).collect();
     lengths.sort_unstable();
     assert_eq!(lengths, [100, 100_000]);
@@ -112,6 +114,21 @@ fn training_can_be_shortened_to_any_length_that_it_has_not_passed() {
         scratch.succeed(&format!("{train} {length} -o lowered.h5")).says("continuing");
         scratch.succeed(&format!("{train} {length} --force -o fresh.h5"));
         assert_same_bits(&scratch.path("lowered.h5"), &scratch.path("fresh.h5"));
+    }
+}
+
+#[test]
+fn an_ensemble_can_be_shortened_to_any_length_that_it_has_not_passed() {
+    // The default stride of the long run is too coarse for the short one.
+    for (records, is_recomputed) in [("--record-every 1e5 --bins 16", false), ("", true)] {
+        let (scratch, sample) = (Scratch::new(), format!("{SAMPLE} --precision f32 --paths 2 {records}"));
+        stop(&scratch, &format!("{sample} --steps 1e9 -o lowered.h5"), "lowered.h5", 100_000, "TERM");
+        let length = attribute::<u64>(&scratch.path("lowered.h5"), "steps_done") + 1001;
+        scratch.refuses(&format!("{sample} --steps 1e5 -o lowered.h5"), "holds a longer run");
+        let ran = scratch.succeed(&format!("{sample} --steps {length} -o lowered.h5"));
+        assert_eq!(ran.stderr.contains("recomputed"), is_recomputed, "{}", ran.stderr);
+        scratch.succeed(&format!("{sample} --steps {length} -o fresh.h5"));
+        assert_agree(&scratch.path("lowered.h5"), &scratch.path("fresh.h5"), 1e-9);
     }
 }
 

@@ -115,6 +115,12 @@ fn no_output_replaces_an_input_even_by_force() {
     assert!(inputs.iter().all(|(name, text)| fs::read_to_string(scratch.path(name)).unwrap() == *text));
     assert!(fs::read(scratch.path("start.h5")).unwrap() == start);
 
+    (0..2).for_each(|index| drop(scratch.succeed(&format!("{SMALL} --shard {index}/2 -o {index}.h5"))));
+    scratch.refuses("merge 0.h5 1.h5 --force -o 1.h5", "is the input");
+    scratch.succeed("sweep start.h5 --device cpu -o runs");
+    let study = results_in(&scratch.path("runs")).remove(0);
+    scratch.refuses(&format!("sweep {} --device cpu --force -o runs", study.display()), "is the input");
+
     fs::create_dir(scratch.path("images")).unwrap();
     for batch in ["data_batch_1", "data_batch_2", "data_batch_3", "data_batch_4", "data_batch_5", "test_batch"] {
         scratch.write(&format!("images/{batch}.bin"), [0; 3073]);
