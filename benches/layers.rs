@@ -3,9 +3,8 @@
 use clap::Parser;
 use langevin::device::{Device, DeviceChoice};
 use langevin::gpu::Queue;
-use langevin::net::cuda::probe::{Case, Probe};
-use langevin::net::cuda::selection::{Pass, Table, Tuning};
-use langevin::net::cuda::{Stage, Tile};
+use langevin::net::cuda::selection::{Pass, Selection, Table};
+use langevin::net::cuda::{Case, Probe, Stage, Tile, passing_selection};
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -51,7 +50,7 @@ struct Cell {
 impl Cell {
     fn time(&self, tiles: &[Tile], name: &str, blocks: usize) -> Option<f64> {
         let tile = Tile::named(tiles, name, &self.case.stage, self.pass).ok()?;
-        self.times.get(&(tile.name.clone(), tile.splits(&self.case.stage, self.case.images, blocks))).copied()
+        self.times.get(&(tile.name.clone(), tile.split(&self.case.stage, self.case.images, blocks).splits)).copied()
     }
 }
 
@@ -61,8 +60,8 @@ fn main() -> Result<()> {
         eprintln!("layers: the tiles are CUDA kernels, so there is nothing to time on the CPU");
         return Ok(());
     };
-    let (queue, tuning) = (gpu.queue()?, Tuning::of(&gpu)?);
-    let tiles = Tile::all(&queue, tuning.family)?;
+    let (queue, selection) = (gpu.queue()?, passing_selection(&gpu, &mut |change| eprintln!("layers: {change}"))?);
+    let tiles = Tile::all(&queue, selection.family)?;
     let mut cells = Vec::new();
     for &images in &options.batches {
         for (case, mut passes) in Case::of_named_nets(images)? {
@@ -71,12 +70,12 @@ fn main() -> Result<()> {
                 let mut probe = Probe::new(&queue, case)?;
                 probe.load_noise()?;
                 for pass in passes {
-                    cells.push(measure(&options, &queue, &tuning, &tiles, (&probe, case), pass)?);
+                    cells.push(measure(&options, &queue, &selection, &tiles, (&probe, case), pass)?);
                 }
             }
         }
     }
-    let best = best_table(&tuning, &tiles, &cells);
+    let best = best_table(&selection, &tiles, &cells);
     eprintln!("The best table on {gpu}:\n{best}");
     Ok(options.table.map_or(Ok(()), |path| std::fs::write(path, best.to_string()))?)
 }
@@ -85,22 +84,24 @@ fn main() -> Result<()> {
 fn measure(
     options: &Options,
     queue: &Queue,
-    tuning: &Tuning,
+    selection: &Selection,
     tiles: &[Tile],
     (probe, case): (&Probe, Case),
     pass: Pass,
 ) -> Result<Cell> {
-    let place = tuning.table.find(tuning.family, &case.stage, pass, case.images)?;
-    let rule = &tuning.table.0[place];
+    let place = selection.table.find(selection.family, &case.stage, pass, case.images)?;
+    let rule = &selection.table.0[place];
     Tile::named(tiles, &rule.tile, &case.stage, pass)?;
     let candidates: BTreeMap<_, _> = (tiles.iter().filter(|tile| tile.serves(&case.stage, pass)))
-        .flat_map(|tile| BLOCKS.into_iter().chain([rule.blocks]).map(move |blocks| (tile, blocks)))
-        .map(|(tile, blocks)| ((tile.name.clone(), tile.splits(&case.stage, case.images, blocks)), (tile, blocks)))
+        .flat_map(|tile| {
+            BLOCKS.into_iter().chain([rule.blocks]).map(move |blocks| tile.split(&case.stage, case.images, blocks))
+        })
+        .map(|choice| ((choice.tile.name.clone(), choice.splits), choice))
         .collect();
     let span = options.seconds / candidates.len() as f64;
     let mut cell = Cell { case, pass, rule: place, times: BTreeMap::new() };
-    for (key, (tile, blocks)) in candidates {
-        let seconds = probe.replaying(tile, blocks, options.repeats, |graph| {
+    for (key, choice) in candidates {
+        let seconds = probe.replaying(choice, options.repeats, |graph| {
             let time = |replays: usize| {
                 let start = Instant::now();
                 (0..replays).try_for_each(|_| queue.replay(graph))?;
@@ -128,8 +129,8 @@ fn measure(
 }
 
 /// Gives each rule the tile and block count with the least total time over the cells that it takes.
-fn best_table(tuning: &Tuning, tiles: &[Tile], cells: &[Cell]) -> Table {
-    let mut table = tuning.table.clone();
+fn best_table(selection: &Selection, tiles: &[Tile], cells: &[Cell]) -> Table {
+    let mut table = selection.table.clone();
     for (place, rule) in table.0.iter_mut().enumerate() {
         let taken: Vec<&Cell> = cells.iter().filter(|cell| cell.rule == place).collect();
         let Some(first) = taken.first() else { continue };

@@ -22,6 +22,9 @@ struct Arguments {
     /// The timed span of each cell; 0 rehearses it with single steps
     #[arg(long, default_value_t = 2.0)]
     seconds: f64,
+    /// The seconds that each cell is tuned for, unless that has been done
+    #[arg(long, default_value_t = 5.0)]
+    tune: f64,
     /// Time only the cells whose work contains this text
     #[arg(long, default_value = "")]
     only: String,
@@ -71,6 +74,9 @@ impl Bench {
             let problem = Problem { net: net.clone(), data: self.data.clone(), precision, sampler, shrink: 0.0 };
             let mut runner = Runner { backend: langevin::net::open(&self.device, problem)?, step: 0 };
             runner.backend.set_weights(&weights)?;
+            // Packed runs share one search.
+            let searches = seed == 0 && self.arguments.seconds > 0.0;
+            runner.backend.tune(Some(if searches { self.arguments.tune } else { 0.0 }))?;
             runner.run(stretch, self.arguments.seconds / 8.0).map(|_| runner)
         };
         let mut runners = (0..runs).map(start).collect::<Result<Vec<_>>>()?;

@@ -2,7 +2,9 @@
 
 use crate::error::Result;
 use crate::gpu::{self, Check, Finding, Gpu};
-use crate::{net, particles};
+use crate::net::cuda::proof;
+use crate::net::cuda::selection::Family;
+use crate::particles;
 use std::sync::Arc;
 
 /// The loader calls this before `main`.
@@ -19,9 +21,11 @@ fn prove(gpu: &Arc<Gpu>, check: Check) -> Result<Vec<Finding>> {
     match check {
         Check::Particles => particles::prove(gpu, false),
         Check::Formulas => particles::prove(gpu, true),
-        Check::Cublas | Check::Mma | Check::MmaOverlap | Check::WgmmaOverlap | Check::WgmmaClusters => Ok(Vec::new()),
-        _ => {
-            Ok(net::cuda::self_test(gpu)?.iter().map(|one| Finding::new(&one.name, one.error, one.tolerance)).collect())
-        }
+        Check::Cublas => proof::of_cublas(gpu),
+        Check::Mma => proof::of_family(gpu, Family::Mma),
+        Check::Wgmma => proof::of_family(gpu, Family::Wgmma),
+        Check::MmaOverlap => proof::of_overlap(gpu, Family::Mma),
+        Check::WgmmaOverlap => proof::of_overlap(gpu, Family::Wgmma),
+        Check::WgmmaClusters => proof::of_clusters(gpu),
     }
 }

@@ -41,10 +41,27 @@ DEVICE void wait_for_phase(u32 barrier, u32 parity) {
 }
 
 // One of the block's numbered barriers, for which only some of its threads wait.
-template <int THREADS> DEVICE void pass_named_barrier() { asm volatile("bar.arrive 1, %0;" ::"n"(THREADS) : "memory"); }
+template <int NUMBER, int THREADS> DEVICE void pass_named_barrier() {
+    asm volatile("bar.arrive %0, %1;" ::"n"(NUMBER), "n"(THREADS) : "memory");
+}
 
-template <int THREADS> DEVICE void wait_at_named_barrier() {
-    asm volatile("bar.sync 1, %0;" ::"n"(THREADS) : "memory");
+template <int NUMBER, int THREADS> DEVICE void wait_at_named_barrier() {
+    asm volatile("bar.sync %0, %1;" ::"n"(NUMBER), "n"(THREADS) : "memory");
+}
+
+// The two halves of the barrier of all threads in a cluster, which orders their accesses to memory.
+DEVICE void arrive_in_cluster() { asm volatile("barrier.cluster.arrive;" ::: "memory"); }
+
+DEVICE void wait_for_cluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
+// Loads from an address of this block's shared memory, as the block of that rank in the cluster has it.
+DEVICE float4 load_from_block(u32 rank, u32 base, u32 offset) {
+    float4 value;
+    asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(base) : "r"(rank));
+    asm volatile("ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [%4];"
+                 : "=f"(value.x), "=f"(value.y), "=f"(value.z), "=f"(value.w)
+                 : "r"(base + offset));
+    return value;
 }
 
 DEVICE void prefetch_tensor_map(const void* map) { asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory"); }

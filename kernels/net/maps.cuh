@@ -134,10 +134,13 @@ template <int ROWS, int WIDTH, int GROUPS> struct Activate : Patch<ROWS, WIDTH, 
                 const auto sum = [&](int corner) { return Base::corner_of(sums, group, x, corner)[part]; };
                 const auto gate = [&](int corner) { return 1u << (8 * (part % 2) + 2 * corner + part / 2); };
                 const float top = larger(larger(sum(0), sum(1)), larger(sum(2), sum(3)));
-                const u32 chosen = sum(0) == top   ? gate(0)
-                                   : sum(1) == top ? gate(1)
-                                   : sum(2) == top ? gate(2)
-                                                   : gate(3);
+                // The first corner that reaches the top. A nested conditional would compile to divergent branches.
+                u32 chosen = gate(3);
+#pragma unroll
+                for (int corner = 2; corner >= 0; --corner) {
+                    const u32 own = gate(corner);
+                    chosen = sum(corner) == top ? own : chosen;
+                }
                 values[part] = top + bias[part / 2];
                 open |= values[part] > 0.0f ? chosen : 0;
             }

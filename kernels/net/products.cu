@@ -31,6 +31,7 @@ template <class ThePass, int STAGES, int SLICES> struct mma_kernel {
     static constexpr int WARPS_PER_TEAM = 4 / SLICES, THREADS = 32 * WARPS_PER_TEAM * Pass::TEAMS, BOUND = THREADS;
     static constexpr int STAGE_BYTES = A::BYTES + B::BYTES, SHARED_BYTES = STAGES * STAGE_BYTES;
     static constexpr int RESIDENT = 2;
+    static constexpr bool CAN_CLUSTER = false;
     static_assert(SHARED_BYTES <= 99 * 1024, "the most that a block has on sm_86 and sm_89");
 
     // `a` and `b` are the rows that this lane names to ldmatrix.

@@ -17,6 +17,9 @@ template <class ThePass, int STAGES, int REGISTERS> struct wgmma_kernel {
     static constexpr bool SUMS_BIAS = Pass::NAME == PassName::weights;
     // Teams that start a step apart stay so, and then one multiplies while the other writes its tile.
     static constexpr bool STAGGERED = !SUMS_BIAS && TEAMS == 2;
+    // The widest tiles have no registers to spare for it, and their maps have enough tiles without splitting.
+    static constexpr bool CAN_CLUSTER = !SUMS_BIAS && B::THIRD < 16;
+    static constexpr int STAGGER_BARRIER = 1, RING_IDLE_BARRIER = 2;
     static constexpr int FEEDER_REGISTERS = 40,
                          TEAM_REGISTERS = (REGISTERS * (TEAMS + 1) - FEEDER_REGISTERS) / TEAMS / 8 * 8;
     // Launch bounds are the only way to cap a kernel's registers that every CUDA 12 has.
@@ -100,10 +103,34 @@ template <class ThePass, int STAGES, int REGISTERS> struct wgmma_kernel {
         commit_products();
     }
 
-    static DEVICE void multiply(const Job& job, Ring ring, u32 team, u32 slice) {
+    // Shows a warp's sums to the cluster, in the ring, and returns whether it is this block's turn to add them up.
+    // The block has one share, and must not exit before a last `wait_for_cluster`.
+    static DEVICE bool join_in_cluster(Sums& sums, u8* stages, u32 warp, u32 split, u32 splits) {
+        constexpr int FRAGMENTS = Pass::COLUMNS / 8, COUNT = Pass::LINES * FRAGMENTS;
+        static_assert(4 * TEAMS * sizeof(Sums) * 32 <= STAGES * STAGE_BYTES, "the ring holds a tile's sums");
+        float4* const own = reinterpret_cast<float4*>(stages) + warp * COUNT * 32 + lane_index();
+        wait_at_named_barrier<RING_IDLE_BARRIER, 128 * TEAMS>();
+#pragma unroll
+        for (int index = 0; index < COUNT; ++index) {
+            const float (&sum)[4] = sums[index / FRAGMENTS][index % FRAGMENTS];
+            own[index * 32] = {sum[0], sum[1], sum[2], sum[3]};
+        }
+        arrive_in_cluster();
+        wait_for_cluster();
+        const bool adds = warp % splits == split;
+        if (adds) {
+            add_splits(sums, splits, [&](u32 rank, int index) {
+                return load_from_block(rank, shared_address(own), index * 32 * sizeof(float4));
+            });
+        }
+        arrive_in_cluster();
+        return adds;
+    }
+
+    static DEVICE void multiply(const Job& job, Ring ring, u8* stages, u32 team, u32 slice) {
         bool leads = STAGGERED && team == 0;
         if (STAGGERED && team == 1) {
-            wait_at_named_barrier<256>();
+            wait_at_named_barrier<STAGGER_BARRIER, 256>();
         }
         for (u32 share = blockIdx.x; share < job.tiling.shares; share += gridDim.x) {
             const Work work = job.tiling.work(share);
@@ -123,7 +150,7 @@ template <class ThePass, int STAGES, int REGISTERS> struct wgmma_kernel {
                     padding.below ? issue(sums, stage, team, {false, true}) : issue(sums, stage, team, {false, false});
                 }
                 if (leads) {
-                    pass_named_barrier<256>();
+                    pass_named_barrier<STAGGER_BARRIER, 256>();
                     leads = false;
                 }
                 wait_for_products<1>();
@@ -135,7 +162,20 @@ template <class ThePass, int STAGES, int REGISTERS> struct wgmma_kernel {
             wait_for_products<0>();
             pin_all(sums);
             release(in_use);
+            if constexpr (CAN_CLUSTER) {
+                if (job.tiling.clustered &&
+                    !join_in_cluster(sums, stages, 4 * team + slice, work.split, job.tiling.splits)) {
+                    break;
+                }
+            }
             epilogue.finish(job, work, sums);
+        }
+    }
+
+    static DEVICE void prefetch_upcoming(const Propagated& result) {
+#pragma unroll 1
+        for (u32 line = blockIdx.x * 32 + lane_index(); line < result.upcoming_lines; line += gridDim.x * 32) {
+            prefetch_to_l2(result.upcoming + u64(line) * MATRIX_BYTES);
         }
     }
 
@@ -171,11 +211,25 @@ template <class ThePass, int STAGES, int REGISTERS> struct wgmma_kernel {
                     wait_for_earlier_kernels();
                     sum_bias(job, ring, stages, threadIdx.x - 64);
                 }
+            } else {
+                if (warp == 1) {
+                    prefetch_upcoming(job.result);
+                }
+                // Every thread of a cluster takes part in its barriers.
+                if (CAN_CLUSTER && job.tiling.clustered) {
+                    __syncwarp();
+                    arrive_in_cluster();
+                    wait_for_cluster();
+                    arrive_in_cluster();
+                }
             }
         } else {
             grow_registers<TEAM_REGISTERS>();
             wait_for_earlier_kernels();
-            multiply(job, ring, warp / 4 - 1, warp % 4);
+            multiply(job, ring, stages, warp / 4 - 1, warp % 4);
+        }
+        if (CAN_CLUSTER && job.tiling.clustered) {
+            wait_for_cluster();
         }
     }
 };

@@ -23,7 +23,30 @@ struct Propagated {
     // For split sums: (warp of a tile, split, fragment, lane), and how many splits of each warp's are there.
     float4* parts;
     u32* arrivals;
+    // Weights that the next product will read, as lines of the cache for this one to prefetch.
+    const u8* upcoming;
+    u32 upcoming_lines;
 };
+
+// Replaces the sums by those of all splits, added in order. `fragment(split, index)` loads one.
+template <int LINES, int FRAGMENTS, class Load>
+DEVICE void add_splits(float (&sums)[LINES][FRAGMENTS][4], u32 splits, Load fragment) {
+    constexpr int COUNT = LINES * FRAGMENTS;
+#pragma unroll
+    for (int index = 0; index < COUNT; ++index) {
+        float (&sum)[4] = sums[index / FRAGMENTS][index % FRAGMENTS];
+        sum[0] = sum[1] = sum[2] = sum[3] = 0.0f;
+    }
+#pragma unroll(COUNT < 16 ? 16 / COUNT : 1)
+    for (u32 split = 0; split < splits; ++split) {
+#pragma unroll
+        for (int index = 0; index < COUNT; ++index) {
+            float (&sum)[4] = sums[index / FRAGMENTS][index % FRAGMENTS];
+            const float4 term = fragment(split, index);
+            sum[0] += term.x, sum[1] += term.y, sum[2] += term.z, sum[3] += term.w;
+        }
+    }
+}
 
 // Leaves this split's sums in memory. The warp that comes last adds them all, in order, and returns true.
 template <int LINES, int FRAGMENTS>
@@ -35,7 +58,6 @@ DEVICE bool join_splits(const Propagated& result, u32 owner, u32 split, u32 spli
     for (int index = 0; index < COUNT; ++index) {
         float (&sum)[4] = sums[index / FRAGMENTS][index % FRAGMENTS];
         __stcg(parts + (split * COUNT + index) * 32, {sum[0], sum[1], sum[2], sum[3]});
-        sum[0] = sum[1] = sum[2] = sum[3] = 0.0f;
     }
     __syncwarp();
     const u32 earlier = lane_index() == 0 ? count_arrival(result.arrivals + owner, splits) : 0;
@@ -43,15 +65,7 @@ DEVICE bool join_splits(const Propagated& result, u32 owner, u32 split, u32 spli
     if (__shfl_sync(~0u, earlier, 0) != splits - 1) {
         return false;
     }
-#pragma unroll(COUNT < 16 ? 16 / COUNT : 1)
-    for (u32 part = 0; part < splits; ++part) {
-#pragma unroll
-        for (int index = 0; index < COUNT; ++index) {
-            float (&sum)[4] = sums[index / FRAGMENTS][index % FRAGMENTS];
-            const float4 term = __ldcg(parts + (part * COUNT + index) * 32);
-            sum[0] += term.x, sum[1] += term.y, sum[2] += term.z, sum[3] += term.w;
-        }
-    }
+    add_splits(sums, splits, [&](u32 part, int index) { return __ldcg(parts + (part * COUNT + index) * 32); });
     return true;
 }
 
@@ -123,7 +137,7 @@ template <bool BACKWARD, int CHANNELS, int WIDTH, int ROWS, int IMAGES> struct P
                                          work.at[1] * WIDTH, channel < job.result.channels ? channel : 0}) {}
 
         DEVICE void finish(const Job& job, const Work& work, float (&sums)[LINES][COLUMNS / 8][4]) const {
-            const u32 splits = job.tiling.splits;
+            const u32 splits = job.tiling.clustered ? 1 : job.tiling.splits;
             if (channel < job.result.channels &&
                 (splits == 1 || join_splits(job.result, owner, work.split, splits, sums))) {
                 writer.finish(job.result.output, reinterpret_cast<const typename Writer::Sums&>(sums));

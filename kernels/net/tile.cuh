@@ -51,6 +51,8 @@ struct Tiling {
     u32 shares;
     // Whether the next kernel may be placed before this one's blocks have all left.
     u32 hands_over;
+    // Whether the splits of a tile are the blocks of one cluster, which join their sums in shared memory.
+    u32 clustered;
 
     DEVICE Work work(u32 share) const {
         Work work;
@@ -82,7 +84,7 @@ enum class PassName : u32 { forward, backward, weights };
 struct Description {
     PassName pass;
     u32 shape[4];
-    u32 stages, threads, shared_bytes, resident;
+    u32 stages, threads, shared_bytes, resident, can_cluster;
     struct {
         u32 sizes[4];
     } boxes[2];
@@ -93,6 +95,7 @@ template <class Kernel> DEVICE Description describe(u32 channels, u32 width, u32
     using B = typename Kernel::Pass::B;
     const u32 threads = Kernel::THREADS, bytes = Kernel::SHARED_BYTES, resident = Kernel::RESIDENT;
     Description description = {Kernel::Pass::NAME, {channels, width, rows, images}, stages, threads, bytes, resident};
+    description.can_cluster = Kernel::CAN_CLUSTER;
     description.boxes[0] = {A::LENGTH, A::SECOND, A::THIRD, A::FOURTH};
     description.boxes[1] = {B::LENGTH, B::SECOND, B::THIRD, B::FOURTH};
     return description;

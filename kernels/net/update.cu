@@ -1,4 +1,4 @@
-// Adds up partial gradients in a fixed order and applies them.
+// Adds up partial gradients in a fixed order and applies them; and digests the result.
 #include "common/overlap.cuh"
 #include "net/update.cuh"
 
@@ -40,5 +40,26 @@ extern "C" __global__ void __launch_bounds__(256) update(const Update job) {
         if (job.target.rounded) {
             reinterpret_cast<uint2*>(job.target.rounded)[quad] = {round_pair(low.x, low.y), round_pair(high.x, high.y)};
         }
+    }
+}
+
+struct Digest {
+    const u32* words;
+    u64* sum;
+    u32 count;
+};
+
+// Adds up a hash of each word and its place, so that weights can be compared without being copied to the host.
+extern "C" __global__ void __launch_bounds__(256) digest(const Digest job) {
+    u64 sum = 0;
+    for (u32 place = blockIdx.x * 256 + threadIdx.x; place < job.count; place += gridDim.x * 256) {
+        const u64 spread = (u64(place) << 32 | job.words[place]) * 0x9E3779B97F4A7C15ull;
+        sum += (spread ^ spread >> 32) * 0x9E3779B97F4A7C15ull;
+    }
+    for (int distance = 1; distance < 32; distance *= 2) {
+        sum += __shfl_xor_sync(~0u, sum, distance);
+    }
+    if (threadIdx.x % 32 == 0) {
+        atomicAdd(job.sum, sum);
     }
 }

@@ -56,7 +56,8 @@ fn describe_installation(summary: &mut Summary) {
     let release = |(major, minor)| format!("CUDA {major}.{minor}");
     summary.fact("build", crate::BUILD);
     summary.fact("cpu", Device::Cpu.to_string());
-    summary.fact("driver", gpu::driver_version().map_or("not found".into(), release));
+    let full = gpu::driver_release().map_or(String::new(), |full| format!(" ({full})"));
+    summary.fact("driver", gpu::driver_version().map_or("not found".into(), |version| release(version) + &full));
     summary.fact(
         "gpus_visible",
         match gpu::census() {
@@ -72,7 +73,7 @@ fn describe_installation(summary: &mut Summary) {
         gpu::nvrtc::version()
             .map_or("not found (formulas on a GPU need it)".into(), |(major, minor)| format!("{major}.{minor}")),
     );
-    summary.fact("cublas", gpu::library::cublas().map_or("not found (f32 training on a GPU needs it)", |()| "found"));
+    summary.fact("cublas", Check::Cublas.library().unwrap_or("not found (f32 training on a GPU needs it)".into()));
 }
 
 /// Runs a check afresh, and gives a row for each of its findings.

@@ -9,6 +9,7 @@ mod plot;
 mod show;
 mod slurm;
 mod sweep;
+mod tune;
 
 use crate::error::{Context, Error, Result};
 use crate::job::{Outcome, note, stop};
@@ -44,6 +45,8 @@ enum Command {
     Plot(plot::Arguments),
     /// Describe the driver, devices, libraries and kernels, and check every family of kernels on each GPU
     Doctor(doctor::Arguments),
+    /// Find the fastest way to train some nets on this GPU, ahead of their runs
+    Tune(tune::Arguments),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -87,6 +90,7 @@ fn run(given: &ArgMatches) -> Result<Exit> {
         Command::Bounds(arguments) => bounds::run(*arguments),
         Command::Merge(arguments) => merge::run(arguments),
         Command::Doctor(arguments) => doctor::run(arguments),
+        Command::Tune(arguments) => tune::run(arguments),
         Command::Particles(command) => particles::run(*command),
         Command::Net(command) => net::run(*command),
         Command::Show(arguments) => show::run(arguments),

@@ -7,6 +7,7 @@ use crate::error::Result;
 pub struct Chain<'a> {
     queue: &'a Queue,
     overlap: bool,
+    urgent: bool,
     /// Only a kernel that depends on nothing but the kernel before it may start early.
     after_kernel: bool,
 }
@@ -14,7 +15,12 @@ pub struct Chain<'a> {
 impl<'a> Chain<'a> {
     /// Without `overlap`, every launch is an ordinary one.
     pub fn new(queue: &'a Queue, overlap: bool) -> Self {
-        Self { queue, overlap, after_kernel: false }
+        Self { queue, overlap, urgent: false, after_kernel: false }
+    }
+
+    /// Whether its kernels get free SMs before those of other chains do.
+    pub fn urgent(self, urgent: bool) -> Self {
+        Self { urgent, ..self }
     }
 
     /// # Safety
@@ -22,7 +28,7 @@ impl<'a> Chain<'a> {
     pub unsafe fn launch<A: Copy>(&mut self, kernel: &Kernel, shape: Launch, argument: &A) -> Result<()> {
         let overlapped = std::mem::replace(&mut self.after_kernel, true) && self.overlap;
         // SAFETY: the caller vouches for the argument.
-        unsafe { self.queue.launch(kernel, Launch { overlapped, ..shape }, argument) }
+        unsafe { self.queue.launch(kernel, Launch { overlapped, urgent: self.urgent, ..shape }, argument) }
     }
 
     /// Makes later launches here wait for what `other` holds now.

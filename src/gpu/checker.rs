@@ -104,6 +104,7 @@ pub(super) fn run(card: &Card, check: Check) -> Result<Verdict> {
     };
     let _range = super::range(format_args!("check {check}"));
     let mut command = Command::new("/proc/self/exe");
+    super::library::pass_on(&mut command);
     command.env(REQUEST, serde_json::to_string(&(card.ordinal, check)).or_failed(&subject)?);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     let library = own_library().map(File::open).transpose().or_failed(&subject)?;

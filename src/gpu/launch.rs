@@ -2,7 +2,9 @@
 
 use super::Gpu;
 use crate::error::{Error, Result};
-use cudarc::driver::sys::{self, CUfunction_attribute, CUlaunchAttributeID, CUstreamCaptureMode};
+use cudarc::driver::sys::{
+    self, CUfunction_attribute, CUgraphInstantiate_flags, CUlaunchAttributeID, CUstreamCaptureMode,
+};
 use cudarc::driver::{CudaFunction, CudaStream, result};
 use std::sync::Arc;
 
@@ -39,11 +41,15 @@ pub struct Launch {
     pub shared_bytes: u32,
     /// Lets the kernel start before its predecessor ends (on Hopper); it must then run `griddepcontrol.wait`.
     pub overlapped: bool,
+    /// Places its blocks before those of other kernels that are waiting.
+    pub urgent: bool,
+    /// The blocks in a cluster: 1 on any card, or up to 8 on Hopper.
+    pub cluster: u32,
 }
 
 impl Launch {
     pub fn blocks(blocks: u32, threads: u32) -> Self {
-        Self { grid: [blocks, 1, 1], threads, shared_bytes: 0, overlapped: false }
+        Self { grid: [blocks, 1, 1], threads, shared_bytes: 0, overlapped: false, urgent: false, cluster: 1 }
     }
 
     /// Enough blocks to give each of `items` a thread.
@@ -73,10 +79,7 @@ impl Queue {
     /// many elements as the kernel touches, until the launch (or the last replay of its graph) is done.
     pub unsafe fn launch<A: Copy>(&self, kernel: &Kernel, shape: Launch, argument: &A) -> Result<()> {
         self.gpu.context.bind_to_thread()?;
-        // SAFETY: all zeros is a valid attribute.
-        let mut overlap: sys::CUlaunchAttribute = unsafe { std::mem::zeroed() };
-        overlap.id = CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-        overlap.value.programmaticStreamSerializationAllowed = 1;
+        let mut attributes = self.attributes(shape)?;
         let config = sys::CUlaunchConfig {
             gridDimX: shape.grid[0],
             gridDimY: shape.grid[1],
@@ -86,9 +89,8 @@ impl Queue {
             blockDimZ: 1,
             sharedMemBytes: shape.shared_bytes,
             hStream: self.stream.cu_stream(),
-            attrs: &mut overlap,
-            // Later cards run the PTX built for sm_80, which cannot wait for a predecessor.
-            numAttrs: u32::from(shape.overlapped && self.gpu.capability == (9, 0)),
+            attrs: attributes.as_mut_ptr(),
+            numAttrs: attributes.len() as u32,
         };
         let mut arguments = [std::ptr::from_ref(argument).cast_mut().cast()];
         // SAFETY: the caller vouches for the argument, which the driver copies before it returns.
@@ -96,6 +98,31 @@ impl Queue {
             sys::cuLaunchKernelEx(&config, kernel.0.cu_function(), arguments.as_mut_ptr(), std::ptr::null_mut())
         }
         .result()?)
+    }
+
+    fn attributes(&self, shape: Launch) -> Result<Vec<sys::CUlaunchAttribute>> {
+        use CUlaunchAttributeID::*;
+        let attribute = |id, words: [u32; 3]| {
+            // SAFETY: all zeros is a valid attribute, and each of ours is one word or three at the start of its value.
+            unsafe {
+                let mut attribute = sys::CUlaunchAttribute { id, ..std::mem::zeroed() };
+                (&raw mut attribute.value).cast::<[u32; 3]>().write(words);
+                attribute
+            }
+        };
+        let mut attributes = Vec::new();
+        // Later cards run the PTX built for sm_80, which cannot wait for a predecessor.
+        if shape.overlapped && self.gpu.is_hopper() {
+            attributes.push(attribute(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, [1, 0, 0]));
+        }
+        if shape.urgent {
+            let (_, highest) = result::stream::get_priority_range()?;
+            attributes.push(attribute(CU_LAUNCH_ATTRIBUTE_PRIORITY, [highest.cast_unsigned(), 0, 0]));
+        }
+        if shape.cluster > 1 {
+            attributes.push(attribute(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, [shape.cluster, 1, 1]));
+        }
+        Ok(attributes)
     }
 
     /// Blocks until the queued work is done.
@@ -118,7 +145,8 @@ impl Queue {
             let template = result::stream::end_capture(self.stream.cu_stream());
             enqueued?;
             let (template, mut executable) = (template?, std::ptr::null_mut());
-            let made = sys::cuGraphInstantiateWithFlags(&mut executable, template, 0).result();
+            let flags = u64::from(CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY.0);
+            let made = sys::cuGraphInstantiateWithFlags(&mut executable, template, flags).result();
             result::graph::destroy(template)?;
             made.map(|()| Graph(executable)).map_err(Error::from)
         }

@@ -77,6 +77,11 @@ impl Queue {
         Ok(values)
     }
 
+    /// Queues a copy between two buffers of one length.
+    pub fn copy<T: Pod>(&self, from: &Buffer<T>, to: &mut Buffer<T>) -> Result<()> {
+        Ok(self.stream.memcpy_dtod(&from.bytes, &mut to.bytes)?)
+    }
+
     pub fn clear<T: Pod>(&self, buffer: &mut Buffer<T>) -> Result<()> {
         Ok(self.stream.memset_zeros(&mut buffer.bytes)?)
     }

@@ -14,7 +14,6 @@ use std::time::Instant;
 
 const MOST_SECONDS: f64 = 5.0;
 const MOST_SHARE: f64 = 0.02;
-/// Less than this would not pay for a first comparison.
 const FEWEST_SECONDS: f64 = 0.2;
 /// The share of the time that a change must save, twice, to be more than noise.
 const LEAST_GAIN: f64 = 0.003;
@@ -52,6 +51,11 @@ pub fn budget(run_seconds: f64) -> Result<Option<f64>> {
         "off" => None,
         text => Some(number::non_negative(text).or_input("LANGEVIN_TUNE, which is `off` or a number of seconds")?),
     })
+}
+
+/// Whether a budget would pay for a first comparison.
+pub fn is_enough(budget: f64) -> bool {
+    budget >= FEWEST_SECONDS
 }
 
 /// A search, as far as it has come.
@@ -158,7 +162,7 @@ impl Gpu {
         let entry = self.entry(subject, &format!("{details} {:?}", knobs.options));
         let cached = || entry.read().filter(|search: &Search| knobs.allow(&search.best)).unwrap_or(Search::new(knobs));
         let search = cached();
-        if budget < FEWEST_SECONDS || search.left(knobs) == 0 {
+        if !is_enough(budget) || search.left(knobs) == 0 {
             return Ok(search);
         }
         // Another job may be searching, and its trials would spoil ours.

@@ -15,6 +15,12 @@ pub enum Precision {
     F32,
 }
 
+impl Precision {
+    pub fn by_default(on_gpu: bool) -> Self {
+        if on_gpu { Self::Bf16 } else { Self::F32 }
+    }
+}
+
 /// Everything that a backend is built from.
 #[derive(Debug, Clone)]
 pub struct Problem {
@@ -24,6 +30,26 @@ pub struct Problem {
     pub sampler: Sampler,
     /// A step is w ← (1 − shrink)·w − Σ c ∇Uᵢ(w), for weights and biases alike: the step size times the weight decay.
     pub shrink: f32,
+}
+
+impl Problem {
+    /// The least time that these steps could take on any card, from their arithmetic and from their launches.
+    pub fn least_seconds(&self, steps: u64) -> f64 {
+        const PEAK_FLOPS: f64 = 1e15;
+        const SECONDS_PER_LAYER: f64 = 4e-6;
+        let flops = self.sampler.plan.slots() as f64 * self.net.flops_per_image();
+        steps as f64 * (flops / PEAK_FLOPS).max(self.net.layers.len() as f64 * SECONDS_PER_LAYER)
+    }
+}
+
+/// What tuning has found so far.
+#[derive(Debug, Clone)]
+pub struct Tuned {
+    pub variant: String,
+    /// Changes to the variant: those that have been timed, those that have not, and those that gave other bits or failed.
+    pub tried: usize,
+    pub left: usize,
+    pub discarded: usize,
 }
 
 /// Mean cross-entropy and the share of right answers.
@@ -40,6 +66,17 @@ pub trait Backend: Send {
     fn set_weights(&mut self, weights: &[f32]) -> Result<()>;
 
     fn weights(&mut self) -> Result<Vec<f32>>;
+
+    /// What a result records of the kernels, by name.
+    fn attributes(&self) -> Result<Vec<(&'static str, String)>> {
+        Ok(Vec::new())
+    }
+
+    /// Takes the fastest known way to run steps, after searching for up to a [budget](crate::gpu::tuner::budget).
+    /// The weights must be set, and stay as they are. `None` where there is only one way.
+    fn tune(&mut self, _budget: Option<f64>) -> Result<Option<Tuned>> {
+        Ok(None)
+    }
 
     /// Takes these steps and waits for them. Returns how many it took: fewer only after a stop request, and an
     /// abandoned step leaves no trace. The bits do not depend on how a run is cut into calls.

@@ -36,7 +36,8 @@ pub use train::{Augment, Outline, SMALLEST_SAFE_STEP, TrainOptions, train, train
 
 use crate::device::Device;
 use crate::error::Result;
-use crate::store::Writer;
+use crate::job::note;
+use crate::store::{Reader, Writer};
 use backend::{Backend, Problem};
 use clap::ValueEnum;
 use data::{Dataset, Origin};
@@ -44,12 +45,27 @@ use data::{Dataset, Origin};
 /// A test accuracy up to this is no better than guessing.
 pub const CHANCE: f64 = 0.12;
 
-/// A network on a device, with all weights still to be set.
+/// A network on a device, with all weights still to be set. On a GPU it has kernels that have passed their check there.
 pub fn open(device: &Device, problem: Problem) -> Result<Box<dyn Backend>> {
+    open_continuing(device, problem, None, &mut |change| note(change))
+}
+
+/// [`open`] for a job: with the kernels that its `checkpoint` began with, and with any other choice told to `record`.
+fn open_continuing(
+    device: &Device,
+    problem: Problem,
+    checkpoint: Option<&Reader>,
+    record: &mut dyn FnMut(String),
+) -> Result<Box<dyn Backend>> {
     match device {
         Device::Cpu => Ok(cpu::open(problem)),
-        Device::Cuda(gpu) => cuda::open(gpu, problem),
+        Device::Cuda(gpu) => cuda::open(gpu, problem, checkpoint, record),
     }
+}
+
+/// Writes what decides a backend's bits.
+fn describe_kernels(file: &Writer, backend: &dyn Backend) -> Result<()> {
+    backend.attributes()?.iter().try_for_each(|(name, value)| file.text(name, value))
 }
 
 /// A flag's value as it is typed.

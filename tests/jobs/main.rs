@@ -10,6 +10,7 @@ mod extensions;
 mod faults;
 mod format_1;
 mod interruptions;
+mod kernels;
 mod libraries;
 mod locks;
 mod outputs;

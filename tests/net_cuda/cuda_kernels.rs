@@ -2,60 +2,18 @@
 
 use crate::common;
 use crate::problems::at_full_size;
-use crate::reference::{self, to_bf16, widened};
-use langevin::gpu::Queue;
-use langevin::net::cuda::probe::{Case, Operands, Probe};
-use langevin::net::cuda::selection::{Family, Pass, Tuning};
-use langevin::net::cuda::{Tile, self_test};
+use langevin::gpu::{Check, Queue};
+use langevin::net::cuda::selection::{Family, Pass, Table};
+use langevin::net::cuda::{Case, Choice, Probe, Tile};
 use std::sync::Arc;
 
-#[track_caller]
-fn assert_same<T: PartialEq + std::fmt::Debug>(found: &[T], expected: &[T], what: &str) {
-    assert_eq!(found.len(), expected.len(), "{what}");
-    if let Some(index) = (0..found.len()).find(|&index| found[index] != expected[index]) {
-        panic!("{what}: element {index} is {:?}, not {:?}", found[index], expected[index]);
-    }
-}
-
-/// What `Probe::run` should give, and after a forward pass `Probe::gates`.
-fn expected(case: &Case, pass: Pass, operands: &Operands) -> (Vec<f64>, Vec<bool>) {
-    let (stage, images) = (&case.stage, case.images);
-    let [input, parameters, gradient] = [&operands.input, &operands.parameters, &operands.gradient].map(|x| widened(x));
-    match pass {
-        Pass::Forward => {
-            let sums = reference::forward(stage, images, &parameters, &input);
-            let mut gates = vec![false; sums.len()];
-            let (values, sources) = reference::activate(sums, stage, images, to_bf16);
-            sources.iter().zip(&values).for_each(|(&source, &value)| gates[source] = value > 0.0);
-            (values, gates)
-        }
-        Pass::Backward => {
-            let gated = case.gated(&reference::input_gradient(stage, images, &parameters, &gradient), &operands.open);
-            (gated.into_iter().map(to_bf16).collect(), Vec::new())
-        }
-        Pass::Weights => {
-            let sums = reference::parameter_gradient(stage, images, &input, &gradient);
-            (parameters.iter().zip(sums).map(|(weight, sum)| weight - sum).collect(), Vec::new())
-        }
-    }
-}
-
-/// Runs a case's passes on each of the tiles and block counts that `choose` gives for it.
-fn check<'a>(queue: &Queue, case: Case, passes: &[Pass], choose: impl Fn(Pass) -> Vec<(&'a Tile, usize)>) {
-    let (operands, mut probe) = (case.operands(7), Probe::new(queue, case).unwrap());
-    probe.load(&operands).unwrap();
-    for &pass in passes {
-        let ((values, gates), choices) = (expected(&case, pass, &operands), choose(pass));
-        assert!(!choices.is_empty() && values.iter().any(|&value| value != 0.0));
-        for (tile, blocks) in choices {
-            let what = format!("{} {pass} {} on {blocks} blocks, {case}", tile.family, tile.name);
-            assert_same(&widened(&probe.run(tile, blocks).unwrap()), &values, &what);
-            match pass {
-                Pass::Forward => assert_same(&probe.gates().unwrap(), &gates, &what),
-                Pass::Backward => {}
-                Pass::Weights => probe.load(&operands).unwrap(),
-            }
-        }
+/// Runs a case's passes in each of the ways that `choose` gives for it.
+fn check<'a>(queue: &Queue, case: Case, passes: &[Pass], choose: impl Fn(Pass) -> Vec<Choice<'a>>) {
+    let by_pass: Vec<_> = passes.iter().map(|&pass| choose(pass)).collect();
+    assert!(by_pass.iter().all(|choices| !choices.is_empty()));
+    let choices = by_pass.concat();
+    for (choice, mistakes) in choices.iter().zip(Probe::new(queue, case).unwrap().mistakes(&choices).unwrap()) {
+        assert_eq!(mistakes, 0, "{} in {} splits, {case}", choice.tile, choice.splits);
     }
 }
 
@@ -70,22 +28,25 @@ fn check_every_tile(case: Case) {
     let families = families(&queue);
     check(&queue, case, &Pass::ALL, |pass| {
         let tiles = families.iter().flat_map(|tiles| tiles.iter()).filter(|tile| tile.serves(&case.stage, pass));
-        let splits = |tile: &Tile| tile.splits(&case.stage, case.images, usize::MAX) > 1;
-        tiles.flat_map(|tile| [(tile, 1), (tile, usize::MAX)].into_iter().take(1 + usize::from(splits(tile)))).collect()
+        let ways = |tile| [1, usize::MAX].map(|blocks| Tile::split(tile, &case.stage, case.images, blocks));
+        tiles
+            .map(ways)
+            .flat_map(|[whole, split]| [whole, split].into_iter().take(1 + usize::from(split.splits > 1)))
+            .collect()
     });
 }
 
 #[test]
 fn every_layer_of_the_named_nets_is_exact_on_the_tables_tile() {
     let Some(gpu) = common::gpu() else { return };
-    let (queue, table) = (gpu.queue().unwrap(), Tuning::of(&gpu).unwrap().table);
+    let (queue, table) = (gpu.queue().unwrap(), Table::built_in());
     let families = families(&queue);
     for (mut case, passes) in Case::of_named_nets(0).unwrap() {
         case.images = if case.stage.output_side() >= 8 { 3 } else { 11 };
         check(&queue, case, &passes, |pass| {
             let choices = families.iter().map(|tiles| {
                 let rule = &table.0[table.find(tiles[0].family, &case.stage, pass, case.images).unwrap()];
-                (tiles.iter().find(|tile| tile.pass == pass && tile.name == rule.tile).unwrap(), rule.blocks)
+                Tile::named(tiles, &rule.tile, &case.stage, pass).unwrap().split(&case.stage, case.images, rule.blocks)
             });
             choices.collect()
         });
@@ -97,7 +58,7 @@ fn every_row_of_the_table_names_a_tile() {
     let Some(gpu) = common::gpu() else { return };
     let queue = gpu.queue().unwrap();
     for tiles in families(&queue) {
-        for rule in Tuning::of(&gpu).unwrap().table.0.iter().filter(|rule| rule.family == tiles[0].family) {
+        for rule in Table::built_in().0.iter().filter(|rule| rule.family == tiles[0].family) {
             assert!(tiles.iter().any(|tile| tile.kind == rule.kind && tile.name == rule.tile), "{rule:?}");
         }
     }
@@ -141,8 +102,10 @@ fn every_dense_tile_is_exact_after_a_convolution_or_a_dense_layer() {
 }
 
 #[test]
-fn the_self_test_passes() {
+fn every_check_of_the_networks_passes() {
     let Some(gpu) = common::gpu() else { return };
-    let checks = self_test(&gpu).unwrap();
-    assert!(checks.len() == 4 && checks.iter().all(|check| check.error <= check.tolerance), "{checks:?}");
+    for check in Check::all(&gpu).into_iter().filter(|check| !matches!(check, Check::Particles | Check::Formulas)) {
+        let verdict = gpu.verdict(check).unwrap();
+        assert!(!verdict.findings.is_empty() && verdict.failure().is_none(), "{check}: {verdict:?}");
+    }
 }

@@ -1,9 +1,10 @@
 //! What may not change a run's bits, and what must end it.
 
 use crate::common;
-use crate::problems::{ROWS, at_full_size, lively_weights, paths, problem, sgd, started};
-use langevin::net::backend::{Backend, Precision, Problem};
-use langevin::net::cuda::selection::{Family, Table, Tuning};
+use crate::problems::{ROWS, at_full_size, bits, lively_weights, paths, problem, selections, sgd, started, started_as};
+use langevin::net::backend::{Precision, Problem};
+use langevin::net::cuda::Variant;
+use langevin::net::cuda::selection::{Family, Selection, Table};
 use langevin::net::data::Split;
 use langevin::net::draws::Draw;
 use std::sync::Arc;
@@ -11,29 +12,24 @@ use std::sync::Arc;
 /// It has split and whole sums, both side queues, and a pool after a pool.
 const NET: &str = "P P 8 P 64 P P fc16 fc10";
 
-fn bits(backend: &mut dyn Backend) -> Vec<u32> {
-    assert!(!backend.diverged().unwrap());
-    backend.weights().unwrap().into_iter().map(f32::to_bits).collect()
-}
-
 #[test]
 fn any_cut_into_calls_gives_the_same_bits() {
     let Some(gpu) = common::gpu() else { return };
-    for (precision, tuning) in paths(&gpu) {
+    for (precision, selection) in paths(&gpu) {
         let problem = problem(NET, precision, sgd(9));
-        let mut whole = started(&gpu, &problem, &tuning);
+        let mut whole = started(&gpu, &problem, &selection);
         assert_eq!(whole.advance(0..20).unwrap(), 20);
 
-        let mut first = started(&gpu, &problem, &tuning);
+        let mut first = started(&gpu, &problem, &selection);
         for steps in [0..0, 0..1, 1..7] {
             first.advance(steps).unwrap();
             first.evaluate(Split::Test, 9).unwrap();
             first.gradient(&[Draw::plain(1, 1.0)]).unwrap();
         }
-        let mut resumed = started(&gpu, &problem, &tuning);
+        let mut resumed = started(&gpu, &problem, &selection);
         resumed.set_weights(&first.weights().unwrap()).unwrap();
         resumed.advance(7..20).unwrap();
-        assert!(bits(&mut *whole) == bits(&mut *resumed), "{precision:?} {}", tuning.family);
+        assert!(bits(&mut *whole) == bits(&mut *resumed), "{precision:?} {}", selection.family);
         assert!(bits(&mut *whole) != bits(&mut *first));
     }
 }
@@ -46,22 +42,22 @@ fn packed_runs_have_the_bits_of_lone_ones_without_overlap() {
     } else {
         (&[(NET, 1), (NET, 8), (NET, 9)], 0.05)
     };
-    for (precision, tuning) in paths(&gpu) {
-        let run = |(net, batch): (&str, u64), tuning: &Tuning| {
+    for (precision, selection) in paths(&gpu) {
+        let run = |(net, batch): (&str, u64), overlap| {
             let mut problem = problem(net, precision, sgd(batch));
             problem.sampler.plan = sgd(batch).plan(step_size, ROWS as u32);
-            let mut backend = started(&gpu, &problem, tuning);
+            let mut backend = started_as(&gpu, &problem, &selection, Variant::untuned(overlap));
             backend.advance(0..17).unwrap();
             bits(&mut *backend)
         };
-        let tuning = &tuning;
+        let overlap = gpu.can_overlap();
         let packed: Vec<_> = std::thread::scope(|scope| {
-            let threads: Vec<_> = runs.iter().map(|&each| scope.spawn(move || run(each, tuning))).collect();
+            let threads: Vec<_> = runs.iter().map(|&each| scope.spawn(move || run(each, overlap))).collect();
             threads.into_iter().map(|thread| thread.join().unwrap()).collect()
         });
         for (&each, packed) in runs.iter().zip(packed) {
-            let alone = run(each, &Tuning { overlap: false, ..tuning.clone() });
-            assert!(packed == alone, "{each:?} in {precision:?} {}", tuning.family);
+            let alone = run(each, false);
+            assert!(packed == alone, "{each:?} in {precision:?} {}", selection.family);
         }
     }
 }
@@ -76,9 +72,9 @@ fn all_users_of_a_card_share_one_gpu() {
 #[test]
 fn nan_in_any_tensor_is_not_swallowed_smoke() {
     let Some(gpu) = common::gpu() else { return };
-    for (precision, tuning) in paths(&gpu) {
+    for (precision, selection) in paths(&gpu) {
         let problem = problem(NET, precision, sgd(3));
-        let (mut backend, healthy) = (started(&gpu, &problem, &tuning), lively_weights(&problem));
+        let (mut backend, healthy) = (started(&gpu, &problem, &selection), lively_weights(&problem));
         backend.advance(0..1).unwrap();
         let expected = bits(&mut *backend);
         for tensor in problem.net.tensors() {
@@ -99,10 +95,10 @@ fn nan_in_any_tensor_is_not_swallowed_smoke() {
 #[test]
 fn a_small_weight_decay_keeps_its_size() {
     let Some(gpu) = common::gpu() else { return };
-    for (precision, tuning) in paths(&gpu) {
+    for (precision, selection) in paths(&gpu) {
         let mut problem = Problem { shrink: 1.5e-7, ..problem("P P P fc20 fc10", precision, sgd(1)) };
         problem.sampler.plan = sgd(1).plan(0.0, 1);
-        let (mut backend, start) = (started(&gpu, &problem, &tuning), problem.net.initial_weights(0));
+        let (mut backend, start) = (started(&gpu, &problem, &selection), problem.net.initial_weights(0));
         backend.set_weights(&start).unwrap();
         backend.advance(0..1).unwrap();
         let size = |weights: &[f32]| weights.iter().map(|weight| f64::from(weight.abs())).sum::<f64>();
@@ -114,20 +110,21 @@ fn a_small_weight_decay_keeps_its_size() {
 #[test]
 fn a_table_with_a_gap_or_an_unknown_tile_is_refused() {
     let Some(gpu) = common::gpu() else { return };
-    let tuning = Tuning::of(&gpu).unwrap();
-    let mut misspelt = tuning.table.clone();
+    let selection = selections(&gpu).remove(0);
+    let mut misspelt = selection.table.clone();
     misspelt.0.iter_mut().for_each(|rule| rule.tile = "1x2x3x4".into());
     for (table, words) in [(Table(Vec::new()), "needs a last"), (misspelt, "where this build has")] {
-        let mut backend = started(&gpu, &problem(NET, Precision::Bf16, sgd(1)), &Tuning { table, ..tuning.clone() });
+        let mut backend =
+            started(&gpu, &problem(NET, Precision::Bf16, sgd(1)), &Selection { table, ..selection.clone() });
         assert!(backend.advance(0..1).unwrap_err().to_string().contains(words));
     }
 }
 
 #[test]
 fn the_environment_chooses_the_kernels_or_is_refused() {
-    let Some(gpu) = common::gpu() else { return };
+    let Some(_) = common::gpu() else { return };
     let scratch = common::Scratch::new();
-    let mut table = Tuning::of(&gpu).unwrap().table;
+    let mut table = Table::built_in();
     table.0.retain(|rule| rule.family == Family::Mma);
     scratch.write("mma.csv", table.to_string());
     scratch.write("broken.csv", "family, kind\nmma, round\n");

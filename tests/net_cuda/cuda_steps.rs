@@ -2,26 +2,18 @@
 
 use crate::common::{self, assert_near};
 use crate::problems::{lively_weights, paths, problem, sgd, started};
-use crate::reference::{self, Outcome, to_bf16};
 use langevin::method::Method;
 use langevin::net::backend::{Precision, Problem};
-use langevin::net::cuda::open_tuned;
-use langevin::net::data::{Images, Split};
+use langevin::net::cuda::reference;
+use langevin::net::cuda::specimen::{exact, worst_tensor};
+use langevin::net::data::Split;
 use langevin::net::draws::Draw;
-
-fn exact(problem: &Problem, images: &Images, draws: &[Draw]) -> Outcome {
-    let round = if problem.precision == Precision::Bf16 { to_bf16 } else { std::convert::identity };
-    reference::network(&problem.net, &lively_weights(problem), images, draws, round)
-}
 
 /// Each tensor's error, relative to its own size.
 #[track_caller]
 fn assert_tensors_near(problem: &Problem, found: &[f64], expected: &[f64], tolerance: f64) {
-    for tensor in problem.net.tensors() {
-        let norm = |of: &dyn Fn(usize) -> f64| tensor.range.clone().map(|index| of(index).powi(2)).sum::<f64>().sqrt();
-        let error = norm(&|index| found[index] - expected[index]) / norm(&|index| expected[index]);
-        assert_near(error, 0.0, tolerance, &format!("{} in {:?}, {}", problem.net, problem.precision, tensor.name));
-    }
+    let (error, tensor) = worst_tensor(problem, found, expected);
+    assert_near(error, 0.0, tolerance, &format!("{} in {:?}, {tensor}", problem.net, problem.precision));
 }
 
 /// One step on every path. The tolerances are those of f32, and of bf16 against f64 with the same roundings.
@@ -31,9 +23,8 @@ fn check_step(net: &str, method: Method, shrink: f32, [in_f32, in_bf16]: [f64; 2
         let problem = Problem { shrink, ..problem(net, same_precision[0].0, method) };
         let start = lively_weights(&problem);
         let expected = exact(&problem, &problem.data.train, &problem.sampler.draws(5)).gradient;
-        for (precision, tuning) in same_precision {
-            let mut backend = open_tuned(&gpu, problem.clone(), tuning.clone()).unwrap();
-            backend.set_weights(&start).unwrap();
+        for (precision, selection) in same_precision {
+            let mut backend = started(&gpu, &problem, selection);
             assert_eq!(backend.advance(5..6).unwrap(), 1);
             let step = |(&start, end): (&f32, f32)| f64::from(start) * (1.0 - f64::from(shrink)) - f64::from(end);
             let found: Vec<f64> = start.iter().zip(backend.weights().unwrap()).map(step).collect();
@@ -91,9 +82,9 @@ fn a_step_of_several_pieces_is_right() {
 #[test]
 fn gradients_of_given_draws_are_right() {
     let Some(gpu) = common::gpu() else { return };
-    for (precision, tuning) in paths(&gpu) {
+    for (precision, selection) in paths(&gpu) {
         let problem = problem("P P 5 P fc12 fc10", precision, sgd(4));
-        let mut backend = started(&gpu, &problem, &tuning);
+        let mut backend = started(&gpu, &problem, &selection);
         // More sizes than the backend keeps programs for.
         for count in [1, 9, 17, 25, 33, 41, 49, 2] {
             let draws: Vec<_> =
@@ -111,9 +102,9 @@ fn gradients_of_given_draws_are_right() {
 #[test]
 fn scores_are_right() {
     let Some(gpu) = common::gpu() else { return };
-    for (precision, tuning) in paths(&gpu) {
+    for (precision, selection) in paths(&gpu) {
         let problem = problem("P P P 6 P fc10", precision, sgd(4));
-        let mut backend = started(&gpu, &problem, &tuning);
+        let mut backend = started(&gpu, &problem, &selection);
         for (split, count) in [(Split::Train, 13), (Split::Test, 1011)] {
             let draws: Vec<_> = (0..count).map(|index| Draw::plain(index, 0.0)).collect();
             let expected = exact(&problem, problem.data.split(split), &draws);
@@ -128,12 +119,12 @@ fn scores_are_right() {
 #[test]
 fn a_sure_answer_keeps_its_small_gradient() {
     let Some(gpu) = common::gpu() else { return };
-    for (precision, tuning) in paths(&gpu) {
+    for (precision, selection) in paths(&gpu) {
         let problem = problem("P P P P P fc10", precision, sgd(1));
         let own = 30 + usize::from(problem.data.train.labels[0]);
         let mut weights = vec![0.0; 40];
         weights[own] = 30.0;
-        let mut backend = started(&gpu, &problem, &tuning);
+        let mut backend = started(&gpu, &problem, &selection);
         backend.set_weights(&weights).unwrap();
         let others = 9.0 * (-30.0f64).exp();
         assert_near(backend.gradient(&[Draw::plain(0, 1.0)]).unwrap()[own].into(), -others, 0.01 * others, "p - 1");

@@ -1,11 +1,10 @@
 //! A stop request ends a run at a whole step. The request holds for a whole process, so a child makes it.
 
 use crate::common::{self, Ran, Scratch};
-use crate::problems::{problem, sgd, started};
+use crate::problems::{problem, selections, sgd, started};
 use langevin::Error;
 use langevin::job::stop;
 use langevin::net::backend::Precision;
-use langevin::net::cuda::selection::Tuning;
 use langevin::net::data::Split;
 use langevin::net::draws::Draw;
 use std::process::Command;
@@ -18,7 +17,7 @@ const REPORT: &str = "LANGEVIN_TEST_STOP_REPORT";
 fn an_abandoned_step_leaves_no_trace() {
     let Some(gpu) = common::gpu() else { return };
     let problem = problem("P P P P P fc8 fc10", Precision::Bf16, sgd(2100));
-    let mut backend = started(&gpu, &problem, &Tuning::of(&gpu).unwrap());
+    let mut backend = started(&gpu, &problem, &selections(&gpu)[0]);
     if let Some(report) = env::var_os(REPORT) {
         stop::on_signals().unwrap();
         backend.advance(0..1).unwrap();

@@ -7,5 +7,5 @@ mod cuda_kernels;
 mod cuda_runs;
 mod cuda_steps;
 mod cuda_stop;
+mod cuda_variants;
 mod problems;
-mod reference;

@@ -7,9 +7,10 @@ use super::update::Parameters;
 use crate::error::{Result, require};
 use crate::gpu::{self, Buffer, Queue};
 use crate::job::stop;
-use crate::net::backend::{Backend, Problem, Score};
+use crate::method::Method;
+use crate::net::backend::{Backend, Problem, Score, Tuned};
 use crate::net::data::Split;
-use crate::net::draws::Draw;
+use crate::net::draws::{Draw, Sampler};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -20,6 +21,9 @@ const SCORED_AT_ONCE: usize = 1000;
 /// How much work may be queued before the host waits for it, so that a stop request is soon met.
 const MOST_QUEUED_FLOPS: f64 = 2e13;
 const MOST_QUEUED_PIECES: f64 = 512.0;
+/// A tuner's trial has two steps, so that it sees how one runs into the next. They are small, so that none diverges.
+const TRIAL_STEPS: usize = 2;
+const TRIAL_STEP_SIZE: f64 = 1e-3;
 
 /// The passes of a network in one precision. They queue their work and do not wait for it.
 pub(super) trait Passes: Send {
@@ -32,6 +36,14 @@ pub(super) trait Passes: Send {
 
     /// The weights or the sums, in PyTorch's layout.
     fn download(&self, choose: fn(&Parameters) -> &Buffer<f32>) -> Result<Vec<f32>>;
+
+    /// See [`Backend::attributes`]. A piece of a step has this many images.
+    fn attributes(&self, images: usize) -> Result<Vec<(&'static str, String)>>;
+
+    /// See [`Backend::tune`]. A trial takes a step on each batch.
+    fn tune(&mut self, _batches: &[Batch], _budget: Option<f64>) -> Result<Option<Tuned>> {
+        Ok(None)
+    }
 
     fn score(&mut self, batch: Batch) -> Result<()>;
 
@@ -151,8 +163,24 @@ impl<P: Passes> Backend for Network<P> {
         self.passes.download(|parameters| &parameters.master)
     }
 
+    fn attributes(&self) -> Result<Vec<(&'static str, String)>> {
+        self.passes.attributes(self.slots.min(self.passes.piece()))
+    }
+
+    fn tune(&mut self, budget: Option<f64>) -> Result<Option<Tuned>> {
+        let images = self.slots.min(self.passes.piece());
+        let plan = Method::Sgd { batch: images as u64 }.plan(TRIAL_STEP_SIZE, self.data.images(Split::Train) as u32);
+        let mut drawer = Drawer::new(&self.queue, Sampler { seed: 0, plan, augment: true }, TRIAL_STEPS)?;
+        drawer.draw(0..TRIAL_STEPS as u64)?;
+        let batches: Vec<_> =
+            pieces(TRIAL_STEPS * images, images).map(|slots| self.drawn(&drawer.draws, slots)).collect();
+        self.passes.tune(&batches, budget)
+    }
+
     fn advance(&mut self, steps: Range<u64>) -> Result<u64> {
         let _range = gpu::range(format_args!("steps {steps:?}"));
+        let gpu = self.queue.gpu.clone();
+        let _turn = gpu.take_turn();
         let mut next = steps.start;
         while next < steps.end && !stop::requested() {
             let short = self.slots <= self.passes.piece();
@@ -170,6 +198,8 @@ impl<P: Passes> Backend for Network<P> {
     fn evaluate(&mut self, split: Split, count: usize) -> Result<Score> {
         let (_range, images) = (gpu::range("evaluate"), self.data.images(split));
         require!(count <= images, "{count} images cannot be scored: there are {images}");
+        let gpu = self.queue.gpu.clone();
+        let _turn = gpu.take_turn();
         let scores = self.queue.zeros::<[f32; 2]>(count)?;
         for piece in pieces(count, self.passes.piece().min(SCORED_AT_ONCE)) {
             stop::check()?;

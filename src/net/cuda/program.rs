@@ -4,9 +4,11 @@ use super::batch::Batch;
 use super::ends::{Ends, Head};
 use super::layout::Layout;
 use super::maps::{Activation, Extent, Map, Output};
-use super::products::{Propagation, Tile, WeightGradient};
-use super::selection::{Pass, Tuning};
+use super::products::{Propagation, WeightGradient};
+use super::selection::{Pass, Selection};
+use super::tile::{Choice, Tile};
 use super::update::{Parameters, Target};
+use super::variant::{LayerPass, Switch, Variant};
 use crate::error::Result;
 use crate::gpu::{self, Buffer, Chain, Pointer, Queue};
 use std::sync::Arc;
@@ -17,32 +19,50 @@ const SIDES: usize = 2;
 /// What all of a network's programs share.
 pub(super) struct Machine {
     pub queue: Queue,
-    sides: [Queue; SIDES],
+    /// Those of the weight gradients, and then one that may gather the next batch.
+    sides: [Queue; SIDES + 1],
     ends: Ends,
-    tiles: Arc<Vec<Tile>>,
-    tuning: Tuning,
+    pub tiles: Arc<Vec<Tile>>,
+    pub selection: Selection,
+    /// Programs follow the variant that it had when they were made.
+    pub variant: Variant,
     pub layout: Layout,
     pub parameters: Parameters,
 }
 
 impl Machine {
-    pub fn new(queue: &Queue, layout: Layout, shrink: f32, tuning: Tuning) -> Result<Self> {
-        let side = || if tuning.overlap { queue.gpu.queue() } else { Ok(queue.clone()) };
+    pub fn new(queue: &Queue, layout: Layout, shrink: f32, selection: Selection, variant: Variant) -> Result<Self> {
         Ok(Self {
             queue: queue.clone(),
-            sides: [side()?, side()?],
+            sides: [queue.gpu.queue()?, queue.gpu.queue()?, queue.gpu.queue()?],
             ends: Ends::new(queue)?,
-            tiles: Tile::all(queue, tuning.family)?,
+            tiles: Tile::all(queue, selection.family)?,
             parameters: layout.allocate(shrink)?,
             layout,
-            tuning,
+            selection,
+            variant,
         })
     }
 
-    fn choose(&self, place: usize, pass: Pass, images: usize) -> Result<(&Tile, usize)> {
-        let (stage, table) = (&self.layout.stages[place], &self.tuning.table);
-        let rule = &table.0[table.find(self.tuning.family, stage, pass, images)?];
-        Ok((Tile::named(&self.tiles, &rule.tile, stage, pass)?, rule.blocks))
+    fn choose(&self, place: usize, pass: Pass, images: usize) -> Result<Choice<'_>> {
+        let work = LayerPass::new(self.layout.stages[place], pass, images);
+        let mut choice = work.by_table(&self.selection, &self.tiles)?;
+        if let Some(name) = self.variant.tiles.get(&work) {
+            choice.tile = Tile::named(&self.tiles, name, &work.stage, pass)?;
+        }
+        choice.clustered = self.variant.has(Switch::Clusters) && choice.can_cluster();
+        if self.variant.has(Switch::NarrowSides) && pass == Pass::Weights && Self::side_of(place).is_some() {
+            choice.most_blocks = self.queue.gpu.multiprocessors;
+        }
+        Ok(choice)
+    }
+
+    /// Tells a product of the one that is launched after it, which is that of the stage at `place`.
+    fn link(&self, product: &mut Propagation, next: &Propagation, place: usize) {
+        product.precede(next.can_crowd && !self.variant.has(Switch::EagerStarts));
+        if self.variant.has(Switch::Prefetch) {
+            product.prefetch(&self.layout.stages[place], self.layout.operands(&self.parameters, place).0);
+        }
     }
 
     /// The side queue of a stage's weight gradient. The first stage's ends the main chain instead.
@@ -109,7 +129,7 @@ impl Program {
             let (choice, output) = (machine.choose(place, Pass::Forward, images)?, activations[0].forward(bias));
             let product = Propagation::new(queue, choice, stage, weights, program.input_of(place), output)?;
             if let Some(before) = program.hidden.last_mut() {
-                before.product.precede(product.can_crowd);
+                machine.link(&mut before.product, &product, place);
             }
             program.hidden.push(Hidden { product, activations });
         }
@@ -148,7 +168,9 @@ impl Program {
                     let (weights, _) = machine.layout.operands(&machine.parameters, place);
                     let choice = machine.choose(place, Pass::Backward, images)?;
                     let product = data.insert(Propagation::new(queue, choice, stage, weights, &gradients[0], output)?);
-                    product.precede(self.descents[place - 1].data.as_ref().is_some_and(|next| next.can_crowd));
+                    if let Some(next) = &self.descents[place - 1].data {
+                        machine.link(product, next, place - 1);
+                    }
                 }
                 None => {}
             }
@@ -168,21 +190,40 @@ impl Program {
     /// The program must be this machine's and for the batches' groups. The target is the machine's weights or sums. The
     /// program, the machine and what the batches point to must live until the work is done.
     pub unsafe fn run(&self, machine: &Machine, batches: &[Batch], target: Target) -> Result<()> {
-        let main = &mut Chain::new(&machine.queue, machine.tuning.overlap);
+        let overlap = machine.variant.has(Switch::Overlap);
+        let main = &mut Chain::new(&machine.queue, overlap).urgent(machine.variant.has(Switch::Priority));
         // A kernel that started early there would wait in room that the main chain needs.
-        let mut sides = machine.sides.each_ref().map(|side| Chain::new(side, false));
+        let [mut sides @ .., gathering] =
+            machine.sides.each_ref().map(|side| Chain::new(if overlap { side } else { &machine.queue }, false));
+        let gathering = &mut gathering.urgent(machine.variant.has(Switch::Priority));
         let used = (0..self.descents.len()).take(SIDES + 1).filter_map(Machine::side_of);
         let join = |main: &mut Chain, sides: &[Chain]| used.clone().try_for_each(|side| main.follow(&sides[side]));
+        let first_layer = self.descents.first().map(|descent| &descent.weights);
+        let gathers_aside =
+            machine.variant.has(Switch::SideGather) && first_layer.is_some_and(WeightGradient::is_split);
         for (number, &batch) in batches.iter().enumerate() {
             // SAFETY: the caller vouches for the memory.
             unsafe {
                 // The side queues do not read the input, so it need not wait for the step before to end.
-                machine.ends.gather(main, batch, &self.input)?;
+                if number > 0 && gathers_aside {
+                    machine.ends.gather(gathering, batch, &self.input)?;
+                    main.follow(gathering)?;
+                } else {
+                    machine.ends.gather(main, batch, &self.input)?;
+                }
                 if number > 0 {
                     join(main, &sides)?;
                 }
                 self.forward(machine, main, batch)?;
                 self.backward(machine, main, &mut sides, target)?;
+                if let Some(weights) = first_layer {
+                    weights.multiply(main, target, &self.scratch[SIDES])?;
+                    // That was the last kernel to read the input.
+                    if gathers_aside && number + 1 < batches.len() {
+                        gathering.follow(main)?;
+                    }
+                    weights.update(main, target, &self.scratch[SIDES])?;
+                }
             }
         }
         join(main, &sides)
@@ -200,6 +241,7 @@ impl Program {
         machine.ends.head(main, batch, self.head)
     }
 
+    /// All of the way back but the first stage's weight gradient.
     #[expect(unsafe_op_in_unsafe_fn, reason = "each call rests on the contract of `run`")]
     unsafe fn backward(&self, machine: &Machine, main: &mut Chain, sides: &mut [Chain], target: Target) -> Result<()> {
         let _range = gpu::range("backward and update");
@@ -208,16 +250,21 @@ impl Program {
                 let output = self.hidden[place].activations[pool - 1].backward(&gradients[pool - 1]);
                 machine.ends.unpool(main, &gradients[pool], output)?;
             }
-            data.iter().try_for_each(|data| data.launch(main))?;
+            let Some(side) = Machine::side_of(place) else { break };
+            let (scratch, side) = (&self.scratch[side], &mut sides[side]);
             let target = target.starting_at(machine.layout.blocked[place]);
-            match Machine::side_of(place) {
-                Some(side) => {
-                    // The update waits for the data gradient, which must read the old weights.
-                    sides[side].follow(main)?;
-                    weights.launch(&mut sides[side], target, &self.scratch[side])?;
-                }
-                None => weights.launch(main, target, &self.scratch[SIDES])?,
+            // The data gradient must read the old weights, so whichever kernel moves them waits for it.
+            let starts_early = machine.variant.has(Switch::EarlyWeightGradients) && weights.is_split();
+            if starts_early {
+                side.follow(main)?;
+                weights.multiply(side, target, scratch)?;
             }
+            data.iter().try_for_each(|data| data.launch(main))?;
+            side.follow(main)?;
+            if !starts_early {
+                weights.multiply(side, target, scratch)?;
+            }
+            weights.update(side, target, scratch)?;
         }
         Ok(())
     }

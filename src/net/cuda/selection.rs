@@ -1,8 +1,9 @@
-//! Which kernel each product gets. It follows from shapes and a table, never from a timing.
+//! What decides the bits of the bf16 path: a family of kernels, and a table that says how each sum is split. Both
+//! follow from shapes and settings, never from a timing.
 
 use super::stage::{GROUP, Stage};
-use crate::error::{Context, Error, Result, refuse, require};
-use crate::gpu::{self, Gpu};
+use crate::error::{Context, Error, Result, refuse};
+use crate::gpu::{Card, Check};
 use serde::{Deserialize, Serialize};
 use std::{env, fmt, fs};
 
@@ -18,13 +19,21 @@ pub enum Family {
 
 impl Family {
     /// Those that this card runs, the fastest first.
-    pub fn of(gpu: &Gpu) -> &'static [Self] {
-        if gpu.capability == (9, 0) { &[Self::Wgmma, Self::Mma] } else { &[Self::Mma] }
+    pub fn of(card: &Card) -> &'static [Self] {
+        if card.is_hopper() { &[Self::Wgmma, Self::Mma] } else { &[Self::Mma] }
+    }
+
+    /// The checks of its kernels one at a time, and beside each other.
+    pub fn checks(self) -> [Check; 2] {
+        match self {
+            Self::Mma => [Check::Mma, Check::MmaOverlap],
+            Self::Wgmma => [Check::Wgmma, Check::WgmmaOverlap],
+        }
     }
 }
 
 /// One of a layer's three products. The order is that of `PassName` in `kernels/net/tile.cuh`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Pass {
     Forward,
@@ -34,6 +43,16 @@ pub enum Pass {
 
 impl Pass {
     pub const ALL: [Self; 3] = [Self::Forward, Self::Backward, Self::Weights];
+
+    /// Those that a product kernel makes for the stage at `place` of so many. The first needs no data gradient, and
+    /// the last has that and its forward pass in the head.
+    pub(super) fn of_stage(place: usize, stages: usize) -> Vec<Self> {
+        match place {
+            _ if place + 1 == stages => vec![Self::Weights],
+            0 => vec![Self::Forward, Self::Weights],
+            _ => Self::ALL.into(),
+        }
+    }
 }
 
 /// The products that one kind of tile serves: the forward pass and the data gradient are the same product.
@@ -88,7 +107,11 @@ pub struct Rule {
 pub struct Table(pub Vec<Rule>);
 
 impl Table {
-    fn parse(text: &str, source: &str) -> Result<Self> {
+    pub fn built_in() -> Self {
+        Self::parse(BUILT_IN, "the table of tiles").expect("the built-in table is well formed")
+    }
+
+    pub(super) fn parse(text: &str, source: &str) -> Result<Self> {
         let reader = csv::ReaderBuilder::new().comment(Some(b'#')).trim(csv::Trim::All).from_reader(text.as_bytes());
         reader.into_deserialize().collect::<Result<_, _>>().map(Self).or_input(source)
     }
@@ -125,38 +148,39 @@ impl fmt::Display for Table {
     }
 }
 
-/// Everything that decides how the bf16 path runs.
-#[derive(Debug, Clone)]
-pub struct Tuning {
+/// A family, and the rows of a table that are for it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Selection {
     pub family: Family,
     pub table: Table,
-    /// Whether kernels run beside each other and start before their predecessors end. It changes no bits.
-    pub overlap: bool,
 }
 
-impl Tuning {
-    /// The best for this card, unless `LANGEVIN_FAMILY`, `LANGEVIN_TILES` or `LANGEVIN_OVERLAP` says otherwise.
-    pub fn of(gpu: &Gpu) -> Result<Self> {
+impl Selection {
+    /// A table that has no rows for the family gives way to the built-in one.
+    pub fn new(family: Family, table: &Table) -> Self {
+        let rules: Vec<Rule> = table.0.iter().filter(|rule| rule.family == family).cloned().collect();
+        if rules.is_empty() { Self::new(family, &Table::built_in()) } else { Self { family, table: Table(rules) } }
+    }
+
+    /// One for each of a card's families, the fastest first, unless `LANGEVIN_FAMILY` or `LANGEVIN_TILES` says otherwise.
+    pub fn preferences(card: &Card) -> Result<Vec<Self>> {
         let setting = |name| env::var_os(name).filter(|value| !value.is_empty());
-        let families = Family::of(gpu);
-        let family = match setting("LANGEVIN_FAMILY") {
-            None => families[0],
-            Some(name) => match families.iter().find(|family| name == family.to_string().as_str()) {
-                Some(family) => *family,
+        let mut families = Family::of(card).to_vec();
+        if let Some(name) = setting("LANGEVIN_FAMILY") {
+            match families.iter().position(|family| name == family.to_string().as_str()) {
+                Some(place) => families[..=place].rotate_right(1),
                 None => refuse!("LANGEVIN_FAMILY is {name:?}; it can be mma or, on a Hopper card, wgmma"),
-            },
-        };
-        let table = match setting("LANGEVIN_TILES") {
-            None => Table::parse(BUILT_IN, "the table of tiles")?,
-            Some(path) => {
-                let source = format!("LANGEVIN_TILES={path:?}");
-                Table::parse(&fs::read_to_string(&path).or_input(&source)?, &source)?
             }
+        }
+        let Some(path) = setting("LANGEVIN_TILES") else {
+            return Ok(families.into_iter().map(|family| Self::new(family, &Table::built_in())).collect());
         };
-        let overlap = setting("LANGEVIN_OVERLAP").unwrap_or("on".into());
-        require!(overlap == "on" || overlap == "off", "LANGEVIN_OVERLAP is {overlap:?}; it can be on or off");
-        // Older drivers cannot capture an early start in a graph.
-        Ok(Self { family, table, overlap: overlap == "on" && gpu::driver_version() >= Some((12, 3)) })
+        let source = format!("LANGEVIN_TILES={path:?}");
+        let table = Table::parse(&fs::read_to_string(&path).or_input(&source)?, &source)?;
+        if table.0.iter().all(|rule| rule.family != families[0]) {
+            refuse!("{source} has no rows for the {} kernels", families[0]);
+        }
+        Ok(families.into_iter().map(|family| Self::new(family, &table)).collect())
     }
 }
 
@@ -166,7 +190,7 @@ mod tests {
 
     #[test]
     fn the_built_in_table_takes_the_smallest_products_and_prints_as_it_is_written() {
-        let table = Table::parse(BUILT_IN, "the table of tiles").unwrap();
+        let table = Table::built_in();
         assert!(BUILT_IN.ends_with(&table.to_string()));
         for (family, dense) in
             [Family::Mma, Family::Wgmma].into_iter().flat_map(|family| [(family, false), (family, true)])

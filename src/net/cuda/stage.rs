@@ -1,6 +1,7 @@
 //! A network as the kernels see it: layers with weights, each with the pools that follow it.
 
 use crate::net::architecture::{Architecture, Layer};
+use std::fmt;
 
 /// The images in one matrix of a bf16 map.
 pub(super) const GROUP: usize = 8;
@@ -11,7 +12,7 @@ pub(super) fn padded(channels: usize) -> usize {
 }
 
 /// A layer with weights. It reads `inputs` maps of `side`×`side`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Stage {
     pub dense: bool,
     pub side: usize,
@@ -69,6 +70,14 @@ impl Stage {
     /// The inputs of one tap: a dense layer takes a whole map as channels of one position.
     pub(super) fn tap_inputs(&self) -> usize {
         self.inputs * self.positions() / self.taps()
+    }
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Self { dense, side, inputs, outputs, pools } = *self;
+        let (kind, pool) = (if dense { "dense" } else { "conv" }, if pools > 0 { " P" } else { "" });
+        write!(out, "{kind} {inputs}x{side}x{side} to {outputs}{pool}")
     }
 }
 

@@ -5,7 +5,7 @@ use super::network::Passes;
 use super::stage::{Stage, offsets};
 use super::update::Parameters;
 use crate::error::Result;
-use crate::gpu::{self, Blas, Buffer, Kernel, Launch, Pointer, Queue};
+use crate::gpu::{self, Blas, Buffer, Check, Kernel, Launch, Pointer, Queue};
 use crate::net::backend::Problem;
 
 const THREADS: u32 = 256;
@@ -232,6 +232,10 @@ impl Passes for Strict {
         let mut values = vec![0.0; self.offsets[self.stages.len()]];
         self.layers.queue.read(choose(&self.parameters), &mut values)?;
         Ok(values)
+    }
+
+    fn attributes(&self, _images: usize) -> Result<Vec<(&'static str, String)>> {
+        Ok(vec![("cublas_version", Check::Cublas.library()?)])
     }
 
     /// Also leaves the logits' gradient in the first of `gradients`.

@@ -32,6 +32,14 @@ struct Update {
     sharing: u32,
 }
 
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Digest {
+    words: Pointer,
+    sum: Pointer,
+    count: u32,
+}
+
 /// Adds up partial gradients and applies them.
 #[derive(Clone)]
 pub(super) struct Updater(Kernel);
@@ -96,6 +104,21 @@ impl Parameters {
 
     pub fn sums_target(&self) -> Target {
         Target { values: self.sums.pointer(), rounded: Pointer::NULL, sign: 1.0, shrink: 0.0 }
+    }
+
+    /// Takes the weights of parameters of the same length and precision.
+    pub fn copy_weights(&mut self, from: &Self) -> Result<()> {
+        self.queue.copy(&from.master, &mut self.master)?;
+        from.rounded.iter().zip(&mut self.rounded).try_for_each(|(from, to)| self.queue.copy(from, to))
+    }
+
+    /// A number that differs for weights that differ in any bit.
+    pub fn digest(&self) -> Result<u64> {
+        let (kernel, sum) = (self.queue.gpu.module("net/update")?.kernel("digest")?, self.queue.zeros::<u64>(1)?);
+        let job = Digest { words: self.master.pointer(), sum: sum.pointer(), count: self.master.len() as u32 };
+        // SAFETY: the kernel stays within `count`, and the download waits for it.
+        unsafe { self.queue.launch(&kernel, Launch::blocks(8 * self.queue.gpu.multiprocessors, 256), &job) }?;
+        Ok(self.queue.download(&sum)?[0])
     }
 
     pub fn clear_sums(&mut self) -> Result<()> {

@@ -31,18 +31,19 @@ pub fn noise(options: &NoiseOptions) -> Result<Outcome> {
     let (source, device) = (options.source(&run)?, options.job.device.open()?);
     let data = source.load()?;
     let settings = options.resolve(&run, &source.origin, &data)?;
-    let (job, earlier) = Job::begin(&options.job, settings.spec.clone(), std::slice::from_ref(&device), "images")?;
+    let (mut job, earlier) = Job::begin(&options.job, settings.spec.clone(), std::slice::from_ref(&device), "images")?;
     let names = settings.methods.iter().map(|(method, _)| method.name().to_string());
     let mut samples = Samples::new(run.net.tensors().len(), names);
-    match earlier {
+    let checkpoint = match earlier {
         Earlier::Finished(outcome) => return Ok(outcome),
-        Earlier::Partial(file) => samples.read(&file)?,
-        Earlier::Nothing => {}
-    }
+        Earlier::Partial(file) => samples.read(&file).map(|()| Some(file))?,
+        Earlier::Nothing => None,
+    };
     let probes = probe::sampler(options.job.seed, data.train.count(), settings.probe_batch, settings.augment);
-    let open = |precision| {
+    let mut open = |precision| {
         let problem = Problem { net: run.net.clone(), data: data.clone(), precision, sampler: probes, shrink: 0.0 };
-        let mut backend = super::open(&device, problem)?;
+        let mut backend =
+            super::open_continuing(&device, problem, checkpoint.as_ref(), &mut |change| job.record(change))?;
         backend.set_weights(&run.weights).map(|()| backend)
     };
     let backends = [open(Precision::F32)?, open(Precision::Bf16)?];
@@ -226,10 +227,12 @@ impl Measurement<'_> {
     }
 
     fn publish(&mut self, status: Status) -> Result<Outcome> {
-        let Self { run, data, settings, samples, .. } = self;
+        let Self { run, data, settings, samples, backends, .. } = self;
         self.job.publish(status, |file| {
             super::describe(file, &run.net, self.origin, data)?;
+            backends.iter().try_for_each(|backend| super::describe_kernels(file, backend.as_ref()))?;
             file.text("precision", &super::name_of(settings.precision))?;
+            file.attribute("steps_done", samples.f32.count() as u64)?;
             file.attribute("step_size", settings.step_size)?;
             let steps = |name| run.file.attribute::<u64>(name).map(|steps| steps as f64);
             file.attribute("epoch", steps("steps_done")? / steps("steps_per_epoch")?)?;

@@ -16,7 +16,7 @@ use crate::device::Device;
 use crate::error::{Result, require};
 use crate::job::{Earlier, Job, JobOptions, Outcome, note};
 use crate::random::derived_seed;
-use crate::store::{Reader, RunSpec};
+use crate::store::RunSpec;
 use options::Length;
 use run::Run;
 use std::sync::Arc;
@@ -49,15 +49,14 @@ pub fn train_on(options: &TrainOptions, device: &Device, data: &Arc<Dataset>) ->
     let mut spec = specify(options, &outline, data)?;
     // Named before the default precision is known, so that another device finds the same file.
     let output = options.job.output_for(&spec);
-    let began_with = || stored_choice(&Reader::open(&output).ok()?.table("identity").ok()?, "precision");
-    let precision = options.precision.or_else(|| (!options.job.force).then(began_with)?).unwrap_or(match device {
-        Device::Cpu => Precision::F32,
-        Device::Cuda(_) => Precision::Bf16,
-    });
-    spec.set("precision", name_of(precision));
+    let default = Precision::by_default(matches!(device, Device::Cuda(_)));
+    spec.set("precision", name_of(options.precision.unwrap_or(default)));
+    spec.automatic = options.precision.is_none().then_some("precision");
 
     let job = JobOptions { output: Some(output), ..options.job.clone() };
-    let (job, earlier) = Job::begin(&job, spec.clone(), std::slice::from_ref(device), "images")?;
+    let (mut job, earlier) = Job::begin(&job, spec, std::slice::from_ref(device), "images")?;
+    let spec = job.spec().clone();
+    let precision = stored_choice(&spec.identity, "precision").unwrap_or(default);
     let checkpoint = match earlier {
         Earlier::Finished(outcome) => return Ok(outcome),
         Earlier::Partial(file) => Some(file),
@@ -79,7 +78,9 @@ pub fn train_on(options: &TrainOptions, device: &Device, data: &Arc<Dataset>) ->
         sampler: Sampler { seed, plan, augment: options.augment == Augment::CropFlip },
         shrink: (outline.step_size * options.weight_decay) as f32,
     };
-    Run::new(options, outline, spec, problem, device)?.resume(start, checkpoint)?.finish(job)
+    let backend =
+        super::open_continuing(device, problem.clone(), checkpoint.as_ref(), &mut |change| job.record(change))?;
+    Run::new(options, outline, spec, problem, device, backend).resume(start, checkpoint)?.finish(job)
 }
 
 fn specify(options: &TrainOptions, outline: &Outline, data: &Dataset) -> Result<RunSpec> {

@@ -5,7 +5,7 @@ use super::record::{Record, Row, write_batches};
 use super::schedule::Schedule;
 use crate::device::Device;
 use crate::error::{Context, Error, Result};
-use crate::gpu::{self, Capture};
+use crate::gpu::{self, Capture, tuner};
 use crate::job::{Job, Outcome, fingerprint, stop};
 use crate::net::backend::{Backend, Problem, Score};
 use crate::net::data::Split;
@@ -38,9 +38,9 @@ impl<'a> Run<'a> {
         spec: RunSpec,
         problem: Problem,
         device: &'a Device,
-    ) -> Result<Self> {
-        let backend = net::open(device, problem.clone())?;
-        Ok(Self { options, outline, spec, problem, device, backend, record: Record::default(), step: 0 })
+        backend: Box<dyn Backend>,
+    ) -> Self {
+        Self { options, outline, spec, problem, device, backend, record: Record::default(), step: 0 }
     }
 
     /// Takes up these weights, and the rest of the state from their checkpoint if they have one.
@@ -57,6 +57,7 @@ impl<'a> Run<'a> {
             traces.retain(|row| self.traces_at(row.step));
             self.record = Record { scores, traces };
         }
+        self.backend.tune(tuner::budget(self.problem.least_seconds(self.spec.steps - self.step))?)?;
         Ok(self)
     }
 
@@ -233,6 +234,7 @@ impl<'a> Run<'a> {
     fn write(&self, file: &Writer, weights: &[f32]) -> Result<()> {
         let Problem { net, data, precision, sampler, .. } = &self.problem;
         net::describe(file, net, &self.options.source().origin, data)?;
+        net::describe_kernels(file, self.backend.as_ref())?;
         file.text("method", &self.outline.method.name().to_string())?;
         file.text("precision", &name_of(*precision))?;
         file.attribute("step_size", self.outline.step_size)?;

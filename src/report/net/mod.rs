@@ -12,8 +12,14 @@ use crate::store::Reader;
 pub(super) fn summarise(file: &Reader, summary: &mut Summary) -> Result<()> {
     summary.fact("net", file.text("net")?);
     summary.fact("precision", file.text("precision")?);
+    if file.has_attribute("kernel_family") {
+        summary.fact("kernels", file.text("kernel_family")?);
+    }
     summary.fact("data", file.text("data_kind")?);
     summary.fact("train_images", file.attribute::<u64>("data_size")?);
+    for change in file.text("history")?.lines().filter(|line| line.contains("kernels")) {
+        summary.note(change);
+    }
     if is_synthetic(file)? {
         summary.note("the images are synthetic: these figures say nothing about CIFAR-10");
     }

@@ -1,10 +1,11 @@
-//! Layers and networks in f64, as plain loops. Maps are (channel, row, column, image).
+//! Layers and networks in f64, as plain loops that share nothing with either backend: what the kernels are checked
+//! against. Maps are (channel, row, column, image).
 
+use super::stage::Stage;
+use crate::net::architecture::Architecture;
+use crate::net::data::{CHANNELS, CLASSES, IMAGE_BYTES, Images, MEAN, SIDE, STD};
+use crate::net::draws::{Draw, PADDING};
 use half::bf16;
-use langevin::net::architecture::Architecture;
-use langevin::net::cuda::Stage;
-use langevin::net::data::{CHANNELS, CLASSES, IMAGE_BYTES, Images, MEAN, SIDE, STD};
-use langevin::net::draws::{Draw, PADDING};
 use rayon::prelude::*;
 
 pub fn widened(values: &[f32]) -> Vec<f64> {

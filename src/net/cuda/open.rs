@@ -1,0 +1,136 @@
+//! Chooses a run's kernels: those that it began with, or else the fastest family that passes its check on the card.
+
+use super::mixed::Mixed;
+use super::network::Network;
+use super::selection::{Family, Selection, Table};
+use super::strict::Strict;
+use super::tile::Tile;
+use super::variant::Variant;
+use crate::error::{Error, Result, require};
+use crate::gpu::{Check, Gpu};
+use crate::job::note;
+use crate::net::backend::{Backend, Precision, Problem};
+use crate::store::Reader;
+use std::sync::Arc;
+
+/// A network on this GPU, with queues of its own: several may be driven at once, each by one thread.
+///
+/// `record` is told of whatever keeps the run from the kernels that it began with or would prefer.
+pub fn open(
+    gpu: &Arc<Gpu>,
+    problem: Problem,
+    checkpoint: Option<&Reader>,
+    record: &mut dyn FnMut(String),
+) -> Result<Box<dyn Backend>> {
+    if problem.precision == Precision::F32 {
+        gpu.require(Check::Cublas)?;
+        let version = Check::Cublas.library()?;
+        if let Some(earlier) = stored(checkpoint, "cublas_version")?.filter(|earlier| *earlier != version) {
+            record(format!("cuBLAS changes from {earlier} to {version}, which may change the bits from here on"));
+        }
+        return open_strict(gpu, &problem);
+    }
+    let overlap = std::env::var_os("LANGEVIN_OVERLAP").filter(|value| !value.is_empty()).unwrap_or("on".into());
+    require!(overlap == "on" || overlap == "off", "LANGEVIN_OVERLAP is {overlap:?}; it can be on or off");
+    let selection = match checkpoint {
+        Some(file) => continued_selection(gpu, file, record)?,
+        None => passing_selection(gpu, record)?,
+    };
+    let mut overlap = overlap == "on" && gpu.can_overlap();
+    if overlap && let Some(failure) = gpu.verdict(selection.family.checks()[1])?.failure() {
+        record(format!("kernels run one at a time, as overlap failed its check on {} ({failure})", gpu.name));
+        overlap = false;
+    }
+    open_unchecked(gpu, problem, selection, Variant::untuned(overlap))
+}
+
+/// A network with the caller's kernels, whether or not they pass: for the checks themselves, and for tests.
+/// In f32 there is only one way, and the last two arguments are not used.
+pub fn open_unchecked(
+    gpu: &Arc<Gpu>,
+    problem: Problem,
+    selection: Selection,
+    variant: Variant,
+) -> Result<Box<dyn Backend>> {
+    if problem.precision == Precision::F32 {
+        return open_strict(gpu, &problem);
+    }
+    let queue = gpu.queue()?;
+    Ok(Box::new(Network::new(queue.clone(), &problem, Mixed::new(&queue, &problem, selection, variant)?)?))
+}
+
+fn open_strict(gpu: &Arc<Gpu>, problem: &Problem) -> Result<Box<dyn Backend>> {
+    let queue = gpu.queue()?;
+    Ok(Box::new(Network::new(queue.clone(), problem, Strict::new(&queue, problem)?)?))
+}
+
+/// The first of the card's [preferences](Selection::preferences) whose family passes.
+pub fn passing_selection(gpu: &Gpu, record: &mut dyn FnMut(String)) -> Result<Selection> {
+    let mut failures = Vec::new();
+    for selection in Selection::preferences(gpu)? {
+        let Some(failure) = failure_of(gpu, selection.family)? else {
+            if !failures.is_empty() {
+                record(format!("using the {} kernels, because {}", selection.family, failures.join(" and ")));
+            }
+            return Ok(selection);
+        };
+        failures.push(failure);
+    }
+    Err(Error::Failed(format!(
+        "no bf16 kernels can be used: {}; use --precision f32, another GPU or --device cpu, or check again with \
+         `langevin doctor`",
+        failures.join(" and ")
+    )))
+}
+
+/// Why a family cannot be used on this card, if it cannot.
+fn failure_of(gpu: &Gpu, family: Family) -> Result<Option<String>> {
+    if !Family::of(gpu).contains(&family) {
+        return Ok(Some(format!("{} cannot run the {family} kernels", gpu.name)));
+    }
+    let failure = gpu.verdict(family.checks()[0])?.failure();
+    Ok(failure.map(|failure| format!("the {family} kernels failed their check on {} ({failure})", gpu.name)))
+}
+
+fn stored(checkpoint: Option<&Reader>, name: &str) -> Result<Option<String>> {
+    checkpoint.filter(|file| file.has_attribute(name)).map(|file| file.text(name)).transpose()
+}
+
+fn continued_selection(gpu: &Arc<Gpu>, file: &Reader, record: &mut dyn FnMut(String)) -> Result<Selection> {
+    let Some(table) = stored(Some(file), "kernel_table")? else {
+        let selection = passing_selection(gpu, record)?;
+        if file.text("device")?.starts_with("cuda") {
+            record(format!("going on with the {} kernels; the checkpoint does not name its own", selection.family));
+        }
+        return Ok(selection);
+    };
+    // A later release may have written families or tiles that this one lacks.
+    let table = Table::parse(&table, "kernel_table").ok();
+    let earlier = table.and_then(|table| Some(Selection { family: table.0.first()?.family, table }));
+    let obstacle = match earlier {
+        Some(earlier) => match failure_of(gpu, earlier.family)? {
+            None if has_tiles(gpu, &earlier)? => {
+                if earlier != Selection::preferences(gpu)?[0] {
+                    let (path, family) = (file.path().display(), earlier.family);
+                    note(format_args!("{path}: keeping the {family} kernels and the splits that it began with"));
+                }
+                return Ok(earlier);
+            }
+            failure => failure,
+        },
+        None => None,
+    };
+    let selection = passing_selection(gpu, &mut drop)?;
+    record(format!(
+        "the kernels change from {} to {}, and with them the bits from here on, because {}",
+        file.text("kernel_family")?,
+        selection.family,
+        obstacle.unwrap_or("this build lacks the tiles that the run began with".into())
+    ));
+    Ok(selection)
+}
+
+fn has_tiles(gpu: &Arc<Gpu>, selection: &Selection) -> Result<bool> {
+    let tiles = Tile::all(&gpu.queue()?, selection.family)?;
+    Ok(selection.table.0.iter().all(|rule| tiles.iter().any(|tile| tile.kind == rule.kind && tile.name == rule.tile)))
+}

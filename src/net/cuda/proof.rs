@@ -1,0 +1,148 @@
+//! The checks that network kernels must pass on a card before a run uses them. The reference is f64 on the host.
+
+use super::case::Case;
+use super::open::open_unchecked;
+use super::probe::Probe;
+use super::reference::widened;
+use super::selection::{Family, Pass, Selection, Table};
+use super::specimen::{self, ROWS, exact, lively_weights, worst_tensor};
+use super::tile::{Choice, Tile};
+use super::variant::{Switch, Variant};
+use crate::error::{Error, Result};
+use crate::gpu::{self, Finding, Gpu};
+use crate::method::Method;
+use crate::net::backend::{Backend, Precision, Problem};
+use crate::net::data::Split;
+use crate::net::draws::Draw;
+use std::sync::Arc;
+
+/// Between them they suit every tile, are ragged in every direction, are deep enough to be split, and pool on either side.
+const CASES: [Case; 4] = [
+    Case::new(false, [16, 52, 20, 9], false, 1),
+    Case::new(false, [16, 3, 5, 1], true, 0),
+    Case::new(false, [2, 20, 72, 101], true, 0),
+    Case::new(true, [2, 70, 270, 201], false, 0),
+];
+/// So few blocks take several shares each, as they do on a large batch.
+const FEW_BLOCKS: u32 = 3;
+
+/// It has a pool before any weights and one after another, and split sums in every pass.
+const NET: &str = "P P 24 64 P 64 P P fc32 fc10";
+
+/// A step and the scores of the f32 path.
+pub fn of_cublas(gpu: &Arc<Gpu>) -> Result<Vec<Finding>> {
+    of_whole_passes(gpu, Precision::F32, Family::Mma, 1e-3)
+}
+
+/// Every tile of a family, with whole and with split sums, and then a step and the scores.
+pub fn of_family(gpu: &Arc<Gpu>, family: Family) -> Result<Vec<Finding>> {
+    let mut findings = of_tiles(
+        gpu,
+        family,
+        |_| true,
+        |tile, case| {
+            let whole = Choice { most_blocks: FEW_BLOCKS, ..tile.split(&case.stage, case.images, 1) };
+            let split = tile.split(&case.stage, case.images, usize::MAX);
+            if split.splits > 1 { vec![whole, split] } else { vec![whole] }
+        },
+    )?;
+    findings.extend(of_whole_passes(gpu, Precision::Bf16, family, 1e-2)?);
+    Ok(findings)
+}
+
+/// Every tile that can join its sums in a cluster.
+pub fn of_clusters(gpu: &Arc<Gpu>) -> Result<Vec<Finding>> {
+    of_tiles(
+        gpu,
+        Family::Wgmma,
+        |tile| tile.description.can_cluster == 1,
+        |tile, case| {
+            // Three do not divide the warps of a tile, and some cases have only two steps.
+            let splits = tile.cover(&case.stage, case.images).1.min(3);
+            let choice = Choice { splits, clustered: true, ..tile.split(&case.stage, case.images, 1) };
+            choice.can_cluster().then_some(choice).into_iter().collect()
+        },
+    )
+}
+
+/// Graphs of steps whose kernels overlap, against the same steps with one kernel at a time. One batch leaves most of
+/// the card idle and the other fills it; a larger card has more ways to go wrong, and takes more steps.
+pub fn of_overlap(gpu: &Arc<Gpu>, family: Family) -> Result<Vec<Finding>> {
+    let multiprocessors = u64::from(gpu.multiprocessors);
+    let steps = 16 * multiprocessors.div_ceil(16);
+    let eager = Variant::with(Switch::all(family, true).into_iter().filter(|&switch| switch != Switch::Clusters));
+    let mut differing = 0;
+    for batch in [multiprocessors.div_ceil(4), 4 * multiprocessors] {
+        let mut problem = specimen::problem(NET, Precision::Bf16, Method::Sgd { batch });
+        problem.sampler.plan = Method::Sgd { batch }.plan(1e-3, ROWS as u32);
+        let weights_after = |variant: &Variant| {
+            gpu::checking(format_args!("steps of {batch} images ({variant})"));
+            let mut backend = started(gpu, &problem, family, variant.clone())?;
+            backend.advance(0..steps)?;
+            backend.weights()
+        };
+        let expected = weights_after(&Variant::default())?;
+        for variant in [&Variant::untuned(true), &eager] {
+            // NaN differs from itself, so a run that diverged cannot pass.
+            differing +=
+                weights_after(variant)?.iter().zip(&expected).filter(|(found, expected)| found != expected).count();
+        }
+    }
+    Ok(vec![Finding::new("weights that overlap changed", differing as f64, 0.0)])
+}
+
+/// Counts wrong results in each pass, over the choices that `ways` gives for each tile and case.
+fn of_tiles(
+    gpu: &Arc<Gpu>,
+    family: Family,
+    takes_part: impl Fn(&Tile) -> bool,
+    ways: impl for<'a> Fn(&'a Tile, &Case) -> Vec<Choice<'a>>,
+) -> Result<Vec<Finding>> {
+    gpu::checking("loading its tiles");
+    let queue = gpu.queue()?;
+    let tiles = Tile::all(&queue, family)?;
+    let mut mistakes = [0; Pass::ALL.len()];
+    let mut unchecked: Vec<&Tile> = tiles.iter().filter(|tile| takes_part(tile)).collect();
+    let wanted = unchecked.clone();
+    for case in CASES {
+        let serving = wanted.iter().filter(|tile| tile.serves(&case.stage, tile.pass));
+        let choices: Vec<Choice> = serving.flat_map(|tile| ways(tile, &case)).collect();
+        for (choice, count) in choices.iter().zip(Probe::new(&queue, case)?.mistakes(&choices)?) {
+            mistakes[choice.tile.pass as usize] += count;
+            unchecked.retain(|&tile| !std::ptr::eq(tile, choice.tile));
+        }
+    }
+    if let Some(tile) = unchecked.first() {
+        return Err(Error::Failed(format!("no case of the check suits {tile}")));
+    }
+    let finding =
+        |&pass: &Pass| Finding::new(format_args!("wrong sums in the {pass} pass"), mistakes[pass as usize] as f64, 0.0);
+    Ok(Pass::ALL.iter().filter(|&&pass| wanted.iter().any(|tile| tile.pass == pass)).map(finding).collect())
+}
+
+fn started(gpu: &Arc<Gpu>, problem: &Problem, family: Family, variant: Variant) -> Result<Box<dyn Backend>> {
+    let mut backend = open_unchecked(gpu, problem.clone(), Selection::new(family, &Table::built_in()), variant)?;
+    backend.set_weights(&lively_weights(problem)).map(|()| backend)
+}
+
+/// The kernels around the products too: the draws, the input, pools, the loss and the update.
+fn of_whole_passes(gpu: &Arc<Gpu>, precision: Precision, family: Family, tolerance: f64) -> Result<Vec<Finding>> {
+    const SHRINK: f32 = 0.01;
+    gpu::checking("a whole step");
+    let method = Method::Multiplicative { batch: 11, variance: 1.0 };
+    let problem = Problem { shrink: SHRINK, ..specimen::problem(NET, precision, method) };
+    let mut backend = started(gpu, &problem, family, Variant::default())?;
+
+    let plain: Vec<Draw> = (0..13).map(|index| Draw::plain(index, 1.0)).collect();
+    let expected = exact(&problem, &problem.data.train, &plain);
+    let loss = (backend.evaluate(Split::Train, plain.len())?.loss / expected.loss - 1.0).abs();
+    let gradient = worst_tensor(&problem, &widened(&backend.gradient(&plain)?), &expected.gradient).0;
+
+    backend.advance(5..6)?;
+    let moved = |(start, end): (f32, f32)| f64::from(start) * (1.0 - f64::from(SHRINK)) - f64::from(end);
+    let found: Vec<f64> = lively_weights(&problem).into_iter().zip(backend.weights()?).map(moved).collect();
+    let step =
+        worst_tensor(&problem, &found, &exact(&problem, &problem.data.train, &problem.sampler.draws(5)).gradient).0;
+    let errors = [("the loss", loss), ("a gradient", gradient), ("a step", step)];
+    Ok(errors.map(|(what, error)| Finding::new(format_args!("relative error of {what}"), error, tolerance)).into())
+}

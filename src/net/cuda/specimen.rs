@@ -1,0 +1,75 @@
+//! Small problems whose right answers are sharp enough to judge kernels by.
+
+use super::reference::{self, Outcome, to_bf16};
+use crate::method::Method;
+use crate::net::backend::{Precision, Problem};
+use crate::net::data::{Dataset, IMAGE_BYTES, Images};
+use crate::net::draws::{Draw, Sampler};
+use crate::random::{Purpose, Stream};
+use std::sync::{Arc, LazyLock};
+
+pub const ROWS: usize = 40;
+
+static DATA: LazyLock<Arc<Dataset>> = LazyLock::new(|| {
+    let images = |owner, count: usize| {
+        let words = (0..).flat_map(|block| Stream::new(5, Purpose::Synthetic).words(owner, block));
+        let mut bytes = words.flat_map(u32::to_le_bytes);
+        let labels = bytes.by_ref().take(count).map(|byte| byte % 10).collect();
+        // Runs of rows differ in brightness, or else a few pools would make all images alike.
+        let mut pixels: Vec<u8> = bytes.take(count * IMAGE_BYTES).collect();
+        for rows in pixels.chunks_mut(IMAGE_BYTES / 12) {
+            let brightness = u16::from(rows[0]);
+            rows.iter_mut().for_each(|pixel| *pixel = (u16::from(*pixel) * brightness / 255) as u8);
+        }
+        Images { labels, pixels }
+    };
+    Arc::new(Dataset::new(images(0, ROWS), images(1, 1011)))
+});
+
+/// # Panics
+/// If `net` is not a net.
+pub fn problem(net: &str, precision: Precision, method: Method) -> Problem {
+    let sampler = Sampler { seed: 3, plan: method.plan(0.05, ROWS as u32), augment: true };
+    Problem { net: net.parse().expect("specimens are valid nets"), data: DATA.clone(), precision, sampler, shrink: 0.0 }
+}
+
+/// Weights under which every layer matters to the loss, and ReLU and pool choices hardly ever flip against f64.
+///
+/// In f32 they are He-normal, which makes ties rare. In bf16 an output has about eight, all ±1/2, which makes the
+/// forward sums exact.
+pub fn lively_weights(problem: &Problem) -> Vec<f32> {
+    let mut weights = vec![0.0; problem.net.parameters()];
+    for (owner, tensor) in problem.net.tensors().into_iter().enumerate() {
+        let (stream, inputs) =
+            (Stream::new(owner as u64, Purpose::Weights), tensor.shape[1..].iter().product::<usize>());
+        for (output, row) in weights[tensor.range].chunks_mut(inputs).enumerate() {
+            if tensor.shape.len() == 1 {
+                row[0] = (output % 7) as f32 / 32.0;
+            } else if problem.precision == Precision::F32 {
+                let normals = stream.normal_sequence(output as u64);
+                row.iter_mut()
+                    .zip(normals)
+                    .for_each(|(weight, normal)| *weight = (normal * (2.0 / inputs as f64).sqrt()) as f32);
+            } else {
+                let words = [0, 1].map(|block| stream.words(output as u64, block)).concat();
+                words.iter().zip([0.5, -0.5].repeat(4)).for_each(|(&word, value)| row[word as usize % inputs] = value);
+            }
+        }
+    }
+    weights
+}
+
+/// What f64 gives at the lively weights, with the roundings of the problem's precision.
+pub fn exact(problem: &Problem, images: &Images, draws: &[Draw]) -> Outcome {
+    let round = if problem.precision == Precision::Bf16 { to_bf16 } else { std::convert::identity };
+    reference::network(&problem.net, &lively_weights(problem), images, draws, round)
+}
+
+/// The largest error of any tensor, relative to its own size, and that tensor's name. NaN counts as the largest.
+pub fn worst_tensor(problem: &Problem, found: &[f64], expected: &[f64]) -> (f64, String) {
+    let errors = problem.net.tensors().into_iter().map(|tensor| {
+        let norm = |of: &dyn Fn(usize) -> f64| tensor.range.clone().map(|index| of(index).powi(2)).sum::<f64>().sqrt();
+        ((norm(&|index| found[index] - expected[index]) / norm(&|index| expected[index])).abs(), tensor.name)
+    });
+    errors.max_by(|first, second| first.0.total_cmp(&second.0)).expect("a net has tensors")
+}
