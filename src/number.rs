@@ -26,14 +26,14 @@ pub fn seed(text: &str) -> Result<u64, String> {
     text.parse().or_else(|_| count(text))
 }
 
-/// Any number but NaN and the infinities.
+/// Any number but NaN and the infinities, typed as `0.25`, `2.5e-1` or `1/4`.
 pub fn finite(text: &str) -> Result<f64, String> {
-    text.trim()
-        .replace('_', "")
-        .parse()
-        .ok()
-        .filter(|value: &f64| value.is_finite())
-        .ok_or_else(|| "expected a finite number".into())
+    let decimal = |text: &str| text.trim().replace('_', "").parse().ok().filter(|value: &f64| value.is_finite());
+    let value = match text.split_once('/') {
+        Some((top, bottom)) => decimal(top).zip(decimal(bottom)).map(|(top, bottom)| top / bottom),
+        None => decimal(text),
+    };
+    value.filter(|value| value.is_finite()).ok_or_else(|| "expected a finite number".into())
 }
 
 /// A finite number above zero.
@@ -46,9 +46,10 @@ pub fn non_negative(text: &str) -> Result<f64, String> {
     finite(text).ok().filter(|value| *value >= 0.0).ok_or_else(|| "expected a finite number, 0 or more".into())
 }
 
-/// A TOML number, whether or not it was written with a point.
+/// A TOML number, whether or not it was written with a point, or a fraction in quotes.
 pub fn of_toml(value: &toml::Value) -> Option<f64> {
-    value.as_float().or(value.as_integer().map(|whole| whole as f64))
+    let fraction = || finite(value.as_str().filter(|text| text.contains('/'))?).ok();
+    value.as_float().or(value.as_integer().map(|whole| whole as f64)).or_else(fraction)
 }
 
 /// `value` to a few significant digits, in plain notation where that is short.
@@ -78,6 +79,15 @@ mod tests {
         }
         for text in ["-1", "1.5", "nan", "inf", "1e30", "", "ten"] {
             assert!(count(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_number_may_be_a_fraction() {
+        assert_eq!(["1/252", " -3 / 4", "1e3/1_000"].map(finite), [Ok(1.0 / 252.0), Ok(-0.75), Ok(1.0)]);
+        assert_eq!(of_toml(&"1/4".into()), Some(0.25));
+        for text in ["1/0", "0/0", "1/inf", "1/", "/2", "1/2/3", "1 1/2"] {
+            assert!(finite(text).is_err(), "{text}");
         }
     }
 

@@ -39,6 +39,13 @@ impl Code {
                 (Node::Literal(_), Some(value)) => Line::Literal(value),
                 (_, Some(value)) => Line::Uniform(value),
                 (Node::Input(input), _) => Line::Input(input),
+                (Node::Sealed(inner) | Node::Frozen(inner), _) => {
+                    match places.get(&inner) {
+                        Some(&place) => drop(places.insert(next.id, place)),
+                        None => waiting.push(next.graph.at(inner)),
+                    }
+                    continue;
+                }
                 _ => {
                     let (op, operands) = fused(next);
                     let before = waiting.len();

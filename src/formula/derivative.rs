@@ -30,7 +30,9 @@ impl<'g> Expr<'g> {
             let result = self.graph.at(id);
             if let Some(place) = inputs.iter().position(|input| *input == result) {
                 gradient[place] = total(&adjoints.iter().collect::<Vec<_>>(), 0, &|adjoint| adjoint.value);
-            } else if let (Node::Apply(op, operands), None) = (result.node(), result.known()) {
+            } else if let Node::Sealed(inner) = result.node() {
+                waiting.entry(inner).or_default().extend(adjoints);
+            } else if let (Node::Apply(op, operands), false) = (result.node(), result.traits().is_stepwise) {
                 let Adjoint { guards, value } = merged(adjoints);
                 for (operand, value, guard) in pull_back(op, operands.map(|id| self.graph.at(id)), result, value) {
                     let guards = guards.iter().copied().chain(guard).collect();

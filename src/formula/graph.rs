@@ -16,6 +16,23 @@ pub(super) enum Node {
     Parameter(usize),
     Input(Input),
     Apply(Op, [usize; 4]),
+    /// Another node's value as it was rounded: nothing is simplified or fused across this.
+    Sealed(usize),
+    /// The same, but a constant to the derivative.
+    Frozen(usize),
+}
+
+/// What a node is made of, so that no rule need search for it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Traits {
+    /// Whether sums, products, quotients, roots and branches lead down to an `exp`.
+    pub has_exp: bool,
+    /// The same for a `sigmoid`.
+    pub has_sigmoid: bool,
+    /// The same for a sum that `has_exp`.
+    pub has_exp_sum: bool,
+    /// Whether it only chooses among known values, so that its derivative is 0.
+    pub is_stepwise: bool,
 }
 
 /// Nodes in the order of their making, so that operands come before their uses.
@@ -23,6 +40,7 @@ pub(super) enum Node {
 pub struct Graph {
     /// Each node, with its value if that depends on no input.
     nodes: RefCell<Vec<(Node, Option<f64>)>>,
+    traits: RefCell<Vec<Traits>>,
     places: RefCell<HashMap<Node, usize>>,
 }
 
@@ -65,9 +83,30 @@ impl Graph {
 
     fn intern(&self, node: Node, value: Option<f64>) -> Expr<'_> {
         self.at(*self.places.borrow_mut().entry(node).or_insert_with(|| {
+            let traits = self.traits_of(node, value);
+            self.traits.borrow_mut().push(traits);
             self.nodes.borrow_mut().push((node, value));
             self.size() - 1
         }))
+    }
+
+    fn traits_of(&self, node: Node, value: Option<f64>) -> Traits {
+        let (Node::Apply(op, ids), None) = (node, value) else {
+            return Traits { is_stepwise: value.is_some(), ..Traits::default() };
+        };
+        let passed = match op {
+            Op::Add | Op::Mul | Op::Div | Op::Sqrt => &ids[..op.arity()],
+            Op::Choose(_) => &ids[2..],
+            _ => &[],
+        };
+        let parts = || passed.iter().map(|&id| self.at(id).traits());
+        let has_exp = op == Op::Exp || parts().any(|part| part.has_exp);
+        Traits {
+            has_exp,
+            has_sigmoid: op == Op::Sigmoid || parts().any(|part| part.has_sigmoid),
+            has_exp_sum: op == Op::Add && has_exp || parts().any(|part| part.has_exp_sum),
+            is_stepwise: matches!(op, Op::Choose(_)) && parts().all(|part| part.is_stepwise),
+        }
     }
 
     /// The operation as it stands, or its value if every operand is a literal.
@@ -93,6 +132,26 @@ impl Graph {
 impl<'g> Expr<'g> {
     pub(super) fn node(self) -> Node {
         self.graph.nodes.borrow()[self.id].0
+    }
+
+    pub(super) fn traits(self) -> Traits {
+        self.graph.traits.borrow()[self.id]
+    }
+
+    /// For a power, whose own `exp` says nothing of its base.
+    pub(super) fn take_traits_of(self, base: Self) {
+        let traits = Traits { is_stepwise: self.traits().is_stepwise, ..base.traits() };
+        self.graph.traits.borrow_mut()[self.id] = traits;
+    }
+
+    /// See [`Node::Sealed`].
+    pub(super) fn sealed(self) -> Self {
+        if self.known().is_some() { self } else { self.graph.intern(Node::Sealed(self.id), None) }
+    }
+
+    /// See [`Node::Frozen`].
+    pub(super) fn frozen(self) -> Self {
+        if self.known().is_some() { self } else { self.graph.intern(Node::Frozen(self.id), None) }
     }
 
     /// The value, if it depends on literals and parameters alone.

@@ -12,10 +12,11 @@ mod op;
 mod parse;
 mod program;
 mod scope;
+mod stable;
 
 pub use code::{Code, Line};
 pub use graph::{Expr, Graph};
-pub use model::{Definition, Instance, MAX_DIMENSION, ModelFile, Parameter};
+pub use model::{Column, Definition, Instance, MAX_DIMENSION, ModelFile, Parameter};
 pub use op::{Input, Op, Test, Variate, Word};
 pub use parse::Formula;
 pub use program::{Program, Stage};

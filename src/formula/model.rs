@@ -4,12 +4,13 @@ use super::parse::is_name_letter;
 use super::scope::{MAX_THETAS, RESERVED, Scope};
 use super::{Code, Expr, Formula, Graph, Input, Op};
 use crate::error::{Context, Result, refuse, require, suggestion};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::collections::{HashMap, HashSet};
 use toml::{Table, Value};
 
 pub const MAX_DIMENSION: usize = 64;
-const KEYS: [&str; 9] =
-    ["description", "dimension", "potential", "drift", "loss", "data", "diffusion", "noise", "parameters"];
+const KEYS: [&str; 10] =
+    ["description", "dimension", "potential", "drift", "loss", "data", "table", "diffusion", "noise", "parameters"];
 
 /// A number, a list or a matrix.
 #[derive(Debug, Clone)]
@@ -41,12 +42,22 @@ enum Noise {
 pub struct ModelFile {
     pub dimension: usize,
     pub parameters: Vec<Parameter>,
-    /// The table of a finite sum.
+    /// The path of a finite sum's table, unless that is left to the caller.
     pub data: Option<String>,
+    /// The keys that say how to read it.
+    pub dialect: Table,
     /// Every key that decides a run, other than the parameters.
     pub formulas: Table,
     force: Force,
     noise: Noise,
+}
+
+/// A column of the table, as the loss reads it.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Column {
+    pub place: usize,
+    /// With this, its value is 1 where it holds this text and 0 elsewhere.
+    pub label: Option<String>,
 }
 
 /// A model whose names all have a meaning.
@@ -58,9 +69,12 @@ pub struct Definition {
     /// Whether the noise is a matrix, which may depend on x and t, times θ.
     pub noise_is_linear: bool,
     pub depends_on_time: bool,
-    /// The places in the table of the columns that the loss reads; [`Op::Cell`] counts along this list.
-    pub used_columns: Vec<usize>,
-    columns: Vec<String>,
+    /// Whether a formula is computed in another form than it was written in, so as not to overflow.
+    pub is_stabilised: bool,
+    /// The columns that the loss reads; [`Op::Cell`] counts along this list.
+    pub used_columns: Vec<Column>,
+    /// The table's header.
+    pub columns: Vec<String>,
 }
 
 impl ModelFile {
@@ -85,11 +99,19 @@ impl ModelFile {
             [None, None, Some(loss)] => Force::Loss(formula("loss", loss)?),
             _ => refuse!("a model needs exactly one of `potential`, `drift` and `loss`, above any [parameters]"),
         };
-        let data = match (table.remove("data"), &force) {
-            (Some(Value::String(path)), Force::Loss(_)) => Some(path),
-            (_, Force::Loss(_)) => refuse!("`loss` needs `data`, the path of a CSV table"),
-            (Some(_), _) => refuse!("`data` is for a model with a `loss`"),
-            (None, _) => None,
+        let is_sum = matches!(force, Force::Loss(_));
+        if let Some(key) = ["data", "table"].into_iter().find(|key| !is_sum && table.contains_key(*key)) {
+            refuse!("`{key}` is for a model with a `loss`");
+        }
+        let data = match table.remove("data") {
+            None => None,
+            Some(Value::String(path)) => Some(path),
+            Some(_) => refuse!("`data` must be the path of a CSV table, in quotes"),
+        };
+        let dialect = match table.remove("table") {
+            None => Table::new(),
+            Some(Value::Table(keys)) => keys,
+            Some(_) => refuse!("`table` holds keys such as `table.header = false`; the table's path is `data`"),
         };
         let noise = match (table.get("diffusion"), table.get("noise")) {
             (Some(_), Some(_)) => refuse!("give `diffusion` or `noise`, not both"),
@@ -98,11 +120,11 @@ impl ModelFile {
             }
             (Some(diagonal), _) => Noise::Diagonal(vector("diffusion", diagonal, dimension)?),
             (_, Some(noise)) => Noise::General(vector("noise", noise, dimension)?),
-            _ if data.is_some() => Noise::None,
+            _ if is_sum => Noise::None,
             _ => refuse!("the model has no noise; add `diffusion = \"1\"` or a `noise`, above any [parameters]"),
         };
         table.remove("description");
-        Ok(Self { dimension, parameters, data, formulas: table, force, noise })
+        Ok(Self { dimension, parameters, data, dialect, formulas: table, force, noise })
     }
 
     /// Replaces a parameter's values, keeping its shape.
@@ -117,11 +139,22 @@ impl ModelFile {
         Ok(())
     }
 
+    /// Whether it has a `loss`, and so needs a table.
+    pub fn is_finite_sum(&self) -> bool {
+        matches!(self.force, Force::Loss(_))
+    }
+
+    /// Whether the loss reads a column as `row[k]`.
+    pub fn reads_by_place(&self) -> bool {
+        matches!(&self.force, Force::Loss(loss) if loss.root.free_names().contains(&"row"))
+    }
+
     /// The names in the loss that can only be columns.
     pub fn column_names(&self) -> Vec<&str> {
         let Force::Loss(loss) = &self.force else { return Vec::new() };
-        let is_parameter = |name: &str| self.parameters.iter().any(|parameter| parameter.name == name);
-        loss.root.free_names().into_iter().filter(|name| !RESERVED.contains(name) && !is_parameter(name)).collect()
+        let mut seen: HashSet<&str> =
+            self.parameters.iter().map(|parameter| parameter.name.as_str()).chain(RESERVED).collect();
+        loss.root.free_names().into_iter().filter(|name| seen.insert(name)).collect()
     }
 
     /// Checks every name, given the header of the table if there is one.
@@ -136,6 +169,7 @@ impl ModelFile {
             thetas,
             noise_is_linear: true,
             depends_on_time: false,
+            is_stabilised: false,
             used_columns: Vec::new(),
             columns,
         };
@@ -156,8 +190,11 @@ impl ModelFile {
             noise_is_linear = drawn.is_linear_in_draws();
         }
         let depends_on_time = Code::new(&[drift, noise].concat()).inputs().any(|input| input == Input::Step);
-        let used_columns = model.used_columns.take();
-        Ok(Definition { thetas, noise_is_linear, depends_on_time, used_columns, ..trial })
+        let mut used: Vec<_> = model.used_columns.take().into_iter().collect();
+        used.sort_by_key(|(_, cell)| *cell);
+        let (used_columns, is_stabilised) =
+            (used.into_iter().map(|(column, _)| column).collect(), model.is_stabilised());
+        Ok(Definition { thetas, noise_is_linear, depends_on_time, is_stabilised, used_columns, ..trial })
     }
 }
 
@@ -214,14 +251,22 @@ fn matrix(rows: &[Value], dimension: usize) -> Result<Vec<Formula>> {
 impl Definition {
     pub fn instance<'g>(&'g self, graph: &'g Graph) -> Instance<'g> {
         let nodes = |parameter: &'g Parameter| {
-            (parameter, parameter.values.iter().map(|&value| graph.parameter(value)).collect())
+            let values = parameter.values.iter().map(|&value| graph.parameter(value)).collect();
+            (parameter.name.as_str(), (parameter, values))
         };
+        let mut places: HashMap<_, Vec<_>> = HashMap::new();
+        for (place, name) in self.columns.iter().enumerate() {
+            places.entry(name.as_str()).or_default().push(place);
+        }
         Instance {
             graph,
             definition: self,
             columns: &self.columns,
             parameters: self.file.parameters.iter().map(nodes).collect(),
-            used_columns: self.used_columns.clone().into(),
+            places,
+            used_columns: RefCell::new(self.used_columns.iter().cloned().zip(0..).collect()),
+            terms: Cell::new(0),
+            is_stabilised: Cell::new(false),
         }
     }
 }
@@ -231,11 +276,22 @@ pub struct Instance<'g> {
     pub graph: &'g Graph,
     pub definition: &'g Definition,
     pub(super) columns: &'g [String],
-    pub(super) parameters: Vec<(&'g Parameter, Vec<Expr<'g>>)>,
-    used_columns: RefCell<Vec<usize>>,
+    /// The places of the columns that have each name.
+    pub(super) places: HashMap<&'g str, Vec<usize>>,
+    pub(super) parameters: HashMap<&'g str, (&'g Parameter, Vec<Expr<'g>>)>,
+    /// Each with the number that [`Op::Cell`] knows it by.
+    used_columns: RefCell<HashMap<Column, usize>>,
+    /// The terms of the formulas built so far.
+    pub(super) terms: Cell<usize>,
+    pub(super) is_stabilised: Cell<bool>,
 }
 
 impl<'g> Instance<'g> {
+    /// [`Definition::is_stabilised`], for the formulas built so far.
+    pub fn is_stabilised(&self) -> bool {
+        self.is_stabilised.get()
+    }
+
     /// A formula of the position, the time and the parameters.
     pub fn value(&self, formula: &Formula, x: &[Expr<'g>], time: Expr<'g>) -> Result<Expr<'g>> {
         Scope::new(self, formula, x, time).build()
@@ -291,7 +347,7 @@ impl<'g> Instance<'g> {
         time: Expr<'g>,
         theta: Option<&[Expr<'g>]>,
     ) -> Result<Vec<Expr<'g>>> {
-        let names_coordinate = formulas.len() == 1 && self.parameters.iter().all(|parameter| parameter.0.name != "i");
+        let names_coordinate = formulas.len() == 1 && !self.parameters.contains_key("i");
         let entry = |(coordinate, formula)| {
             let mut scope = Scope::new(self, formula, x, time);
             scope.theta = theta;
@@ -301,12 +357,9 @@ impl<'g> Instance<'g> {
         formulas.iter().cycle().take(x.len()).enumerate().map(entry).collect()
     }
 
-    pub(super) fn cell(&self, row: Expr<'g>, column: usize) -> Expr<'g> {
+    pub(super) fn cell(&self, row: Expr<'g>, column: Column) -> Expr<'g> {
         let mut used = self.used_columns.borrow_mut();
-        let place = used.iter().position(|&other| other == column).unwrap_or(used.len());
-        if place == used.len() {
-            used.push(column);
-        }
-        row.map(Op::Cell(place))
+        let next = used.len();
+        row.map(Op::Cell(*used.entry(column).or_insert(next)))
     }
 }

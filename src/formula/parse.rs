@@ -31,6 +31,8 @@ pub(super) struct Tree {
 #[derive(Debug, Clone)]
 pub(super) enum Shape {
     Number(f64),
+    /// Text in quotes, for comparing with a column.
+    Label(String),
     /// A name and its indices, if any.
     Name(String, Vec<Tree>),
     Call(String, Vec<Tree>),
@@ -45,7 +47,7 @@ impl Tree {
     /// Every name but those of functions and of sums' indices.
     pub fn free_names(&self) -> Vec<&str> {
         match &self.shape {
-            Shape::Number(_) => Vec::new(),
+            Shape::Number(_) | Shape::Label(_) => Vec::new(),
             Shape::Name(name, indices) => indices.iter().flat_map(Self::free_names).chain([name.as_str()]).collect(),
             Shape::Call(name, arguments) => {
                 let bound = if name == "sum" { arguments[0].free_names() } else { Vec::new() };
@@ -180,6 +182,11 @@ impl<'t> Parser<'t> {
                 return if self.take(")") { Ok(inner) } else { Err(self.mistake("expected an operator or `)`")) };
             }
             Some('0'..='9' | '.') => self.number()?,
+            Some(quote @ ('\'' | '"')) => {
+                let (label, _) = rest[1..].split_once(quote).ok_or_else(|| self.mistake("this quote is not closed"))?;
+                self.at += label.len() + 2;
+                Shape::Label(label.into())
+            }
             Some(letter) if is_name_letter(letter) => {
                 let name = &rest[..rest.find(|letter| !is_name_letter(letter)).unwrap_or(rest.len())];
                 self.at += name.len();

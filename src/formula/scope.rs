@@ -1,13 +1,16 @@
 //! The meaning of a formula's names: from its syntax to a graph.
 
+use super::graph::Node;
 use super::parse::{Shape, Tree};
-use super::{Expr, Formula, Instance, Op, Test};
+use super::stable::Stabiliser;
+use super::{Column, Expr, Formula, Instance, Op, Test};
 use crate::error::{Error, Result, suggestion};
 
 /// The most nodes that a model's formulas may make.
 pub(super) const MAX_NODES: usize = 200_000;
-/// The most terms that one formula may have once its sums are written out.
+/// The most terms that one formula may have once its sums are written out, and that all of a model's may.
 const MAX_TERMS: usize = 2_000_000;
+const MAX_MODEL_TERMS: usize = 30_000_000;
 pub(super) const MAX_THETAS: usize = 256;
 
 const FUNCTIONS: [(&str, Op); 9] = [
@@ -24,6 +27,8 @@ const FUNCTIONS: [(&str, Op); 9] = [
 const FORMS: [&str; 5] = ["if", "min", "max", "clamp", "sum"];
 pub(super) const RESERVED: [&str; 9] = ["x", "t", "pi", "theta", "row", "dimension", "and", "or", "not"];
 
+const LABEL_USE: &str = "a label can only be compared with a column, by `==` or `!=`, as in `(sex == 'M')`";
+
 /// What one formula can see.
 pub(super) struct Scope<'a, 'g> {
     model: &'a Instance<'g>,
@@ -37,15 +42,20 @@ pub(super) struct Scope<'a, 'g> {
     /// How often an index of a sum has been read.
     index_reads: usize,
     terms: usize,
+    stabiliser: Stabiliser<'g>,
 }
 
 impl<'a, 'g> Scope<'a, 'g> {
     pub fn new(model: &'a Instance<'g>, formula: &'a Formula, x: &'a [Expr<'g>], time: Expr<'g>) -> Self {
-        Self { model, formula, x, time, theta: None, row: None, indices: Vec::new(), index_reads: 0, terms: 0 }
+        let (indices, stabiliser) = (Vec::new(), Stabiliser::default());
+        Self { model, formula, x, time, theta: None, row: None, indices, index_reads: 0, terms: 0, stabiliser }
     }
 
     pub fn build(mut self) -> Result<Expr<'g>> {
-        self.value(&self.formula.root)
+        let value = self.value(&self.formula.root)?;
+        self.model.terms.update(|terms| terms + self.terms);
+        self.model.is_stabilised.update(|so_far| so_far || self.stabiliser.has_rewritten);
+        Ok(value)
     }
 
     fn mistake(&self, tree: &Tree, message: impl std::fmt::Display) -> Error {
@@ -55,22 +65,33 @@ impl<'a, 'g> Scope<'a, 'g> {
     fn value(&mut self, tree: &'a Tree) -> Result<Expr<'g>> {
         let graph = self.model.graph;
         self.terms += 1;
-        if self.terms > MAX_TERMS || graph.size() > MAX_NODES {
+        if self.terms > MAX_TERMS || self.model.terms.get() > MAX_MODEL_TERMS || graph.size() > MAX_NODES {
             let limit = format!("with its sums written out, a model may have at most {MAX_NODES} operations");
             return Err(self.mistake(&self.formula.root, limit));
         }
         Ok(match &tree.shape {
             Shape::Number(value) => graph.literal(*value),
-            Shape::Name(name, indices) => self.name(tree, name, indices)?,
+            Shape::Label(_) => return Err(self.mistake(tree, LABEL_USE)),
+            Shape::Name(name, indices) => self.name(tree, name, indices, None)?,
             Shape::Call(name, arguments) => self.call(tree, name, arguments)?,
             Shape::Negative(inner) => -self.value(inner)?,
             Shape::Not(inner) => self.value(inner)?.compare(Test::Equal, graph.literal(0.0)),
-            Shape::Power(base, exponent) => self.value(base)?.pow(self.value(exponent)?),
+            Shape::Power(base, exponent) => {
+                let (base, exponent) = (self.value(base)?, self.value(exponent)?);
+                self.stabiliser.power(base, exponent)
+            }
             Shape::Chain(first, rest) => self.chain(first, rest)?,
         })
     }
 
     fn chain(&mut self, first: &'a Tree, rest: &'a [(&str, Tree)]) -> Result<Expr<'g>> {
+        if let [(operator @ ("==" | "!="), second)] = rest
+            && let (column, Tree { shape: Shape::Label(label), .. }) | (Tree { shape: Shape::Label(label), .. }, column) =
+                (first, second)
+        {
+            let has_label = self.has_label(column, label)?;
+            return Ok(if *operator == "==" { has_label } else { -has_label + 1.0 });
+        }
         let mut left = self.value(first)?;
         let (zero, one) = (left.constant(0.0), left.constant(1.0));
         // `a < b < c` is `a < b and b < c`.
@@ -81,7 +102,7 @@ impl<'a, 'g> Scope<'a, 'g> {
                 "+" => result + right,
                 "-" => result - right,
                 "*" => result * right,
-                "/" => result / right,
+                "/" => self.stabiliser.quotient(result, right),
                 "and" => result.select(right.select(one, zero), zero),
                 "or" => result.select(one, right.select(one, zero)),
                 "<" => left.choose(Test::Less, right, so_far, zero),
@@ -96,6 +117,17 @@ impl<'a, 'g> Scope<'a, 'g> {
         Ok(result)
     }
 
+    /// 1 on the rows where a column holds this text, and 0 on the others.
+    fn has_label(&mut self, column: &'a Tree, label: &str) -> Result<Expr<'g>> {
+        let Shape::Name(name, indices) = &column.shape else { return Err(self.mistake(column, LABEL_USE)) };
+        let value = self.name(column, name, indices, Some(label))?;
+        if matches!(value.node(), Node::Apply(Op::Cell(_), _)) {
+            Ok(value)
+        } else {
+            Err(self.mistake(column, LABEL_USE))
+        }
+    }
+
     fn call(&mut self, tree: &Tree, name: &str, arguments: &'a [Tree]) -> Result<Expr<'g>> {
         if name == "sum" {
             return self.sum(tree, arguments);
@@ -108,6 +140,7 @@ impl<'a, 'g> Scope<'a, 'g> {
         }
         let values = arguments.iter().map(|argument| self.value(argument)).collect::<Result<Vec<_>>>()?;
         let wanted = match (name, function, &values[..]) {
+            ("log", _, &[argument]) => return Ok(self.stabiliser.log(argument)),
             (_, Some(&(_, op)), [argument]) => return Ok(argument.map(op)),
             ("if", _, &[condition, then, otherwise]) => return Ok(condition.select(then, otherwise)),
             ("clamp", _, &[value, low, high]) => return Ok(value.max(low).min(high)),
@@ -136,16 +169,19 @@ impl<'a, 'g> Scope<'a, 'g> {
         Ok(total)
     }
 
-    fn name(&mut self, tree: &Tree, name: &str, indices: &'a [Tree]) -> Result<Expr<'g>> {
+    /// A column is compared with `label`, if there is one.
+    fn name(&mut self, tree: &Tree, name: &str, indices: &'a [Tree], label: Option<&str>) -> Result<Expr<'g>> {
         let (model, graph) = (self.model, self.model.graph);
-        let column = self.row.and_then(|row| Some((row, model.columns.iter().position(|column| column == name)?)));
+        let places = model.places.get(name).map_or(&[][..], Vec::as_slice);
+        let column = self.row.zip(places.first().copied());
+        let cell = |row, place| model.cell(row, Column { place, label: label.map(String::from) });
         let index = self.indices.iter().rev().find(|index| index.0 == name).map(|index| index.1);
-        let parameter = model.parameters.iter().find(|parameter| parameter.0.name == name);
+        let parameter = model.parameters.get(name);
         if let (Some((_, place)), None) = (column, index) {
             // A table's `x` may lie beside the position, which then has an index.
             let is_taken =
                 parameter.is_some() || ["t", "pi", "dimension"].contains(&name) || name == "x" && self.x.len() == 1;
-            if indices.is_empty() && (is_taken || model.columns[place + 1..].iter().any(|other| other == name)) {
+            if indices.is_empty() && (is_taken || places.len() > 1) {
                 let cure = format!("write `row[{place}]` for the column, or rename it");
                 return Err(
                     self.mistake(tree, format_args!("`{name}` is a column and has another meaning too; {cure}"))
@@ -157,7 +193,7 @@ impl<'a, 'g> Scope<'a, 'g> {
                 self.index_reads += 1;
                 Ok(graph.literal(index as f64))
             }
-            (_, [], _, _, Some((row, place))) => Ok(model.cell(row, place)),
+            (_, [], _, _, Some((row, place))) => Ok(cell(row, place)),
             (_, _, None, Some((parameter, values)), _) => {
                 if indices.len() != parameter.shape.len() {
                     let wanted = ["no index", "one index", "two indices"][parameter.shape.len()];
@@ -184,7 +220,7 @@ impl<'a, 'g> Scope<'a, 'g> {
                 (None, _) => Err(self.mistake(tree, "only `noise` may use `theta`")),
             },
             ("row", ..) => match (self.row, indices) {
-                (Some(row), [index]) => Ok(model.cell(row, self.index(index, name, model.columns.len(), false)?)),
+                (Some(row), [index]) => Ok(cell(row, self.index(index, name, model.columns.len(), false)?)),
                 (Some(_), _) => Err(self.mistake(tree, "`row` takes one index")),
                 (None, _) => Err(self.mistake(tree, "only `loss` may use `row`")),
             },
@@ -200,7 +236,7 @@ impl<'a, 'g> Scope<'a, 'g> {
         if self.row.is_none() && columns().any(|column| column == name) {
             return format!("only `loss` may use the column `{name}`");
         }
-        let parameters = self.model.parameters.iter().map(|parameter| parameter.0.name.as_str());
+        let parameters = self.model.definition.file.parameters.iter().map(|parameter| parameter.name.as_str());
         let hint = match suggestion(name, parameters.chain(columns()).chain(RESERVED)) {
             _ if FORMS.contains(&name) || FUNCTIONS.iter().any(|function| function.0 == name) => {
                 format!("; a function is written `{name}(…)`")

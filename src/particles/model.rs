@@ -1,8 +1,8 @@
 //! Finding a model by name or path, with its parameters and its table.
 
-use super::table::{Sheet, Table};
+use super::table::{Dialect, Sheet, Table};
 use crate::error::{Context, Result, refuse, require, suggestion};
-use crate::formula::{Code, Definition, Expr, Graph, Input, ModelFile};
+use crate::formula::{Code, Column, Definition, Expr, Formula, Graph, Input, ModelFile};
 use crate::number;
 use crate::store::{Reader, RunSpec};
 use clap::Args;
@@ -35,6 +35,10 @@ pub struct ModelOptions {
     /// The table of a finite sum, in place of the one that the model names
     #[arg(long, value_name = "CSV")]
     pub data: Option<PathBuf>,
+    /// How to read the table, where it could be read in two ways; may be repeated [keys: separator, decimal, header,
+    /// row_names, comments, skip, footer]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = table_key)]
+    pub table: Vec<(String, toml::Value)>,
     /// A parameter's value, or its values separated by commas; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
     pub set: Vec<(String, Vec<f64>)>,
@@ -44,6 +48,11 @@ fn assignment(text: &str) -> Result<(String, Vec<f64>), String> {
     let (name, values) = text.split_once('=').ok_or("expected NAME=VALUE")?;
     let values = values.replace(['[', ']'], "").split(',').map(number::finite).collect::<Result<_, _>>()?;
     Ok((name.trim().into(), values))
+}
+
+fn table_key(text: &str) -> Result<(String, toml::Value), String> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    Ok((key.trim().replace('-', "_"), value.parse().unwrap_or_else(|_| value.into())))
 }
 
 fn built_in_names() -> Vec<&'static str> {
@@ -73,7 +82,8 @@ fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
 }
 
 impl ModelOptions {
-    /// These options, with the model and parameters of an earlier result if they name none.
+    /// These options, with the model and parameters of an earlier result if they name none. Its table must be as it
+    /// was, unless these options name one or say how to read it.
     pub(super) fn or_those_of(&self, earlier: &Reader) -> Result<Self> {
         if self.model.is_some() || self.named_model.is_some() || self.model_source.is_some() {
             return Ok(self.clone());
@@ -85,20 +95,34 @@ impl ModelOptions {
             assignment(&format!("{name}={values}")).map_err(|cause| earlier.damaged(cause))
         };
         let set = config.get("set").and_then(toml::Value::as_table).into_iter().flatten().map(parameter);
-        Ok(Self {
+        let table = config.get("table").and_then(toml::Value::as_table).filter(|_| self.data.is_none());
+        let options = Self {
             model: text("model"),
             named_model: None,
             model_source: text("model_source"),
             data: self.data.clone().or(text("data").map(PathBuf::from)),
-            set: set.chain(self.set.iter().cloned().map(Ok)).collect::<Result<_>>()?,
-        })
+            table: table.cloned().into_iter().flatten().chain(self.table.clone()).collect(),
+            set: set.collect::<Result<_>>()?,
+        };
+        if let (None, [], Some(path)) = (&self.data, &self.table[..], &options.data) {
+            let digest = options.load()?.table.map(|table| table.digest().into());
+            require!(
+                digest.as_ref() == earlier.table("identity")?.get("data"),
+                "{} no longer gives the numbers that the run of --init read; to go on with it as it is now, name it with --data",
+                path.display()
+            );
+        }
+        Ok(Self { set: [&options.set[..], &self.set].concat(), ..options })
     }
 
     pub fn load(&self) -> Result<Model> {
         let given = self.model.as_deref().or(self.named_model.as_deref());
         let name = given.unwrap_or(if self.model_source.is_some() { "model" } else { DEFAULT_MODEL });
-        let built_in =
-            BUILT_IN.get_file(format!("{name}.toml")).filter(|_| given.is_none() || !Path::new(name).is_file());
+        self.load_named(name, given.is_some() && Path::new(name).is_file())
+    }
+
+    fn load_named(&self, name: &str, is_file: bool) -> Result<Model> {
+        let built_in = BUILT_IN.get_file(format!("{name}.toml")).filter(|_| !is_file);
         let source = match (&self.model_source, built_in) {
             (Some(source), _) => source.clone(),
             (_, Some(file)) => String::from_utf8_lossy(file.contents()).into(),
@@ -122,23 +146,33 @@ impl ModelOptions {
         }
         let mut options =
             Self { model: Some(name.into()), named_model: None, model_source: Some(source), ..self.clone() };
-        let Some(data) = file.data.clone() else {
+        if !file.is_finite_sum() {
             require!(self.data.is_none(), "--data is for a model with a `loss`, and {name} has none");
+            require!(self.table.is_empty(), "--table is for a model with a `loss`, and {name} has none");
             return Ok(Model { definition: file.resolve(Vec::new()).or_input(name)?, table: None, options });
-        };
+        }
 
-        let path = self.data.clone().unwrap_or_else(|| Path::new(name).with_file_name(&data));
-        let bytes = match built_in.filter(|_| self.data.is_none()).and_then(|_| BUILT_IN.get_file(&data)) {
+        let path = match (&self.data, &file.data) {
+            (Some(path), _) => path.clone(),
+            (None, Some(data)) => Path::new(name).with_file_name(data),
+            (None, None) => refuse!("{name}: `loss` needs `data`, the path of a CSV table, or else --data"),
+        };
+        let bytes = match built_in.filter(|_| self.data.is_none()).and_then(|_| BUILT_IN.get_file(&path)) {
             Some(table) => Cow::Borrowed(table.contents()),
             None => {
                 options.data = Some(std::path::absolute(&path).or_input(path.display())?);
                 Cow::Owned(read(&path, MAX_TABLE_BYTES)?)
             }
         };
-        let sheet = Sheet::open(&bytes, &file.column_names()).or_input(path.display())?;
+        let mut keys = file.dialect.clone();
+        keys.extend(self.table.clone());
+        let dialect: Dialect =
+            keys.try_into().map_err(|cause| cause.to_string().trim().replace('\n', " ")).or_input("`table`")?;
+        let (text, is_by_place) = (String::from_utf8_lossy(&bytes), file.reads_by_place());
+        let sheet = Sheet::open(&text, dialect, &file.column_names()).or_input(path.display())?;
         let definition = file.resolve(sheet.header.clone()).or_input(name)?;
         require!(!definition.used_columns.is_empty(), "{name}: `loss` uses no column of {}", path.display());
-        let table = sheet.read(&definition.used_columns).or_input(path.display())?;
+        let table = sheet.read(&definition.used_columns, is_by_place).or_input(path.display())?;
         Ok(Model { definition, table: Some(table), options })
     }
 }
@@ -154,6 +188,11 @@ pub struct Model {
 }
 
 impl Model {
+    /// A built-in model, whatever files the current folder holds.
+    pub fn built_in(name: &str) -> Result<Self> {
+        ModelOptions::default().load_named(name, false)
+    }
+
     /// A built-in model's name, or a file's without its folder.
     pub fn name(&self) -> String {
         let name = Path::new(self.options.model.as_deref().unwrap_or_default());
@@ -164,13 +203,51 @@ impl Model {
         self.definition.file.dimension
     }
 
+    /// The model's file and its table's, where they are not built in.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let model = self.options.model.as_ref().map(PathBuf::from).filter(|path| path.is_file());
+        model.into_iter().chain(self.options.data.clone()).collect()
+    }
+
+    /// How many rows and which columns of the table were read, such as "64 rows of dose, response".
+    pub fn table_summary(&self) -> Option<String> {
+        let table = self.table.as_ref()?;
+        let mut columns: Vec<(usize, &Column)> = self.definition.used_columns.iter().enumerate().collect();
+        columns.sort_by_key(|(_, column)| column.place);
+        let describe = |&(cell, Column { place, label }): &(usize, &Column)| {
+            let name = match self.definition.columns[*place].as_str() {
+                "" => format!("row[{place}]"),
+                name => name.into(),
+            };
+            let Some(label) = label else { return name };
+            format!("{name} == '{label}' (in {})", (0..table.rows).map(|row| table.row(row)[cell]).sum::<f64>())
+        };
+        let (rows, columns) =
+            (if table.rows == 1 { "row" } else { "rows" }, columns.iter().map(describe).collect::<Vec<_>>());
+        Some(format!("{} {rows} of {}", table.rows, columns.join(", ")))
+    }
+
+    /// Whether the model or one of these formulas is computed in another form than it was written in, so as not to
+    /// overflow. That rounds otherwise than release 0.1.0 did.
+    pub fn is_stabilised<'t>(&self, observables: impl IntoIterator<Item = &'t str>) -> bool {
+        let graph = Graph::default();
+        let model = self.definition.instance(&graph);
+        let x: Vec<Expr> = (0..self.dimension()).map(|field| graph.input(Input::State(field))).collect();
+        let build = |text| model.value(&Formula::parse("formula", text)?, &x, graph.input(Input::Step));
+        self.definition.is_stabilised
+            || observables.into_iter().any(|text| build(text).is_ok() && model.is_stabilised())
+    }
+
     /// Makes the model part of a run's settings. Comments, layout and paths are no part of its identity.
     pub fn describe(&self, spec: &mut RunSpec) {
-        let ModelOptions { model, model_source, data, set, .. } = &self.options;
+        let ModelOptions { model, model_source, data, table, set, .. } = &self.options;
         spec.repeat_with("model", model.clone().unwrap_or_default());
         spec.repeat_with("model_source", model_source.clone().unwrap_or_default());
         if let Some(data) = data {
             spec.repeat_with("data", data.to_string_lossy().as_ref());
+        }
+        if !table.is_empty() {
+            spec.repeat_with("table", table.iter().cloned().collect::<toml::Table>());
         }
         let value = |values: &[f64]| {
             if let [only] = values { toml::Value::from(*only) } else { comma_separated(values).into() }

@@ -126,6 +126,9 @@ fn unary(kind: usize, a: Dual) -> Dual {
         ("tanh(#)", v.tanh(), 1.0 - v.tanh().powi(2)),
         ("sigmoid(#)", logistic, logistic * (1.0 - logistic)),
         ("softplus(#)", v.max(0.0) + (-v.abs()).exp().ln_1p(), logistic),
+        ("log(1 + exp(#))", v.max(0.0) + (-v.abs()).exp().ln_1p(), logistic),
+        ("log(1 - sigmoid(#))", -v.max(0.0) - (-v.abs()).exp().ln_1p(), -logistic),
+        ("3 / (2 + 2 * exp(-#))", 1.5 * logistic, 1.5 * logistic * (1.0 - logistic)),
         ("abs(# + 0.0137)", (v + 0.0137).abs(), (v + 0.0137).signum()),
         if v > 0.0137 {
             ("if(# > 0.0137, (#)^1.3, 0)", v.powf(1.3), 1.3 * v.powf(0.3))
@@ -138,12 +141,21 @@ fn unary(kind: usize, a: Dual) -> Dual {
 
 fn binary(kind: usize, a: Dual, b: Dual) -> Dual {
     let (u, v, below) = (a.value, b.value, 1.0 + b.value * b.value);
+    let (share, both) = (1.0 / (1.0 + (v - u).exp()), u.max(v) + (-(u - v).abs()).exp().ln_1p());
+    let (weighted, reach) = (1.0 / (1.0 + below * (-u).exp()), u.max(0.0));
     let takes_first = f64::from(u > v + 0.0137);
     let (pattern, value, [first, second]) = [
         ("# + @", u + v, [1.0, 1.0]),
         ("# - @", u - v, [1.0, -1.0]),
         ("# * @", u * v, [v, u]),
         ("# / (1 + @^2)", u / below, [1.0 / below, -2.0 * u * v / below / below]),
+        ("log(exp(#) + exp(@))", both, [share, 1.0 - share]),
+        ("exp(#) / (exp(#) + exp(@))", share, [share * (1.0 - share), -share * (1.0 - share)]),
+        (
+            "log(exp(#) + 1 + @^2)",
+            reach + ((u - reach).exp() + below * (-reach).exp()).ln(),
+            [weighted, (1.0 - weighted) * 2.0 * v / below],
+        ),
         ("max(#, @ + 0.0137)", u.max(v + 0.0137), [takes_first, 1.0 - takes_first]),
         ("min(#, @ + 0.0137)", u.min(v + 0.0137), [1.0 - takes_first, takes_first]),
     ][kind];
@@ -164,8 +176,8 @@ fn duals() -> impl Strategy<Value = Dual> {
     });
     prop_oneof![3 => coordinate, 1 => number].prop_recursive(5, 40, 2, |inner| {
         prop_oneof![
-            (0..11usize, inner.clone()).prop_map(|(kind, a)| unary(kind, a)),
-            (0..6usize, inner.clone(), inner).prop_map(|(kind, a, b)| binary(kind, a, b)),
+            (0..14usize, inner.clone()).prop_map(|(kind, a)| unary(kind, a)),
+            (0..9usize, inner.clone(), inner).prop_map(|(kind, a, b)| binary(kind, a, b)),
         ]
     })
 }
@@ -186,7 +198,7 @@ proptest! {
     #[test]
     fn any_text_is_a_formula_or_a_clear_mistake(
         tokens in prop::collection::vec(prop::sample::select(
-            "x|x[|]|(|)|,|+|-|*|/|^|**|<|==|=|!|1|0|2.5e|1e999|.|sum(i,|i|if(|max(|sqrt(|theta|row|t|not |and| |é|\n".split('|').collect::<Vec<_>>()
+            "x|\"|exp(|log(|x[|]|(|)|,|+|-|*|/|^|**|<|==|=|!|1|0|2.5e|1e999|.|sum(i,|i|if(|max(|sqrt(|theta|row|t|not |and| |é|\n".split('|').collect::<Vec<_>>()
         ), 0..14)
     ) {
         let outcome = load(&format!("potential = '''{}'''\ndiffusion = 1", tokens.concat()));

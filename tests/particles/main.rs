@@ -32,7 +32,9 @@ mod refusals;
 mod reports;
 mod resume;
 mod sample;
+mod stable_forms;
 mod sums;
+mod table_properties;
 mod tables;
 mod trust;
 

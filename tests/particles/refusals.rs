@@ -105,6 +105,20 @@ fn a_model_at_the_limits_runs() {
 }
 
 #[test]
+fn long_chains_of_conditions_and_quotients_are_built() {
+    let chain = |link: &str, operator: &str| vec![link; 90_000 / (link.len() + operator.len())].join(operator);
+    for (potential, slope) in [
+        (format!("x * ({})", chain("x", "<=")), 1.0),
+        (format!("x * ({})", chain("x", " and ")), 1.0),
+        (format!("log({})", chain("exp(x)", "*")), 12857.0),
+    ] {
+        let model = crate::load(&format!("potential = '{potential}'\ndiffusion = 1")).unwrap();
+        let found = model.evaluator().unwrap().row_gradient(&[1e-4], 0)[0];
+        crate::common::assert_near(found, slope, 1e-9 * slope, &potential[..20]);
+    }
+}
+
+#[test]
 fn the_limit_on_a_step_counts_the_draws_that_its_method_makes() {
     use langevin::method::{MAX_SLOTS, MethodName::*, MethodOptions};
     for (name, batches) in [(Sgd, 1), (Multiplicative, 1), (Svag, 2), (LargeNoise, 3)] {
