@@ -1,11 +1,12 @@
-//! Particle-steps a second of whole `sample` runs, from the model file to the result on disk.
-//! `peers/particles.py` does the first two works.
+//! Particle-steps a second of whole `sample` and `converge` runs, from the model file to the result on disk.
+//! `peers/particles.py` does Figure 1 and the 10-dimensional formula, without records.
 
 use clap::Parser;
 use langevin::Result;
 use langevin::device::{Device, DeviceChoice};
-use langevin::particles::SampleOptions;
+use langevin::particles::{ConvergeOptions, SampleOptions};
 use langevin::random::Law;
+use langevin::store::Reader;
 use std::path::Path;
 use std::time::Instant;
 
@@ -20,6 +21,8 @@ const USERS_FIGURE1: &str = r#"
     diffusion = "max(1, min(6, x/2 + 2))""#;
 /// What the peers do: steps, and no records on the way.
 const PLAIN: &str = "--record-every 1e9 --keep 0";
+/// The step size of every run with `--escape`.
+const STEP_SIZE: f64 = 0.01;
 
 #[derive(Parser)]
 struct Arguments {
@@ -40,20 +43,20 @@ struct Arguments {
 }
 
 #[derive(Parser)]
-struct Command {
-    #[command(flatten)]
-    sample: SampleOptions,
+enum Command {
+    Sample(Box<SampleOptions>),
+    Converge(Box<ConvergeOptions>),
 }
 
-/// The flags of `sample`, ending in the one whose value grows until a run takes long enough.
+/// A command line, ending in the flag whose value grows until a run takes long enough.
 struct Cell {
     work: String,
     side: &'static str,
-    flags: String,
+    line: String,
 }
 
 fn cell(work: &str, flags: &str) -> Cell {
-    Cell { work: format!("sample {work}"), side: "langevin", flags: flags.into() }
+    Cell { work: format!("sample {work}"), side: "langevin", line: format!("sample {flags}") }
 }
 
 fn source(model: &str) -> String {
@@ -63,10 +66,14 @@ fn source(model: &str) -> String {
 fn main_cells() -> Vec<Cell> {
     let figure1 = |side, flags: &str| Cell { side, ..cell("figure1", flags) };
     vec![
-        cell("figure1", &format!("{PLAIN} --particles")),
-        figure1("our user's formula", &format!("{} {PLAIN} --particles", source(USERS_FIGURE1))),
-        figure1("our default records", "--particles"),
+        cell("figure1", "--particles"),
+        figure1("our user's formula", &format!("{} --particles", source(USERS_FIGURE1))),
+        figure1("our bare loop", &format!("{PLAIN} --particles")),
         cell("10-d formula", &format!("{} {PLAIN} --particles", source(USERS_FORMULA))),
+        cell("figure1, escape", &format!("--escape 'x >= 4' --step-size {STEP_SIZE} --steps 1e5 --particles")),
+        Cell { work: "converge figure1".into(), side: "langevin", line: "converge --particles".into() },
+        // A finite sum's rate counts each slot as a step.
+        cell("table", "least-squares --batch 8 --particles"),
     ]
 }
 
@@ -80,7 +87,6 @@ fn width_cells(table: &Path) -> Vec<Cell> {
         cell("figure1, 10 steps", "--steps 10 --particles"),
         cell("figure1, every step recorded", "--record-every 1 --particles"),
         cell("figure1, 1 particle", "--particles 1 --steps"),
-        cell("figure1, escape", "--escape 'x >= 4' --particles"),
         cell("mixture", "mixture --particles"),
     ]);
     for dimension in [3, 16, 64] {
@@ -93,7 +99,6 @@ fn width_cells(table: &Path) -> Vec<Cell> {
         let full = format!("dimension = {dimension}\ndrift = \"-x[i]\"\ndiffusion = {matrix:?}");
         cells.push(cell(&format!("{dimension}-d full matrix"), &format!("{} --particles", source(&full))));
     }
-    // A finite sum's rate counts each slot as a step.
     let large = format!("least-squares --data '{}'", table.display());
     cells.extend([
         cell("sgd batch 1", "least-squares --particles"),
@@ -108,14 +113,22 @@ fn width_cells(table: &Path) -> Vec<Cell> {
     cells
 }
 
-/// The particle-steps of one run, and its seconds.
+/// The particle-steps of one run, and its seconds. A particle that escapes counts only until it does.
 fn run(cell: &Cell, size: f64, device: &Device, output: &Path) -> Result<(f64, f64)> {
-    let flags = format!("sample {} {size:.0} --force -o '{}'", cell.flags, output.display());
-    let options = Command::parse_from(shlex::split(&flags).expect("the quotes match")).sample;
+    let line = format!("langevin {} {size:.0} --force -o '{}'", cell.line, output.display());
+    let command = Command::parse_from(shlex::split(&line).expect("the quotes match"));
     let started = Instant::now();
-    let study = options.prepare()?;
+    let study = match command {
+        Command::Sample(options) => options.prepare()?,
+        Command::Converge(options) => options.prepare()?,
+    };
     study.run(std::slice::from_ref(device))?;
-    Ok((study.particle_steps(), started.elapsed().as_secs_f64()))
+    let seconds = started.elapsed().as_secs_f64();
+    if cell.line.contains("--escape") {
+        let mean_passage_time: f64 = Reader::open(output)?.attribute("mean_passage_time")?;
+        return Ok((size.round() * mean_passage_time / STEP_SIZE, seconds));
+    }
+    Ok((study.particle_steps(), seconds))
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {

@@ -16,27 +16,40 @@ struct Words {
     u32 at[4];
 };
 
-DEVICE Words philox(Words counter, u32 key0, u32 key1) {
+constexpr int PHILOX_ROUNDS = 7;
+
+// The key of each of Philox's rounds, which a seed converts to. A hot loop takes them ready made from its kernel's
+// argument, or the compiler may work them out again in every turn.
+struct Keys {
+    u32 at[PHILOX_ROUNDS][2];
+
+    DEVICE Keys(u64 seed) {
 #pragma unroll
-    for (int round = 0; round < 7; ++round) {
+        for (u32 round = 0; round < PHILOX_ROUNDS; ++round)
+            at[round][0] = u32(seed) + round * 0x9E3779B9u, at[round][1] = u32(seed >> 32) + round * 0xBB67AE85u;
+    }
+};
+
+DEVICE Words philox(Words counter, const Keys& keys) {
+#pragma unroll
+    for (int round = 0; round < PHILOX_ROUNDS; ++round) {
         const u32 first = counter.at[0], second = counter.at[2];
         // Written as 64-bit products, these come out with a needless addition each.
-        counter = {{__umulhi(0xCD9E8D57u, second) ^ counter.at[1] ^ key0, 0xCD9E8D57u * second,
-                    __umulhi(0xD2511F53u, first) ^ counter.at[3] ^ key1, 0xD2511F53u * first}};
-        key0 += 0x9E3779B9u;
-        key1 += 0xBB67AE85u;
+        counter = {{__umulhi(0xCD9E8D57u, second) ^ counter.at[1] ^ keys.at[round][0], 0xCD9E8D57u * second,
+                    __umulhi(0xD2511F53u, first) ^ counter.at[3] ^ keys.at[round][1], 0xD2511F53u * first}};
     }
     return counter;
 }
 
-DEVICE Words random_words(u64 seed, Purpose purpose, u64 owner, u64 block) {
-    const Words counter = {{u32(block), u32(block >> 32), u32(owner), u32(owner >> 32) | u32(purpose) << 24}};
-    return philox(counter, u32(seed), u32(seed >> 32));
+DEVICE Words philox(Words counter, u32 key0, u32 key1) { return philox(counter, u64(key1) << 32 | key0); }
+
+DEVICE Words random_words(const Keys& keys, Purpose purpose, u64 owner, u64 block) {
+    return philox({{u32(block), u32(block >> 32), u32(owner), u32(owner >> 32) | u32(purpose) << 24}}, keys);
 }
 
 // One of the blocks that a particle draws in a round.
-DEVICE Words round_words(u64 seed, Purpose purpose, u64 particle, u64 round, u32 block) {
-    return random_words(seed, purpose, particle, round | u64(block) << 56);
+DEVICE Words round_words(const Keys& keys, Purpose purpose, u64 particle, u64 round, u32 block) {
+    return random_words(keys, purpose, particle, round | u64(block) << 56);
 }
 
 DEVICE double unit_interval(u32 word) { return (double(word) + 0.5) * 0x1p-32; }

@@ -16,92 +16,141 @@ struct Span {
 
 struct Arguments {
     Span span;
-    real* state;    // [field][particle]
-    real* observed; // [record][channel][particle]
+    const real* earlier; // the state before the span, or null for zeros
+    real* state;         // [field][particle]
+    real* observed;      // [record][channel][particle]
+    const u32* order;    // the particles with the running ones first, or null to take them as they come
+    u64 first_particle;
+    u32 particles;
     const real* table;
-    u64 seed, first_particle, ticks, padded_ticks;
-    u32 particles, rows, columns, unused;
+    Keys keys;
+    u64 ticks, padded_ticks;
+    u32 rows, columns;
     real uniforms[MAX_UNIFORMS];
 };
 
 DEVICE real cell(const Arguments& run, real row, u32 column) {
-    return __ldg(run.table + (u32(row) * run.columns + column));
+    return __ldg(run.table + u32(row) * run.columns + column);
 }
+
+// A step with a single tick as one stage, which needs no inner loop. Both parts have the step's number as their round.
+template <class Tick, class Step> struct Joined {
+    static_assert(Tick::PERIOD == 1 && Step::PERIOD == 1);
+    static constexpr int PERIOD = 1, DRAWS = Tick::DRAWS + Step::DRAWS, UNROLL = 1;
+
+    static DEVICE void draw(const Arguments& run, u64 particle, u64 round, real* out) {
+        Tick::draw(run, particle, round, out);
+        Step::draw(run, particle, round, out + Tick::DRAWS);
+    }
+
+    static DEVICE void update(const Arguments& run, const real* state, const real* draws, real step, real, real* out) {
+        Tick::update(run, state, draws, step, 0, out);
+        Step::update(run, out, draws + Tick::DRAWS, step, 0, out);
+    }
+};
+
+// The draws of one round of a stage, for one particle.
+template <class Stage> using Draws = real[Stage::DRAWS > 0 ? Stage::PERIOD * Stage::DRAWS : 1];
 
 // The particles of one thread.
 template <int WIDTH> struct Particles {
     const Arguments& run;
-    real state[WIDTH][FIELDS];
+    u32 places[WIDTH]; // in a column; past its end for a particle that does not exist
+    real state[WIDTH][FIELDS] = {};
 
-    DEVICE u32 place(int which) const { return (blockIdx.x * WIDTH + which) * THREADS + threadIdx.x; }
+    DEVICE explicit Particles(const Arguments& run) : run(run) {
+#pragma unroll
+        for (int which = 0; which < WIDTH; ++which) {
+            const u32 turn = (blockIdx.x * WIDTH + which) * THREADS + threadIdx.x;
+            places[which] = RUNNING >= 0 && run.order && turn < run.particles ? run.order[turn] : turn;
+        }
+    }
 
     // A launch never crosses a multiple of 2^32, so the high word is uniform and Philox's first rounds are shared.
     DEVICE u64 number(int which) const {
-        return run.first_particle >> 32 << 32 | (u32(run.first_particle) + place(which));
+        return run.first_particle >> 32 << 32 | (u32(run.first_particle) + places[which]);
     }
 
     // Calls `visit` with each particle that exists and its place in a column.
     template <class Visit> DEVICE void each(Visit visit) {
 #pragma unroll
         for (int which = 0; which < WIDTH; ++which)
-            if (place(which) < run.particles)
-                visit(state[which], u64(place(which)));
+            if (places[which] < run.particles)
+                visit(state[which], u64(places[which]));
     }
 
-    // Iterations `first` to `last` of a round. `clock` gives the step and the slot of each.
-    template <class Stage, int UNROLL, class Clock> DEVICE void round(u64 round, int first, int last, Clock clock) {
+    // One iteration of one particle. `clock` gives an iteration's step and slot.
+    template <class Stage, class Clock>
+    DEVICE void update(int which, const Draws<Stage>& draws, u64 round, int phase, Clock clock) {
+        real step, slot;
+        clock(round * Stage::PERIOD + phase, step, slot);
+        Stage::update(run, state[which], draws + phase * Stage::DRAWS, step, slot, state[which]);
+    }
+
+    template <class Stage, class Clock> DEVICE void whole_round(u64 round, Clock clock) {
 #pragma unroll
         for (int which = 0; which < WIDTH; ++which) {
-            real draws[Stage::DRAWS > 0 ? Stage::PERIOD * Stage::DRAWS : 1];
+            Draws<Stage> draws;
             Stage::draw(run, number(which), round, draws);
-#pragma unroll UNROLL
-            for (int phase = first; phase < last; ++phase) {
-                real step, slot;
-                clock(round * Stage::PERIOD + phase, step, slot);
-                Stage::update(run, state[which], draws + phase * Stage::DRAWS, step, slot, state[which]);
-            }
+#pragma unroll Stage::UNROLL
+            for (int phase = 0; phase < Stage::PERIOD; ++phase)
+                update<Stage>(which, draws, round, phase, clock);
         }
     }
 
-    template <class Stage, class Clock> DEVICE void iterate(u64 first, u64 last, Clock clock) {
-        constexpr int PERIOD = Stage::PERIOD;
+    // The iterations from `first` to before `last`. If they end inside a round, its draws are left in `open`, so that a
+    // record does not make them twice; `is_open` says that an earlier call has done so. `open` lives in local memory,
+    // and takes no register from the steady loop.
+    template <class Stage, class Clock>
+    DEVICE void iterate(u64 first, u64 last, Clock clock, Draws<Stage> (&open)[WIDTH], bool is_open) {
+        constexpr u32 PERIOD = Stage::PERIOD;
+        const u64 last_round = last / PERIOD;
         while (first < last) {
-            const u64 begun = first / PERIOD, whole = (last - first) / PERIOD;
-            const int phase = first % PERIOD;
-            if (PERIOD > 1 && (phase != 0 || whole == 0)) {
-                const int end = min(u64(PERIOD), phase + (last - first));
-                round<Stage, 1>(begun, phase, end, clock);
-                first += end - phase;
+            const u64 round = first / PERIOD;
+            if (u32 phase = first % PERIOD; PERIOD > 1 && (phase != 0 || round == last_round)) {
+                if (phase == 0 || !is_open)
+#pragma unroll
+                    for (int which = 0; which < WIDTH; ++which)
+                        Stage::draw(run, number(which), round, open[which]);
+                const u32 end = round == last_round ? last % PERIOD : PERIOD;
+#pragma unroll 1
+                do
+#pragma unroll
+                    for (int which = 0; which < WIDTH; ++which)
+                        update<Stage>(which, open[which], round, phase, clock);
+                while (++phase < end);
+                first = round * PERIOD + end;
                 continue;
             }
-            // The steady loop counts in 32 bits, and leaves before the counter's high word changes.
-            const u32 rounds = min(whole, (begun | 0x7fffffff) - begun + 1);
-            u32 low = begun;
-            const u32 end = low + rounds;
+            // The steady loop counts in 32 bits, and leaves when the counter's high word would change.
+            const u64 high = round >> 32 << 32, end = min(last_round, high + (1ull << 32));
+            u32 low = round;
 #pragma unroll 1
             do
-                round<Stage, Stage::UNROLL>(begun >> 32 << 32 | low, 0, PERIOD, clock);
-            while (++low != end);
-            first += u64(rounds) * PERIOD;
+                whole_round<Stage>(high | low, clock);
+            while (++low != u32(end));
+            first = end * PERIOD;
         }
     }
 };
 
 template <class Start, class Tick, class Step, class Observe, int WIDTH> DEVICE void advance(const Arguments& run) {
-    Particles<WIDTH> particles{run};
-    if (particles.place(0) >= run.particles)
+    Particles<WIDTH> particles(run);
+    if (particles.places[0] >= run.particles)
         return;
     const Span& span = run.span;
     const auto by_step = [](u64 iteration, real& step, real& slot) { step = iteration, slot = 0; };
-    particles.each([&](real* state, u64 place) {
+    if (run.earlier)
+        particles.each([&](real* state, u64 place) {
 #pragma unroll
-        for (int field = 0; field < FIELDS; ++field)
-            state[field] = run.state[place + u64(field) * run.particles];
-    });
+            for (int field = 0; field < FIELDS; ++field)
+                state[field] = run.earlier[place + u64(field) * run.particles];
+        });
     if (span.starts)
-        particles.template round<Start, 1>(0, 0, 1, by_step);
+        particles.template whole_round<Start>(0, by_step);
 
     real* observed = run.observed;
+    alignas(16) Draws<Step> open_steps[WIDTH];
     for (u64 step = span.from_step, slot = span.from_slot, record = span.next_record;;) {
         if (step == record) {
             particles.each([&](const real* state, u64 place) {
@@ -114,29 +163,33 @@ template <class Start, class Tick, class Step, class Observe, int WIDTH> DEVICE 
             observed += u64(CHANNELS) * run.particles;
             record = min(record + span.stride, span.last_step);
         }
+        u64 pause = min(record, span.to_step);
         if constexpr (RUNNING >= 0) {
             bool any = false;
             particles.each([&](const real* state, u64) { any |= state[RUNNING] != 0; });
-            if (!any && step < span.to_step) {
-                step = min(record, span.to_step), slot = 0;
+            // A warp decides as one, so that its counters stay uniform.
+            if (!__any_sync(~0u, any) && step < span.to_step) {
+                step = pause, slot = 0;
                 continue;
             }
+            pause = min(pause, step - step % STEPS_BETWEEN_LOOKS + STEPS_BETWEEN_LOOKS);
         }
         if constexpr (TICKS) {
             const u64 origin = step * run.padded_ticks, end = step < span.to_step ? run.ticks : span.to_slot;
-            particles.template iterate<Tick>(origin + slot, origin + end, [&](u64 iteration, real& clock, real& tick) {
+            const auto by_slot = [&](u64 iteration, real& clock, real& tick) {
                 clock = step, tick = u32(iteration - origin);
-            });
+            };
+            alignas(16) Draws<Tick> open_ticks[WIDTH];
+            particles.template iterate<Tick>(origin + slot, origin + end, by_slot, open_ticks, false);
             slot = 0;
         }
         if (step == span.to_step)
             break;
         if constexpr (TICKS) {
-            particles.template round<Step, 1>(step++, 0, 1, by_step);
+            particles.template whole_round<Step>(step++, by_step);
         } else {
-            const u64 end = min(min(record, span.to_step), RUNNING >= 0 ? step + STEPS_BETWEEN_LOOKS : ~0ull);
-            particles.template iterate<Step>(step, end, by_step);
-            step = end;
+            particles.template iterate<Step>(step, pause, by_step, open_steps, step != span.from_step);
+            step = pause;
         }
     }
 

@@ -5,6 +5,8 @@
 constexpr u32 THREADS = 256;
 constexpr u32 PIECE = 32768;
 constexpr u32 SHARED_BINS = 8192;
+// The values that a thread loads together.
+constexpr u32 BATCH = 8;
 
 struct Sums {
     double count, shift, first, second, third, least, most, below, above, shortfall, excess;
@@ -28,6 +30,33 @@ template <class T> struct Columns {
     DEVICE const T* piece(u32 column) const { return values + u64(column) * particles + blockIdx.x % pieces * PIECE; }
     DEVICE u32 length() const { return min(PIECE, particles - blockIdx.x % pieces * PIECE); }
 };
+
+// Loading these from one address, before any is used, hides the latency and saves most of the address arithmetic.
+template <class T> struct Batch {
+    T values[BATCH];
+
+    DEVICE explicit Batch(const T* first) {
+#pragma unroll
+        for (u32 turn = 0; turn < BATCH; ++turn)
+            values[turn] = first[turn * THREADS];
+    }
+};
+
+// Calls `visit` for each of this thread's particles in their order, with its value in each of the columns.
+template <class Visit, class... T> DEVICE void each_value(u32 length, Visit visit, const T*... columns) {
+    u32 place = threadIdx.x;
+    for (; place + (BATCH - 1) * THREADS < length; place += BATCH * THREADS) {
+        const auto visit_batches = [&](const auto... batches) {
+#pragma unroll
+            for (u32 turn = 0; turn < BATCH; ++turn)
+                visit(batches.values[turn]...);
+        };
+        visit_batches(Batch<T>(columns + place)...);
+    }
+#pragma unroll 1
+    for (; place < length; place += THREADS)
+        visit(columns[place]...);
+}
 
 // Every thread gets the result.
 template <class Combine> DEVICE double across_block(double value, Combine combine) {
@@ -59,10 +88,11 @@ template <class T> DEVICE void sum_piece(const SumJob<T>& job) {
     const u32 column = blockIdx.x / job.columns.pieces, length = job.columns.length();
     const T* values = job.columns.piece(column);
     const auto each_finite = [&](auto visit) {
-#pragma unroll 8
-        for (u32 place = threadIdx.x; place < length; place += THREADS)
-            if (const T value = values[place]; isfinite(value))
+        const auto if_finite = [&](T value) {
+            if (isfinite(value))
                 visit(value);
+        };
+        each_value(length, if_finite, values);
     };
 
     T least = INFINITY, most = -INFINITY;
@@ -107,36 +137,64 @@ template <class T> struct Binner {
         : values(columns.piece(axis.column)), low(axis.low), high(axis.high), scale(axis.scale), first(axis.first),
           last(axis.bins - 1) {}
 
-    DEVICE bool find(u32 place, u32& bin) const {
-        const T value = values[place];
-        bin = min(u32(floor(value * scale) - first), last);
-        return low <= value && value <= high;
-    }
+    DEVICE bool holds(T value) const { return (low <= value) & (value <= high); }
+    DEVICE u32 bin(T value) const { return min(u32(floor(value * scale) - first), last); }
 };
 
 template <class T> DEVICE void count_piece(const CountJob<T>& job) {
-    __shared__ u32 nearby[SHARED_BINS];
+    // What is not counted here goes to a spare place at the end, which costs less than a branch.
+    __shared__ u32 nearby[SHARED_BINS + 1];
     const Frame frame = job.frames[blockIdx.x / job.columns.pieces];
     const Binner<T> along(job.columns, frame.axes[0]), across(job.columns, frame.axes[1]);
     const u32 width = frame.axes[1].bins, bins = frame.axes[0].bins * width, length = job.columns.length();
     u32* counts = job.counts + frame.offset;
-    const auto count_into = [&](u32* target) {
-#pragma unroll 4
-        for (u32 place = threadIdx.x; place < length; place += THREADS)
-            if (u32 row, column = 0; along.find(place, row) && (width == 1 || across.find(place, column)))
-                atomicAdd(target + row * width + column, 1u);
+    // Calls `visit` with the bin of each of this thread's particles among the first so many, or `bins` if it has none.
+    const auto each_bin = [&](u32 particles, auto visit) {
+        const auto single = [&](T value) {
+            const u32 bin = along.bin(value);
+            visit(along.holds(value) ? bin : bins);
+        };
+        const auto joint = [&](T first, T second) {
+            const u32 bin = along.bin(first) * width + across.bin(second);
+            visit(along.holds(first) & across.holds(second) ? bin : bins);
+        };
+        if (width == 1)
+            each_value(particles, single, along.values);
+        else
+            each_value(particles, joint, along.values, across.values);
     };
-    if (bins > SHARED_BINS || bins > length)
-        return count_into(counts);
 
-    for (u32 bin = threadIdx.x; bin < bins; bin += THREADS)
-        nearby[bin] = 0;
+    for (u32 slot = threadIdx.x; slot <= min(bins, SHARED_BINS); slot += THREADS)
+        nearby[slot] = 0;
     __syncthreads();
-    count_into(nearby);
+    if (bins <= SHARED_BINS) {
+        each_bin(length, [&](u32 bin) { atomicAdd(nearby + bin, 1u); });
+        __syncthreads();
+        for (u32 bin = threadIdx.x; bin < bins; bin += THREADS)
+            if (nearby[bin] > 0)
+                atomicAdd(counts + bin, nearby[bin]);
+        return;
+    }
+
+    // A larger histogram is counted in global memory, where additions to one bin wait for each other. A crowded bin
+    // is all but sure to hold one of the first particles, so their bins get slots in shared memory.
+    constexpr u32 SLOT_BITS = 12, SLOTS = 1 << SLOT_BITS;
+    static_assert(2 * SLOTS <= SHARED_BINS);
+    u32* owners = nearby + SLOTS; // the bin of each slot
+    const auto slot_of = [](u32 bin) { return bin * 0x9E3779B9u >> (32 - SLOT_BITS); };
+    each_bin(min(length, THREADS), [&](u32 bin) { atomicMax(owners + slot_of(bin), bin); });
     __syncthreads();
-    for (u32 bin = threadIdx.x; bin < bins; bin += THREADS)
-        if (nearby[bin] > 0)
-            atomicAdd(counts + bin, nearby[bin]);
+    each_bin(length, [&](u32 bin) {
+        const u32 slot = slot_of(bin);
+        const bool has_slot = owners[slot] == bin;
+        atomicAdd(nearby + (has_slot ? slot : SHARED_BINS), 1u);
+        if (!has_slot && bin < bins)
+            atomicAdd(counts + bin, 1u);
+    });
+    __syncthreads();
+    for (u32 slot = threadIdx.x; slot < SLOTS; slot += THREADS)
+        if (nearby[slot] > 0 && owners[slot] < bins)
+            atomicAdd(counts + owners[slot], nearby[slot]);
 }
 
 // The first `taken` particles of each column, packed for one copy to the host.

@@ -9,51 +9,86 @@ pub const MAX_UNIFORMS: usize = 128;
 pub const THREADS: u32 = 128;
 /// The most instructions that a round is unrolled to.
 const LONGEST_UNROLLED: usize = 2000;
+/// The registers of a multiprocessor, on every card that we support.
+const REGISTERS: u32 = 65_536;
 
-/// A translation unit for nvcc or NVRTC.
+/// One way to compile the stepping kernel. All give the same bits.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Variant {
+    /// The particles of a thread.
+    pub width: u32,
+    /// The most registers that a thread may take, so that more threads fit on the card.
+    pub registers: Option<u32>,
+}
+
+impl Variant {
+    /// The same with one particle a thread, for launches too small to fill the card otherwise.
+    pub fn narrow(self) -> Self {
+        Self { width: 1, ..self }
+    }
+}
+
+/// A program as CUDA source.
 pub struct Source {
+    /// A translation unit with a kernel for each of the `widths`.
     pub text: String,
+    /// The same without any kernel.
+    pub stages: String,
     pub uniforms: Vec<f64>,
-    /// Each kernel's name and its particles per thread, the most first.
-    pub kernels: Vec<(String, u32)>,
+    /// The widths and the register bounds that may be the fastest on some card, the plainest first.
+    pub widths: Vec<u32>,
+    pub bounds: Vec<Option<u32>>,
+    pub untuned: Variant,
+    name: String,
 }
 
 impl Source {
     /// `real` is `f32` or `f64`.
     pub fn new(program: &Program, real: &str) -> Self {
-        let mut source = Self { text: String::new(), uniforms: Vec::new(), kernels: Vec::new() };
-        source.print(format!("using real = {};", if real == "f32" { "float" } else { "double" }));
-        source.print(format!("constexpr int FIELDS = {}, CHANNELS = {};", program.fields, program.channels()));
-        source.print(format!("constexpr bool TICKS = {};", program.tick.is_some()));
-        source.print(format!("constexpr int RUNNING = {};", program.running.map_or(-1, |field| field as i64)));
-        source.print(format!("constexpr int STEPS_BETWEEN_LOOKS = {};", Program::STEPS_BETWEEN_LOOKS));
-        source.print("#include \"particles/advance.cuh\"");
-        source.stage("Step", &program.step);
-        match &program.tick {
-            Some(tick) => source.stage("Tick", tick),
-            None => source.print("using Tick = Step;"),
-        }
-        source.stage("Start", &program.start);
-        source.print("struct Observe {");
-        source.function("channels(const Arguments& run, const real* state, real step, real* out)", &program.observe);
-        source.print("};");
-
         // Particles of one thread share the loop and the start of Philox, which counts when a step is short.
-        let widths: &[u32] = match program.tick.as_ref().unwrap_or(&program.step).cost() * program.fields {
-            _ if real != "f32" => &[1],
-            0..=64 => &[4, 1],
-            65..=256 => &[2, 1],
-            _ => &[1],
+        let (width, widths) = match (program.tick.as_ref().unwrap_or(&program.step).cost() * program.fields, real) {
+            (0..=64, "f32") => (4, vec![1, 2, 4, 8]),
+            (0..=256, "f32") => (2, vec![1, 2, 4]),
+            (0..=256, _) => (1, vec![1, 2]),
+            _ => (1, vec![1]),
         };
-        for &width in widths {
-            let name = format!("advance_{}_{real}_x{width}", program.name);
-            source.print(format!(
-                "extern \"C\" __global__ void __launch_bounds__(THREADS) {name}(const __grid_constant__ Arguments run) {{\n    \
-                 advance<Start, Tick, Step, Observe, {width}>(run);\n}}"
-            ));
-            source.kernels.push((name, width));
-        }
+        let bounds = match program.fields * if real == "f32" { 1 } else { 2 } {
+            0..16 => vec![None],
+            16..=32 => vec![None, Some(64), Some(96)],
+            _ => vec![None, Some(128), Some(168)],
+        };
+        let mut source = Self {
+            text: String::new(),
+            stages: String::new(),
+            uniforms: Vec::new(),
+            widths,
+            bounds,
+            untuned: Variant { width, registers: None },
+            name: format!("advance_{}_{real}", program.name),
+        };
+        source.print_stages(program, real);
+        let unbounded: Vec<_> = source.widths.iter().map(|&width| Variant { width, registers: None }).collect();
+        source.text = source.unit(&unbounded);
         source
+    }
+
+    /// A translation unit with these kernels.
+    pub fn unit(&self, variants: &[Variant]) -> String {
+        let kernel = |&variant: &Variant| {
+            let blocks = variant.registers.map_or(String::new(), |most| format!(", {}", REGISTERS / (most * THREADS)));
+            format!(
+                "extern \"C\" __global__ void __launch_bounds__(THREADS{blocks}) {}(const __grid_constant__ Arguments run) {{\n    \
+                 advance<Start, Tick, Step, Observe, {}>(run);\n}}\n",
+                self.kernel_name(variant),
+                variant.width
+            )
+        };
+        self.stages.clone() + &variants.iter().map(kernel).collect::<String>()
+    }
+
+    pub fn kernel_name(&self, variant: Variant) -> String {
+        let bound = variant.registers.map_or(String::new(), |most| format!("_r{most}"));
+        format!("{}_x{}{bound}", self.name, variant.width)
     }
 
     /// The name under which `build.rs` embeds this source's machine code, if it is a built-in model's.
@@ -64,7 +99,35 @@ impl Source {
     }
 
     fn print(&mut self, line: impl AsRef<str>) {
-        self.text.extend([line.as_ref(), "\n"]);
+        self.stages.extend([line.as_ref(), "\n"]);
+    }
+
+    fn print_stages(&mut self, program: &Program, real: &str) {
+        self.print(format!("using real = {};", if real == "f32" { "float" } else { "double" }));
+        self.print(format!("constexpr int FIELDS = {}, CHANNELS = {};", program.fields, program.channels()));
+        self.print(format!("constexpr bool TICKS = {};", program.tick.is_some() && program.ticks > 1));
+        self.print(format!("constexpr int RUNNING = {};", program.running.map_or(-1, |field| field as i64)));
+        self.print(format!("constexpr int STEPS_BETWEEN_LOOKS = {};", Program::STEPS_BETWEEN_LOOKS));
+        self.print("#include \"particles/advance.cuh\"");
+        match &program.tick {
+            Some(tick) if program.ticks == 1 => {
+                self.stage("Tick", tick);
+                self.stage("AfterTick", &program.step);
+                self.print("using Step = Joined<Tick, AfterTick>;");
+            }
+            Some(tick) => {
+                self.stage("Tick", tick);
+                self.stage("Step", &program.step);
+            }
+            None => {
+                self.stage("Step", &program.step);
+                self.print("using Tick = Step;");
+            }
+        }
+        self.stage("Start", &program.start);
+        self.print("struct Observe {");
+        self.function("channels(const Arguments& run, const real* state, real step, real* out)", &program.observe);
+        self.print("};");
     }
 
     fn stage(&mut self, name: &str, stage: &Stage) {
@@ -85,7 +148,7 @@ impl Source {
         for (purpose, block) in code.blocks() {
             let words = match purpose {
                 Word::NUMBERED => "{{u32(particle), u32(particle), u32(particle), u32(particle)}}".into(),
-                _ => format!("round_words(run.seed, Purpose({purpose}), particle, round, {block})"),
+                _ => format!("round_words(run.keys, Purpose({purpose}), particle, round, {block})"),
             };
             self.print(format!("    const Words words{purpose}_{block} = {words};"));
         }

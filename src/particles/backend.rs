@@ -11,6 +11,10 @@ use crate::formula::Program;
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
+use std::time::Duration;
+
+/// The instructions that it costs, roughly, to move a value of a particle that is out of its place in a column.
+const SCATTERING_COST: f64 = 64.0;
 
 /// A run's length and its records: at every multiple of `stride`, and at the last step.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,6 +70,14 @@ impl Span {
         };
         (span, rows)
     }
+
+    /// Whether to set the running particles apart for this span, if this share of the particles has stopped.
+    pub fn repays_compaction(&self, program: &Program, records: usize, stopped_share: f64) -> bool {
+        let slots = self.to_slot as f64 - self.from_slot as f64;
+        let steps = (self.to_step - self.from_step) as f64 + slots / program.ticks as f64;
+        let moved = program.fields + records * program.channels();
+        self.starts == 0 && stopped_share * steps * program.cost() > SCATTERING_COST * moved as f64
+    }
 }
 
 /// Everything that decides a particle's path.
@@ -81,7 +93,7 @@ pub struct Task<'a> {
 pub enum Array {
     /// A column for each field.
     State,
-    /// A column for each channel of each record of the latest span.
+    /// A column for each channel of each record of a span.
     Observed,
 }
 
@@ -93,15 +105,42 @@ pub struct Capacity {
     pub observed: usize,
 }
 
+/// How a span went.
+#[derive(Debug, Clone, Copy)]
+pub struct Effort {
+    /// The device's own time.
+    pub took: Duration,
+    /// At most this many particles have not stopped.
+    pub running: u64,
+}
+
 /// Some consecutive particles on one device.
+///
+/// Two spans may be queued at once. The arrays are those of the span that was last waited for, and stay so while the
+/// next one runs, until the one after that is loaded or queued.
 pub trait Backend<T: Real>: Send {
     fn capacity(&self) -> Capacity;
 
-    /// Takes on particles that share their numbers' high word, with this state or else zeros.
+    /// Gives the next span new particles that share their numbers' high word, with this state or else zeros.
     fn load(&mut self, particles: Range<u64>, state: Option<&[T]>) -> Result<()>;
 
-    /// Runs a span that has this many records.
-    fn advance(&mut self, span: &Span, records: usize) -> Result<()>;
+    /// May try the ways to run a span on the particles just loaded, which it leaves as they are, and keep the fastest.
+    /// The whole run is sure to take this device so many `instructions`, as [`Program::cost`] counts them.
+    fn tune(&mut self, _trial: &Span, _records: usize, _instructions: f64) -> Result<()> {
+        Ok(())
+    }
+
+    /// Lets the device begin a span that has this many records.
+    fn queue(&mut self, span: &Span, records: usize) -> Result<()>;
+
+    /// Finishes the oldest span in the queue.
+    fn wait(&mut self) -> Result<Effort>;
+
+    /// Runs a span while no other is queued.
+    fn advance(&mut self, span: &Span, records: usize) -> Result<()> {
+        self.queue(span, records)?;
+        self.wait().map(drop)
+    }
 
     /// The sums of each piece of each of the first observed columns, given each channel's limits.
     fn sums(&mut self, columns: usize, limits: &[[f64; 2]]) -> Result<Vec<Sums>>;

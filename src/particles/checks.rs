@@ -1,45 +1,15 @@
 //! Small programs that show what a device computes, for `doctor`, `bounds`, the tests and the benchmarks.
 
 use super::backend::{self, Array, Backend, Schedule, Span, Task};
-use super::chain::{Chain, Noise, Start};
-use super::dynamics::Dynamics;
-use super::ensemble::{Ensemble, Harvest, Runner, Shape};
+use super::chain::Chain;
 use super::model::ModelOptions;
 use super::real::{Precision, Real};
-use super::tally::{Histograms, Layout, Moments};
+use super::tally::{Layout, Moments};
 use crate::device::Device;
 use crate::error::Result;
 use crate::formula::{Code, Formula, Graph, Input, Line, Program, Word};
-use crate::gpu::Gpu;
 use crate::random::{Law, Purpose};
 use std::ops::Range;
-use std::sync::Arc;
-
-/// Runs Figure 1 briefly on the GPU and on the CPU, with the same random words. Returns the largest difference in a
-/// position, a mean or a histogram's share of the particles, which is of the order of 1e-3 at most on a sound card.
-pub fn self_test(gpu: &Arc<Gpu>) -> Result<f64> {
-    const PARTICLES: u64 = 4096;
-    let model = ModelOptions::default().load()?;
-    let dynamics = Dynamics { model: &model, step_size: 0.01, noise: Noise::STANDARD, method: None };
-    let program = dynamics.program(&Start::Point(vec![0.0]), |_, _| Ok(Vec::new()))?;
-    let layout = Layout { limits: vec![[-2.0, 2.0]], histograms: vec![Histograms::of_each("", "", 0..1, 16)] };
-    let shape = Shape { keep: PARTICLES, ..Shape::new(&program, 1, Schedule { steps: 30, stride: 30 }, layout) };
-    let ensemble =
-        Ensemble { program: &program, table: None, seed: 0, shape: &shape, particles: 0..PARTICLES, starts: &[] };
-    let outcome = |device| -> Result<Vec<f64>> {
-        let (mut runner, mut harvest) =
-            (Runner::<f32>::new(&ensemble, &[device])?, Harvest::new(&shape, &ensemble.particles));
-        while harvest.done < PARTICLES {
-            runner.slice(&mut harvest)?;
-        }
-        let last = harvest.tallies.last();
-        let shares = last.counts.iter().map(|&count| count as f64 / PARTICLES as f64);
-        Ok(harvest.kept.iter().map(|&x| x.into()).chain([last.moments[0].average()]).chain(shares).collect())
-    };
-    let differences =
-        outcome(Device::Cuda(gpu.clone()))?.into_iter().zip(outcome(Device::Cpu)?).map(|(a, b)| (a - b).abs());
-    Ok(differences.map(|gap| if gap.is_nan() { f64::INFINITY } else { gap }).fold(0.0, f64::max))
-}
 
 /// The values of formulas in `x` at some points, formula by formula, as a device computes them.
 pub fn evaluate(device: &Device, precision: Precision, formulas: &[&str], points: &[f64]) -> Result<Vec<Vec<f64>>> {

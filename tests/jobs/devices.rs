@@ -11,8 +11,8 @@ const MOCK_DRIVER: &str = "
 
 fn with_mock_driver(init: u32, version: u32, arguments: &str) -> Ran {
     let scratch = Scratch::new();
-    shared_library(&scratch, "libcuda.so", MOCK_DRIVER, &[format!("-DINIT={init}"), format!("-DVERSION={version}")]);
-    Ran::of(scratch.command(arguments).env("LD_LIBRARY_PATH", scratch.path("")))
+    shared_library(&scratch, "libcuda.so.1", MOCK_DRIVER, &[format!("-DINIT={init}"), format!("-DVERSION={version}")]);
+    Ran::of(scratch.command(arguments).env("LD_LIBRARY_PATH", scratch.path("")).env("CUDA_VISIBLE_DEVICES", ""))
 }
 
 const SMALL: &str = "sample --particles 10 --steps 1";
@@ -44,14 +44,13 @@ fn doctor_passes_on_the_cpu() {
 }
 
 #[test]
-fn doctor_checks_every_cuda_kernel_family() {
+fn doctor_reports_the_checks_of_the_cuda_particle_kernels() {
     let Some(_) = gpu() else { return };
     let report = json(&Scratch::new(), "doctor --device cuda:0");
-    let checks = report["checks"].as_array().unwrap();
-    assert!(
-        checks.iter().filter(|check| check["device"] == "cuda:0" && check["passed"] == true).count() >= 3,
-        "{report:#}"
-    );
+    for name in ["particles: Figure 1 in f32 against the CPU", "formulas: every operation in f64 against the CPU"] {
+        let row = report["checks"].as_array().unwrap().iter().find(|row| row["check"] == name);
+        assert!(row.is_some_and(|row| row["device"] == "cuda:0" && row["passed"] == true), "{name}: {report:#}");
+    }
 }
 
 fn several_gpus() -> bool {

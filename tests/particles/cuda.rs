@@ -2,11 +2,35 @@
 
 use crate::common;
 use crate::{Lab, assert_agree, source, values};
+use langevin::gpu::Finding;
 
 #[test]
-fn the_self_test_passes() {
+fn the_kernels_pass_their_checks() {
     let Some(gpu) = common::gpu() else { return };
-    assert!(langevin::particles::self_test(&gpu).unwrap() < 1e-3);
+    for compiled in [false, true] {
+        let findings = langevin::particles::prove(&gpu, compiled).unwrap();
+        assert!(findings.len() >= 7 && findings.iter().all(Finding::passed), "{findings:#?}");
+    }
+}
+
+#[test]
+fn the_check_finds_planted_faults() {
+    let Some(gpu) = common::gpu() else { return };
+    // A warp gives up at its first stopped particle, and softplus is wrong.
+    let prelude = "#define __any_sync __all_sync\n#define log1p expm1\n";
+    let findings = langevin::particles::prove_formulas(&gpu, prelude).unwrap();
+    let failures: Vec<_> =
+        findings.into_iter().filter(|finding| !finding.passed()).map(|finding| finding.what).collect();
+    for expected in [
+        "stopping in f32 against the CPU",
+        "stopping in f32, variants and slices against one launch",
+        "minibatches in f32 against the CPU",
+        "every operation in f32 against the CPU",
+        "every operation in f64 against the CPU",
+    ] {
+        assert!(failures.iter().any(|what| what == expected), "{expected} is not among {failures:#?}");
+    }
+    assert!(!failures.iter().any(|what| what.starts_with("tallies")), "{failures:#?}");
 }
 
 #[test]
@@ -58,7 +82,6 @@ fn tallies_are_the_cpus_for_the_same_positions() {
 }
 
 /// On a small card, a share of these particles also takes a narrower kernel than the whole does.
-
 #[test]
 fn several_gpus_give_the_result_of_one() {
     let Some(gpu) = common::gpu() else { return };

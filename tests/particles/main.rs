@@ -22,6 +22,7 @@ macro_rules! on_both {
 }
 
 mod clock;
+mod compaction;
 mod converge;
 mod cuda;
 mod formulas;
@@ -37,6 +38,7 @@ mod sums;
 mod table_properties;
 mod tables;
 mod trust;
+mod tuning;
 
 use common::{Scratch, assert_near};
 use langevin::device::Device;

@@ -7,7 +7,6 @@ use crate::particles::real::Real;
 use crate::random;
 use bytemuck::{Pod, Zeroable};
 use pulp::{Simd, WithSimd};
-use std::array::from_fn;
 
 pub const LANES: usize = 32;
 
@@ -29,11 +28,12 @@ pub struct Address {
 }
 
 /// What instructions can read besides the registers.
-#[derive(Clone, Copy)]
 pub struct Surroundings<'a, T> {
     pub simd: pulp::Arch,
     pub seed: u64,
+    /// A number with the same high word as every particle's, and the low word of each.
     pub first_particle: u64,
+    pub numbers: Vec<[u32; LANES]>,
     /// The packs in use in each register.
     pub packs: usize,
     /// Whole rows of `columns` values.
@@ -193,15 +193,14 @@ impl<T: Real> WithSimd for Execution<'_, T> {
                 }
                 Action::Philox { purpose: Word::NUMBERED, .. } => {
                     for mut words in instruction.operands.map(cursor) {
-                        let first = |pack| self.around.first_particle as usize + pack * LANES;
-                        (0..packs).for_each(|pack| words.store(from_fn(|lane| (first(pack) + lane) as u32)));
+                        self.around.numbers[..packs].iter().for_each(|&pack| words.store(pack));
                     }
                 }
                 Action::Philox { purpose, block } => {
                     let counter =
                         random::counter(purpose, self.around.first_particle, random::round_block(self.round, block));
                     let targets = [cursor(a), cursor(b), cursor(c), cursor(d)];
-                    philox::fill(self.around.simd, counter, self.around.seed, packs, targets);
+                    philox::fill(self.around.simd, counter, self.around.seed, &self.around.numbers[..packs], targets);
                 }
             }
         }

@@ -87,6 +87,7 @@ impl<'a, T: Real> Machine<'a, T> {
             simd: simd(),
             seed: self.task.seed,
             first_particle: 0,
+            numbers: vec![[0; LANES]; self.packs],
             packs: 0,
             table: &self.table,
             columns,
@@ -106,21 +107,24 @@ pub struct Tile<'a, T> {
 }
 
 impl<T: Real> Tile<'_, T> {
-    /// Takes the particles at `places` of some columns through a span. The one at place 0 has the number `first`.
+    /// Takes the particles at rising `places` of some columns through a span. Place 0 has the number `first`.
     pub fn advance(
         &mut self,
         span: &Span,
         first: u64,
-        places: Range<usize>,
+        places: &[u32],
         state: &mut [&mut [T]],
         observed: &mut [&mut [T]],
     ) {
         let (machine, program, count) = (self.machine, self.machine.task.program, places.len());
         assert!(count <= machine.width());
         self.has_draws = false;
-        (self.around.first_particle, self.around.packs) = (first + places.start as u64, count.div_ceil(LANES));
+        (self.around.first_particle, self.around.packs) = (first, count.div_ceil(LANES));
+        for (number, place) in self.around.numbers.as_flattened_mut().iter_mut().zip(places) {
+            *number = first as u32 + place;
+        }
         for (field, column) in state.iter().enumerate() {
-            self.register(field)[..count].copy_from_slice(&column[places.clone()]);
+            gather(column, places, self.register(field));
         }
         if span.starts == 1 {
             self.set_clock(STEP, 0);
@@ -133,7 +137,7 @@ impl<T: Real> Tile<'_, T> {
             if step == record {
                 self.execute(&machine.observe, 0);
                 for (channel, column) in records.next().into_iter().flatten().enumerate() {
-                    column[places.clone()].copy_from_slice(&self.register(machine.first_channel + channel)[..count]);
+                    scatter(self.register(machine.first_channel + channel), places, column);
                 }
                 record = (record + span.stride).min(span.last_step);
             }
@@ -157,7 +161,7 @@ impl<T: Real> Tile<'_, T> {
             step = end;
         }
         for (field, column) in state.iter_mut().enumerate() {
-            column[places.clone()].copy_from_slice(&self.register(field)[..count]);
+            scatter(self.register(field), places, column);
         }
     }
 
@@ -192,5 +196,25 @@ impl<T: Real> Tile<'_, T> {
     fn execute(&mut self, instructions: &Instructions, round: u64) {
         // SAFETY: the machine linked these instructions for memory of this size, and `advance` checked the packs.
         self.around.simd.dispatch(unsafe { Execution::new(instructions, &mut self.memory, &self.around, round) });
+    }
+}
+
+/// Rising places as a range, unless they have a gap.
+fn consecutive(places: &[u32]) -> Option<Range<usize>> {
+    let range = *places.first()? as usize..*places.last()? as usize + 1;
+    (range.len() == places.len()).then_some(range)
+}
+
+fn gather<T: Copy>(column: &[T], places: &[u32], register: &mut [T]) {
+    match consecutive(places) {
+        Some(range) => register[..places.len()].copy_from_slice(&column[range]),
+        None => register.iter_mut().zip(places).for_each(|(value, &place)| *value = column[place as usize]),
+    }
+}
+
+fn scatter<T: Copy>(register: &[T], places: &[u32], column: &mut [T]) {
+    match consecutive(places) {
+        Some(range) => column[range].copy_from_slice(&register[..places.len()]),
+        None => register.iter().zip(places).for_each(|(&value, &place)| column[place as usize] = value),
     }
 }

@@ -7,7 +7,7 @@ mod math;
 mod philox;
 mod tally;
 
-use super::backend::{Array, Backend, Capacity, Span, Task, particles_at_once};
+use super::backend::{Array, Backend, Capacity, Effort, Span, Task, particles_at_once};
 use super::real::Real;
 use super::tally::{Frame, PIECE, Sums};
 use crate::device::simd;
@@ -15,14 +15,22 @@ use crate::error::Result;
 use crate::formula::Program;
 use machine::Machine;
 use rayon::prelude::*;
+use std::collections::VecDeque;
 use std::ops::Range;
+use std::time::Instant;
 
 /// Parts for each thread, so that one which falls behind does not hold up the rest.
 const PARTS_PER_THREAD: usize = 8;
 
+/// New particles, and their state unless it is zero.
+type Load<T> = (Range<u64>, Option<Vec<T>>);
+
 pub struct Cpu<'a, T> {
     program: &'a Program,
     machine: Machine<'a, T>,
+    /// The threads that step also tally, so a span only runs when it is waited for.
+    loaded: Option<Load<T>>,
+    queued: VecDeque<(Option<Load<T>>, Span, usize)>,
     first: u64,
     particles: usize,
     state: Vec<T>,
@@ -31,13 +39,62 @@ pub struct Cpu<'a, T> {
 
 impl<'a, T: Real> Cpu<'a, T> {
     pub fn new(task: Task<'a>) -> Self {
-        let (state, observed) = (Vec::new(), Vec::new());
-        Self { program: task.program, machine: Machine::new(task), first: 0, particles: 0, state, observed }
+        Self {
+            program: task.program,
+            machine: Machine::new(task),
+            loaded: None,
+            queued: VecDeque::new(),
+            first: 0,
+            particles: 0,
+            state: Vec::new(),
+            observed: Vec::new(),
+        }
+    }
+
+    /// Returns the particles that are still running.
+    fn run(&mut self, span: &Span, records: usize) -> usize {
+        let (program, machine, threads) = (self.program, &self.machine, rayon::current_num_threads());
+        let length = records * program.channels() * self.particles;
+        self.observed.resize(self.observed.len().max(length), T::of(0.0));
+        let tile = machine.width().min(self.particles.div_ceil(threads).next_multiple_of(execute::LANES));
+        let part = self.particles.div_ceil(threads * PARTS_PER_THREAD).next_multiple_of(tile);
+        let states = parts(&mut self.state, self.particles, part);
+        let observed = parts(&mut self.observed[..length], self.particles, part);
+        let in_order: Vec<u32> = (0..part as u32).collect();
+        let running = states.into_par_iter().zip(observed).enumerate().map_init(
+            || machine.tile(),
+            |registers, (place, (mut state, mut observed))| {
+                let (first, all) = (self.first + (place * part) as u64, &in_order[..state[0].len()]);
+                let compacted = program.running.and_then(|field| {
+                    let stopped_share = 1.0 - count_running(state[field]) as f64 / all.len() as f64;
+                    span.repays_compaction(program, records, stopped_share).then(|| compact(state[field]))
+                });
+                let groups = match &compacted {
+                    None => [all, &[]],
+                    Some((running, _)) if records == 0 => [running, &[][..]],
+                    Some((running, stopped)) => [&running[..], stopped],
+                };
+                for places in groups.iter().flat_map(|group| group.chunks(tile)) {
+                    registers.advance(span, first, places, &mut state, &mut observed);
+                }
+                program.running.map_or(all.len(), |field| count_running(state[field]))
+            },
+        );
+        running.sum()
     }
 
     fn column(&self, column: usize) -> &[T] {
         &self.observed[column * self.particles..][..self.particles]
     }
+}
+
+fn count_running<T: Real>(flags: &[T]) -> usize {
+    flags.iter().filter(|&&flag| flag != T::of(0.0)).count()
+}
+
+/// The places of the running particles, and those of the stopped ones.
+fn compact<T: Real>(flags: &[T]) -> (Vec<u32>, Vec<u32>) {
+    (0..flags.len() as u32).partition(|&place| flags[place as usize] != T::of(0.0))
 }
 
 /// Cuts columns across, into parts of so many particles.
@@ -55,31 +112,28 @@ impl<T: Real> Backend<T> for Cpu<'_, T> {
     }
 
     fn load(&mut self, particles: Range<u64>, state: Option<&[T]>) -> Result<()> {
-        (self.first, self.particles) = (particles.start, (particles.end - particles.start) as usize);
-        self.state.clear();
-        self.state.extend(state.unwrap_or_default());
-        self.state.resize(self.program.fields * self.particles, T::of(0.0));
+        self.loaded = Some((particles, state.map(Vec::from)));
         Ok(())
     }
 
-    fn advance(&mut self, span: &Span, records: usize) -> Result<()> {
-        let (machine, threads) = (&self.machine, rayon::current_num_threads());
-        let length = records * self.program.channels() * self.particles;
-        self.observed.resize(self.observed.len().max(length), T::of(0.0));
-        let tile = machine.width().min(self.particles.div_ceil(threads).next_multiple_of(execute::LANES));
-        let part = self.particles.div_ceil(threads * PARTS_PER_THREAD).next_multiple_of(tile);
-        let states = parts(&mut self.state, self.particles, part);
-        let observed = parts(&mut self.observed[..length], self.particles, part);
-        states.into_par_iter().zip(observed).enumerate().for_each_init(
-            || machine.tile(),
-            |registers, (place, (mut state, mut observed))| {
-                let (first, length) = (self.first + (place * part) as u64, state[0].len());
-                for start in (0..length).step_by(tile) {
-                    registers.advance(span, first, start..length.min(start + tile), &mut state, &mut observed);
-                }
-            },
-        );
+    fn queue(&mut self, span: &Span, records: usize) -> Result<()> {
+        self.queued.push_back((self.loaded.take(), *span, records));
         Ok(())
+    }
+
+    fn wait(&mut self) -> Result<Effort> {
+        let (load, span, records) = self.queued.pop_front().expect("a span is queued");
+        if let Some((particles, state)) = load {
+            (self.first, self.particles) = (particles.start, (particles.end - particles.start) as usize);
+            match state {
+                Some(state) => self.state = state,
+                None => self.state.clear(),
+            }
+            self.state.resize(self.program.fields * self.particles, T::of(0.0));
+        }
+        let started = Instant::now();
+        let running = self.run(&span, records) as u64;
+        Ok(Effort { took: started.elapsed(), running })
     }
 
     fn sums(&mut self, columns: usize, limits: &[[f64; 2]]) -> Result<Vec<Sums>> {

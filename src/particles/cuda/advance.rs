@@ -1,40 +1,53 @@
 //! Compiles and launches the stepping kernel.
 
 use crate::error::{Error, Result};
-use crate::formula::cuda::{MAX_UNIFORMS, Source, THREADS};
-use crate::gpu::{Buffer, Gpu, IMAGES, Kernel, Launch, Module, Pointer, Queue};
+use crate::formula::cuda::{MAX_UNIFORMS, Source, THREADS, Variant};
+use crate::gpu::{Buffer, Check, Gpu, IMAGES, Kernel, Launch, Module, Pointer, Queue};
 use crate::job::stop;
 use crate::particles::backend::{Span, Task};
 use crate::particles::real::Real;
+use crate::random::{KEY_INCREMENTS, ROUNDS};
+use std::collections::HashMap;
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Blocks for each multiprocessor below which one particle a thread fills the card better than several.
 const BLOCKS_TO_FILL: u32 = 4;
+
+/// The particles of a launch, and its arrays as `kernels/particles/advance.cuh` describes them.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Arrays {
+    pub earlier: Pointer,
+    pub state: Pointer,
+    pub observed: Pointer,
+    pub order: Pointer,
+    pub first_particle: u64,
+    pub particles: u32,
+}
 
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Arguments<T> {
     span: Span,
-    state: Pointer,
-    observed: Pointer,
+    arrays: Arrays,
     table: Pointer,
-    seed: u64,
-    first_particle: u64,
+    keys: [[u32; 2]; ROUNDS],
     ticks: u64,
     padded_ticks: u64,
-    particles: u32,
     rows: u32,
     columns: u32,
-    unused: u32,
     uniforms: [T; MAX_UNIFORMS],
 }
 
 /// A program on a GPU.
 pub struct Stepper<'a, T> {
     task: Task<'a>,
-    /// Each kernel with its particles per thread, the most first. All give the same bits.
-    kernels: Vec<(Kernel, u32)>,
+    queue: Queue,
+    pub source: Source,
+    kernels: HashMap<Variant, Kernel>,
+    /// The longest that NVRTC has taken over this program.
+    pub compile_time: Duration,
     uniforms: [T; MAX_UNIFORMS],
     table: Buffer<T>,
 }
@@ -42,55 +55,74 @@ pub struct Stepper<'a, T> {
 impl<'a, T: Real> Stepper<'a, T> {
     pub fn new(queue: &Queue, task: Task<'a>) -> Result<Self> {
         let source = Source::new(task.program, &T::PRECISION.to_string());
-        let module = match source.image_name() {
-            name if IMAGES.iter().any(|image| image.0 == name) => queue.gpu.module(&name)?,
-            _ => compile(&queue.gpu, &source.text)?,
-        };
         Ok(Self {
             task,
-            kernels: source
-                .kernels
-                .iter()
-                .map(|(name, width)| Ok((module.kernel(name)?, *width)))
-                .collect::<Result<_>>()?,
+            queue: queue.clone(),
             uniforms: std::array::from_fn(|place| T::of(source.uniforms.get(place).copied().unwrap_or(0.0))),
+            source,
+            kernels: HashMap::new(),
+            compile_time: Duration::ZERO,
             table: queue.upload(&task.table.map_or(Vec::new(), |table| table.converted()))?,
         })
     }
 
+    /// Loads those of these kernels that are not there yet, with at most one call of NVRTC.
+    pub fn load(&mut self, variants: &[Variant]) -> Result<()> {
+        let mut missing = variants.to_vec();
+        missing.retain(|variant| !self.kernels.contains_key(variant));
+        missing.dedup();
+        if missing.is_empty() {
+            return Ok(());
+        }
+        let (gpu, name) = (&self.queue.gpu, self.source.image_name());
+        let is_built_in = IMAGES.iter().any(|image| image.0 == name);
+        let module = if is_built_in && missing.iter().all(|variant| variant.registers.is_none()) {
+            gpu.module(&name)?
+        } else {
+            gpu.require(Check::Formulas)?;
+            let started = Instant::now();
+            let module = compile(gpu, &self.source.unit(&missing))?;
+            self.compile_time = self.compile_time.max(started.elapsed());
+            module
+        };
+        for variant in missing {
+            self.kernels.insert(variant, module.kernel(&self.source.kernel_name(variant))?);
+        }
+        Ok(())
+    }
+
+    /// Loads a variant and its narrow form, and returns the one for a launch in which so many particles have work.
+    pub fn fitted(&mut self, variant: Variant, busy: u32) -> Result<Variant> {
+        self.load(&[variant, variant.narrow()])?;
+        let fills = busy.div_ceil(variant.width * THREADS) >= BLOCKS_TO_FILL * self.queue.gpu.multiprocessors;
+        Ok(if fills { variant } else { variant.narrow() })
+    }
+
+    /// Launches a variant that has been loaded.
+    ///
     /// # Safety
-    /// `state` must hold every field, and `observed` every channel of the span's records, for all the `particles`.
-    pub unsafe fn launch(
-        &self,
-        queue: &Queue,
-        span: &Span,
-        first_particle: u64,
-        particles: u32,
-        [state, observed]: [Pointer; 2],
-    ) -> Result<()> {
+    /// For all the particles, `state` and any `earlier` must hold every field, `observed` every channel of the span's
+    /// records, and any `order` each one's place.
+    pub unsafe fn launch(&self, variant: Variant, span: &Span, arrays: Arrays) -> Result<()> {
         let Task { program, table, seed } = self.task;
-        let blocks = |width: u32| particles.div_ceil(width * THREADS);
-        let fills =
-            |(_, width): &&(Kernel, u32)| *width == 1 || blocks(*width) >= BLOCKS_TO_FILL * queue.gpu.multiprocessors;
-        let (kernel, width) = self.kernels.iter().find(fills).expect("one kernel has a particle a thread");
         let (rows, columns) = table.map_or((0, 0), |table| (table.rows, table.columns as u32));
+        let key = |round: usize, half: usize| {
+            ((seed >> (32 * half)) as u32).wrapping_add(KEY_INCREMENTS[half].wrapping_mul(round as u32))
+        };
         let arguments = Arguments {
             span: *span,
-            state,
-            observed,
+            arrays,
             table: self.table.pointer(),
-            seed,
-            first_particle,
+            keys: std::array::from_fn(|round| [key(round, 0), key(round, 1)]),
             ticks: program.ticks,
             padded_ticks: program.padded_ticks(),
-            particles,
             rows,
             columns,
-            unused: 0,
             uniforms: self.uniforms,
         };
+        let shape = Launch::blocks(arrays.particles.div_ceil(variant.width * THREADS), THREADS);
         // SAFETY: the layout is the kernel's, the table is ours, and the caller vouches for the rest.
-        unsafe { queue.launch(kernel, Launch::blocks(blocks(*width), THREADS), &arguments) }
+        unsafe { self.queue.launch(&self.kernels[&variant], shape, &arguments) }
     }
 }
 

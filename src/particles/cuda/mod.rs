@@ -1,117 +1,205 @@
-//! The CUDA backend: one fused kernel for the steps, and two that tally what it observed.
+//! The CUDA backend: one fused kernel for the steps, and on a second queue the kernels that tally what it observed.
 
 mod advance;
+mod compact;
+mod scratch;
 mod tally;
+mod tuning;
 
-use super::backend::{Array, Backend, Capacity, Span, Task, particles_at_once};
+use super::backend::{Array, Backend, Capacity, Effort, Span, Task, particles_at_once};
 use super::real::Real;
 use super::tally::{Frame, Sums};
 use crate::error::Result;
 use crate::formula::Program;
-use crate::gpu::{Buffer, Gpu, Pointer, Queue};
-use advance::Stepper;
-use bytemuck::Pod;
+use crate::formula::cuda::Variant;
+use crate::gpu::{Check, Event, Gpu, Pointer, Queue};
+use advance::{Arrays, Stepper};
+use compact::Compactor;
+use scratch::Scratch;
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 use tally::{Columns, Reducer};
+use tuning::Tuning;
 
-/// Device memory that grows to the largest size asked of it, and keeps nothing when it does.
-struct Scratch<T> {
-    queue: Queue,
-    buffer: Buffer<T>,
+/// The share of stopped particles that is assumed, since only compacting would count them.
+const STOPPED_SHARE: f64 = 0.5;
+
+/// What a span leaves behind. Spans take turns with two of these, so one is read while the next span fills the other.
+struct Output<T> {
+    particles: usize,
+    state: Scratch<T>,
+    observed: Scratch<T>,
+    compacted: Scratch<u32>,
 }
 
-impl<T: Pod> Scratch<T> {
-    fn new(queue: &Queue) -> Result<Self> {
-        Ok(Self { queue: queue.clone(), buffer: queue.zeros(0)? })
-    }
+/// A span on the card.
+struct Queued {
+    output: usize,
+    began: Event,
+    ended: Event,
+    is_compacted: bool,
+}
 
-    fn reserve(&mut self, length: usize) -> Result<Pointer> {
-        if self.buffer.len() < length {
-            // Freed first, or both would have to fit.
-            self.buffer = self.queue.zeros(0)?;
-            self.buffer = self.queue.zeros(length)?;
-        }
-        Ok(self.buffer.pointer())
-    }
-
-    fn zeros(&mut self, length: usize) -> Result<Pointer> {
-        self.queue.clear(&mut self.buffer)?;
-        self.reserve(length)
-    }
-
-    fn fill(&mut self, values: &[T]) -> Result<Pointer> {
-        let pointer = self.reserve(values.len())?;
-        self.queue.write(&mut self.buffer, values).map(|()| pointer)
-    }
-
-    fn read(&self, length: usize) -> Result<Vec<T>> {
-        let mut values = bytemuck::zeroed_vec(length);
-        self.queue.read(&self.buffer, &mut values).map(|()| values)
-    }
+/// Where the next span finds its particles' state.
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    Zeros,
+    /// In its own output.
+    Loaded,
+    /// In the output of the span before it.
+    Continued,
 }
 
 pub struct Cuda<'a, T> {
     program: &'a Program,
     queue: Queue,
-    stepper: Stepper<'a, T>,
+    pub stepper: Stepper<'a, T>,
+    compactor: Compactor,
     reducer: Reducer<T>,
-    first: u64,
-    particles: usize,
-    state: Scratch<T>,
-    observed: Scratch<T>,
+    tuning: Tuning,
+    outputs: [Output<T>; 2],
+    /// The output of the span that was last waited for, and that of the next to be queued.
+    shown: usize,
+    next: usize,
+    queued: VecDeque<Queued>,
+    particles: Range<u64>,
+    origin: Origin,
+    /// At most this many of the particles are still running.
+    running: u32,
+    /// For checks: the variant that every launch takes.
+    pub forced: Option<Variant>,
 }
 
 impl<'a, T: Real> Cuda<'a, T> {
     pub fn new(gpu: &Arc<Gpu>, task: Task<'a>) -> Result<Self> {
+        gpu.require(Check::Particles)?;
         let queue = gpu.queue()?;
+        let output = || -> Result<_> {
+            let (state, observed) = (Scratch::new(&queue)?, Scratch::new(&queue)?);
+            Ok(Output { particles: 0, state, observed, compacted: Scratch::new(&queue)? })
+        };
+        let stepper = Stepper::new(&queue, task)?;
         Ok(Self {
             program: task.program,
-            stepper: Stepper::new(&queue, task)?,
-            reducer: Reducer::new(&queue)?,
-            first: 0,
-            particles: 0,
-            state: Scratch::new(&queue)?,
-            observed: Scratch::new(&queue)?,
+            tuning: Tuning::new(&stepper.source),
+            stepper,
+            compactor: Compactor::new(&queue, T::PRECISION)?,
+            reducer: Reducer::new(gpu)?,
+            outputs: [output()?, output()?],
+            shown: 0,
+            next: 0,
+            queued: VecDeque::new(),
+            particles: 0..0,
+            origin: Origin::Zeros,
+            running: 0,
+            forced: None,
             queue,
         })
     }
 
+    fn count(&self) -> usize {
+        (self.particles.end - self.particles.start) as usize
+    }
+
+    /// The array that holds the state before the next span, unless that is zero.
+    fn earlier(&self) -> Option<&Scratch<T>> {
+        match self.origin {
+            Origin::Zeros => None,
+            Origin::Loaded => Some(&self.outputs[self.next].state),
+            Origin::Continued => Some(&self.outputs[1 - self.next].state),
+        }
+    }
+
+    /// Makes room for the next span.
+    fn arrays(&mut self, records: usize) -> Result<Arrays> {
+        assert!(self.queued.len() < 2, "both outputs are taken");
+        let (program, particles) = (self.program, self.count());
+        let output = &mut self.outputs[self.next];
+        output.particles = particles;
+        Ok(Arrays {
+            state: output.state.reserve(program.fields * particles)?,
+            observed: output.observed.reserve(records * program.channels() * particles)?,
+            earlier: self.earlier().map_or(Pointer::NULL, |state| state.buffer.pointer()),
+            order: Pointer::NULL,
+            first_particle: self.particles.start,
+            particles: particles as u32,
+        })
+    }
+
+    /// The particles' order for the next span, if compacting them is worth it.
+    fn compact(&mut self, span: &Span, records: usize) -> Result<Option<Pointer>> {
+        let (Some(field), Some(earlier)) = (self.program.running, self.earlier()) else { return Ok(None) };
+        if !span.repays_compaction(self.program, records, STOPPED_SHARE) {
+            return Ok(None);
+        }
+        let (flags, particles) = (earlier.buffer.at(field * self.count()), self.count());
+        // SAFETY: an earlier state has every field of these particles.
+        unsafe { self.compactor.launch(flags, particles, &mut self.outputs[self.next].compacted) }.map(Some)
+    }
+
     fn array(&self, array: Array) -> &Scratch<T> {
-        if let Array::State = array { &self.state } else { &self.observed }
+        let output = &self.outputs[self.shown];
+        if let Array::State = array { &output.state } else { &output.observed }
     }
 
     /// The first `count` columns of an array, which must have them.
     fn columns(&self, array: Array, count: usize) -> Columns {
-        let buffer = &self.array(array).buffer;
-        assert!(count * self.particles <= buffer.len());
-        Columns::new(buffer.pointer(), self.particles)
+        let (buffer, particles) = (&self.array(array).buffer, self.outputs[self.shown].particles);
+        assert!(count * particles <= buffer.len());
+        Columns::new(buffer.pointer(), particles)
     }
 }
 
 impl<T: Real> Backend<T> for Cuda<'_, T> {
     fn capacity(&self) -> Capacity {
-        Capacity { particles: particles_at_once(self.program, 1 << 24, 1 << 17, 1 << 38), observed: 1 << 28 }
+        Capacity { particles: particles_at_once(self.program, 1 << 24, 1 << 17, 1 << 38), observed: 1 << 27 }
     }
 
     fn load(&mut self, particles: Range<u64>, state: Option<&[T]>) -> Result<()> {
-        (self.first, self.particles) = (particles.start, (particles.end - particles.start) as usize);
-        self.state.zeros(self.program.fields * self.particles)?;
-        state.map_or(Ok(()), |state| self.state.fill(state).map(drop))
+        (self.particles, self.origin) = (particles, Origin::Zeros);
+        self.running = self.count() as u32;
+        // A span that is still queued says nothing of how many of these particles run.
+        self.queued.iter_mut().for_each(|queued| queued.is_compacted = false);
+        if let Some(state) = state {
+            assert_eq!(state.len(), self.program.fields * self.count());
+            self.outputs[self.next].state.fill(state)?;
+            self.origin = Origin::Loaded;
+        }
+        Ok(())
     }
 
-    fn advance(&mut self, span: &Span, records: usize) -> Result<()> {
-        let observed = self.observed.reserve(records * self.program.channels() * self.particles)?;
-        let arrays = [self.state.buffer.pointer(), observed];
-        // SAFETY: `load` and the line above sized the arrays, and buffers are freed in the queue's order.
-        unsafe { self.stepper.launch(&self.queue, span, self.first, self.particles as u32, arrays) }?;
-        // Otherwise the sums are queued behind it, and waited for.
-        if records == 0 { self.queue.wait() } else { Ok(()) }
+    fn tune(&mut self, trial: &Span, records: usize, instructions: f64) -> Result<()> {
+        if self.forced.is_some() { Ok(()) } else { self.choose_variant(trial, records, instructions) }
+    }
+
+    fn queue(&mut self, span: &Span, records: usize) -> Result<()> {
+        let (gpu, arrays) = (self.queue.gpu.clone(), self.arrays(records)?);
+        let fitted = self.forced.map_or_else(|| self.stepper.fitted(self.tuning.variant, self.running), Ok)?;
+        let _turn = gpu.take_turn();
+        let began = self.queue.mark()?;
+        let order = self.compact(span, records)?;
+        // SAFETY: `arrays` sized them, the order is that of these particles, and buffers are freed in the queue's order.
+        unsafe { self.stepper.launch(fitted, span, Arrays { order: order.unwrap_or(Pointer::NULL), ..arrays }) }?;
+        let ended = self.queue.mark()?;
+        self.queued.push_back(Queued { output: self.next, began, ended, is_compacted: order.is_some() });
+        (self.next, self.origin) = (1 - self.next, Origin::Continued);
+        Ok(())
+    }
+
+    fn wait(&mut self) -> Result<Effort> {
+        let Queued { output, began, ended, is_compacted } = self.queued.pop_front().expect("a span is queued");
+        let took = ended.wait_since(&began)?;
+        self.shown = output;
+        if is_compacted {
+            self.running = self.outputs[output].compacted.read(&self.reducer.queue, 1)?[0];
+        }
+        Ok(Effort { took, running: self.running.into() })
     }
 
     fn sums(&mut self, columns: usize, limits: &[[f64; 2]]) -> Result<Vec<Sums>> {
         // SAFETY: `columns` checks that they are there.
-        unsafe { self.reducer.sums(&self.queue, self.columns(Array::Observed, columns), columns, limits) }
+        unsafe { self.reducer.sums(self.columns(Array::Observed, columns), columns, limits) }
     }
 
     fn counts(&mut self, frames: &[Frame], length: usize) -> Result<Vec<u32>> {
@@ -122,14 +210,15 @@ impl<T: Real> Backend<T> for Cuda<'_, T> {
                 .all(|Frame { axes, offset }| offset + u64::from(axes[0].bins * axes[1].bins) <= length as u64)
         );
         // SAFETY: both conditions have just been checked.
-        unsafe { self.reducer.counts(&self.queue, self.columns(Array::Observed, columns.unwrap_or(0)), frames, length) }
+        unsafe { self.reducer.counts(self.columns(Array::Observed, columns.unwrap_or(0)), frames, length) }
     }
 
     fn read(&mut self, array: Array, columns: usize, particles: usize) -> Result<Vec<T>> {
-        if particles >= self.particles {
-            return self.array(array).read(columns * self.particles);
+        let held = self.outputs[self.shown].particles;
+        if particles >= held {
+            return self.array(array).read(&self.reducer.queue, columns * held);
         }
         // SAFETY: `columns` checks that they are there, and they are longer than `particles`.
-        unsafe { self.reducer.heads(&self.queue, self.columns(array, columns), columns, particles) }
+        unsafe { self.reducer.heads(self.columns(array, columns), columns, particles) }
     }
 }

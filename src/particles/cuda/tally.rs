@@ -1,10 +1,11 @@
 //! Launches the kernels that reduce columns on the device, so that only their results are copied.
 
-use super::Scratch;
+use super::scratch::Scratch;
 use crate::error::Result;
-use crate::gpu::{Kernel, Launch, Pointer, Queue};
+use crate::gpu::{Gpu, Kernel, Launch, Pointer, Queue};
 use crate::particles::real::Real;
 use crate::particles::tally::{Frame, PIECE, Sums};
+use std::sync::Arc;
 
 const THREADS: u32 = 256;
 
@@ -29,6 +30,8 @@ impl Columns {
 struct Job<const WORDS: usize>(Columns, [u64; WORDS]);
 
 pub struct Reducer<T> {
+    /// Its kernels go before the blocks that the next span has waiting.
+    pub queue: Queue,
     kernels: [Kernel; 3],
     /// The channels' limits, on the device and as last sent there.
     limits: (Scratch<[f64; 2]>, Vec<[f64; 2]>),
@@ -39,10 +42,11 @@ pub struct Reducer<T> {
 }
 
 impl<T: Real> Reducer<T> {
-    pub fn new(queue: &Queue) -> Result<Self> {
-        let module = queue.gpu.module("particles/tally")?;
+    pub fn new(gpu: &Arc<Gpu>) -> Result<Self> {
+        let (queue, module) = (&gpu.urgent_queue()?, gpu.module("particles/tally")?);
         let kernel = |name: &str| module.kernel(&format!("{name}_{}", T::PRECISION));
         Ok(Self {
+            queue: queue.clone(),
             kernels: [kernel("tally_sums")?, kernel("tally_counts")?, kernel("pack_heads")?],
             limits: (Scratch::new(queue)?, Vec::new()),
             sums: Scratch::new(queue)?,
@@ -54,13 +58,7 @@ impl<T: Real> Reducer<T> {
 
     /// # Safety
     /// There must be `count` columns.
-    pub unsafe fn sums(
-        &mut self,
-        queue: &Queue,
-        columns: Columns,
-        count: usize,
-        limits: &[[f64; 2]],
-    ) -> Result<Vec<Sums>> {
+    pub unsafe fn sums(&mut self, columns: Columns, count: usize, limits: &[[f64; 2]]) -> Result<Vec<Sums>> {
         let blocks = count * columns.pieces as usize;
         if self.limits.1 != limits {
             self.limits.0.fill(limits)?;
@@ -68,33 +66,27 @@ impl<T: Real> Reducer<T> {
         }
         let job = Job(columns, [self.limits.0.buffer.pointer().0, self.sums.reserve(blocks)?.0, limits.len() as u64]);
         // SAFETY: each block writes one element, and the read waits for them.
-        unsafe { queue.launch(&self.kernels[0], Launch::blocks(blocks as u32, THREADS), &job) }?;
-        self.sums.read(blocks)
+        unsafe { self.queue.launch(&self.kernels[0], Launch::blocks(blocks as u32, THREADS), &job) }?;
+        self.sums.read(&self.queue, blocks)
     }
 
     /// # Safety
     /// The frames must name columns that exist, and lie within `length` counts.
-    pub unsafe fn counts(
-        &mut self,
-        queue: &Queue,
-        columns: Columns,
-        frames: &[Frame],
-        length: usize,
-    ) -> Result<Vec<u32>> {
+    pub unsafe fn counts(&mut self, columns: Columns, frames: &[Frame], length: usize) -> Result<Vec<u32>> {
         let job = Job(columns, [self.frames.fill(frames)?.0, self.counts.zeros(length)?.0]);
         let shape = Launch::blocks(frames.len() as u32 * columns.pieces, THREADS);
         // SAFETY: the kernel keeps each bin within its frame, and the read waits for it.
-        unsafe { queue.launch(&self.kernels[1], shape, &job) }?;
-        self.counts.read(length)
+        unsafe { self.queue.launch(&self.kernels[1], shape, &job) }?;
+        self.counts.read(&self.queue, length)
     }
 
     /// # Safety
     /// There must be `count` columns of at least `taken` particles.
-    pub unsafe fn heads(&mut self, queue: &Queue, columns: Columns, count: usize, taken: usize) -> Result<Vec<T>> {
+    pub unsafe fn heads(&mut self, columns: Columns, count: usize, taken: usize) -> Result<Vec<T>> {
         let total = count * taken;
         let job = Job(columns, [self.heads.reserve(total)?.0, taken as u64, total as u64]);
         // SAFETY: each of `total` threads writes one element, and the read waits for them.
-        unsafe { queue.launch(&self.kernels[2], Launch::covering(total, THREADS), &job) }?;
-        self.heads.read(total)
+        unsafe { self.queue.launch(&self.kernels[2], Launch::covering(total, THREADS), &job) }?;
+        self.heads.read(&self.queue, total)
     }
 }

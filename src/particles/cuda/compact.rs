@@ -1,0 +1,34 @@
+//! Launches the kernel that lists running particles before stopped ones.
+
+use super::scratch::Scratch;
+use crate::error::Result;
+use crate::gpu::{Kernel, Launch, Pointer, Queue};
+use crate::particles::real::Precision;
+
+const THREADS: u32 = 256;
+const PARTICLES_PER_THREAD: usize = 8;
+
+pub struct Compactor {
+    queue: Queue,
+    kernel: Kernel,
+    order: Scratch<u32>,
+}
+
+impl Compactor {
+    pub fn new(queue: &Queue, precision: Precision) -> Result<Self> {
+        let kernel = queue.gpu.module("particles/compact")?.kernel(&format!("compact_{precision}"))?;
+        Ok(Self { queue: queue.clone(), kernel, order: Scratch::new(queue)? })
+    }
+
+    /// Returns the list, which lasts until the next. The first of the `totals` becomes the number of running particles.
+    ///
+    /// # Safety
+    /// `flags` must be a column of so many particles.
+    pub unsafe fn launch(&mut self, flags: Pointer, particles: usize, totals: &mut Scratch<u32>) -> Result<Pointer> {
+        let order = self.order.reserve(particles)?;
+        let arguments = [flags.0, order.0, totals.zeros(2)?.0, particles as u64];
+        let shape = Launch::covering(particles.div_ceil(PARTICLES_PER_THREAD), THREADS);
+        // SAFETY: the kernel gives each particle a place of its own in the list.
+        unsafe { self.queue.launch(&self.kernel, shape, &arguments) }.map(|()| order)
+    }
+}

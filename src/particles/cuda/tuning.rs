@@ -1,0 +1,147 @@
+//! Chooses among the variants of the stepping kernel, by timing each on the start of a wave.
+
+use super::Cuda;
+use super::advance::Arrays;
+use super::tally::Columns;
+use crate::error::Result;
+use crate::formula::cuda::{Source, Variant};
+use crate::gpu::tuner::{self, Knobs, Trial};
+use crate::particles::backend::Span;
+use crate::particles::real::Real;
+use std::time::{Duration, Instant};
+
+/// More than any multiprocessor does in a second, as `Program::cost` counts: 128 lanes at 2 GHz, and half as much again.
+const MOST_INSTRUCTIONS_PER_SECOND: f64 = 4e11;
+/// The particles whose every bit is compared: several blocks of the widest variant.
+const COMPARED_PARTICLES: usize = 4096;
+
+pub struct Tuning {
+    pub variant: Variant,
+    began: Instant,
+    spent: Duration,
+    /// Nothing is left to try.
+    is_settled: bool,
+    /// The logarithm of the first wave's particles.
+    first_size: Option<u32>,
+}
+
+impl Tuning {
+    pub fn new(source: &Source) -> Self {
+        let (variant, began) = (source.untuned, Instant::now());
+        Self { variant, began, spent: Duration::ZERO, is_settled: false, first_size: None }
+    }
+}
+
+fn knobs(source: &Source) -> Knobs {
+    let width = source.widths.iter().position(|&width| width == source.untuned.width).unwrap_or(0);
+    Knobs { options: vec![source.bounds.len(), source.widths.len()], untuned: vec![0, width] }
+}
+
+fn variant_of(source: &Source, options: &[usize]) -> Variant {
+    Variant { registers: source.bounds[options[0]], width: source.widths[options[1]] }
+}
+
+impl<T: Real> Cuda<'_, T> {
+    /// Takes the cached choice, after searching further if the run is long enough to pay for that.
+    pub(super) fn choose_variant(&mut self, trial: &Span, records: usize, instructions: f64) -> Result<()> {
+        // A last, smaller wave would give other timings.
+        let size = self.count().ilog2();
+        if self.tuning.is_settled || *self.tuning.first_size.get_or_insert(size) != size {
+            return Ok(());
+        }
+        let ahead = instructions / (MOST_INSTRUCTIONS_PER_SECOND * f64::from(self.queue.gpu.multiprocessors));
+        let behind = self.tuning.began.elapsed() - self.tuning.spent;
+        let Some(budget) = tuner::budget(ahead + behind.as_secs_f64())? else {
+            self.tuning.is_settled = true;
+            return Ok(());
+        };
+        // The run needs the cached variant in any case, and it shows what compiling one more would take.
+        self.search(0.0, trial, records)?;
+        self.stepper.fitted(self.tuning.variant, 0)?;
+        let started = Instant::now();
+        self.search(budget - (self.tuning.spent + self.stepper.compile_time).as_secs_f64(), trial, records)?;
+        self.tuning.spent += started.elapsed();
+        Ok(())
+    }
+
+    /// Takes the cached search further for so many seconds, and adopts its best variant.
+    fn search(&mut self, seconds: f64, trial: &Span, records: usize) -> Result<()> {
+        let (gpu, knobs) = (self.queue.gpu.clone(), knobs(&self.stepper.source));
+        let details = format!("{} for 2^{} particles", self.stepper.source.image_name(), self.count().ilog2());
+        let search = gpu.tune("particle variants", &details, &knobs, Some(seconds), |options| {
+            self.try_variant(variant_of(&self.stepper.source, options), trial, records)
+        })?;
+        self.tuning.variant = variant_of(&self.stepper.source, &search.best);
+        self.tuning.is_settled = search.left(&knobs) == 0;
+        Ok(())
+    }
+
+    /// Runs a span beside the particles' own state, and gives its time with what it observed and where it ended.
+    fn try_variant(&mut self, variant: Variant, span: &Span, records: usize) -> Result<Trial> {
+        let (program, particles) = (self.program, self.count());
+        let fitted = self.stepper.fitted(variant, particles as u32)?;
+        let state = self.queue.zeros::<T>(program.fields * particles)?;
+        let arrays = Arrays { state: state.pointer(), ..self.arrays(records)? };
+        let began = self.queue.mark()?;
+        // SAFETY: the arrays have just been sized, and the next line waits for the kernel.
+        unsafe { self.stepper.launch(fitted, span, arrays) }?;
+        let took = self.queue.mark()?.wait_since(&began)?;
+
+        let compared = particles.min(COMPARED_PARTICLES);
+        // SAFETY: both arrays have these columns.
+        let mut heads =
+            |array, columns| unsafe { self.reducer.heads(Columns::new(array, particles), columns, compared) };
+        let mut values = if records > 0 { heads(arrays.observed, records * program.channels())? } else { Vec::new() };
+        // The other fields of a stopped particle are never read, and depend on when its warp stopped stepping.
+        let fields = heads(arrays.state, program.fields)?;
+        let is_compared = |field: &usize| program.running.is_none() || program.lasting.contains(field);
+        values
+            .extend((0..program.fields).filter(is_compared).flat_map(|field| &fields[field * compared..][..compared]));
+        values.iter_mut().filter(|value| value.is_nan()).for_each(|value| *value = T::of(f64::NAN));
+        Ok(Trial::new(took.as_secs_f64(), bytemuck::cast_slice(&values)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gpu::tuner::Search;
+    use crate::particles::ModelOptions;
+    use crate::particles::chain::{Noise, Start};
+    use crate::particles::dynamics::Dynamics;
+
+    /// The variant that a whole search ends with, given each one's seconds and output.
+    fn chosen(dimension: usize, outcome: impl Fn(Variant) -> (f64, u8)) -> Variant {
+        let text = format!("dimension = {dimension}\ndrift = '-x[i]'\ndiffusion = '1'");
+        let model = ModelOptions { model_source: Some(text), ..Default::default() }.load().unwrap();
+        let dynamics = Dynamics { model: &model, step_size: 0.01, noise: Noise::STANDARD, method: None };
+        let program = dynamics.program(&Start::Point(vec![0.0; dimension]), |_, _| Ok(Vec::new())).unwrap();
+        let source = Source::new(&program, "f32");
+        let (knobs, mut search) = (knobs(&source), Search::new(&knobs(&source)));
+        assert_eq!(variant_of(&source, &search.best), source.untuned);
+        let trial = |options: &[usize]| {
+            let (seconds, output) = outcome(variant_of(&source, options));
+            Ok(Trial::new(seconds, &[output]))
+        };
+        search.advance(&knobs, f64::INFINITY, || 0.0, trial).unwrap();
+        variant_of(&source, &search.best)
+    }
+
+    #[test]
+    fn injected_timings_choose_the_width_and_the_bound() {
+        for width in [1, 2, 4, 8] {
+            let fastest = Variant { width, registers: None };
+            assert_eq!(chosen(1, |variant| (if variant == fastest { 1.0 } else { 2.0 }, 0)), fastest);
+        }
+        for (dimension, registers) in [(32, Some(64)), (64, Some(128)), (64, Some(168)), (64, None)] {
+            let fastest = Variant { width: 1, registers };
+            assert_eq!(chosen(dimension, |variant| (if variant == fastest { 1.0 } else { 2.0 }, 0)), fastest);
+        }
+    }
+
+    #[test]
+    fn a_wider_variant_with_other_bits_is_not_taken() {
+        let chosen = chosen(1, |variant| (1.0 / f64::from(variant.width), u8::from(variant.width > 2)));
+        assert_eq!(chosen.width, 2);
+    }
+}
