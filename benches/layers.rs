@@ -2,7 +2,7 @@
 
 use clap::Parser;
 use langevin::device::{Device, DeviceChoice};
-use langevin::gpu::Queue;
+use langevin::gpu::Stream;
 use langevin::net::cuda::selection::{Pass, Selection, Table};
 use langevin::net::cuda::{Case, Probe, Stage, Tile, passing_selection};
 use serde_json::{Map, Value, json};
@@ -56,21 +56,24 @@ impl Cell {
 
 fn main() -> Result<()> {
     let options = Options::parse();
-    let Device::Cuda(gpu) = options.device.open()? else {
+    let Device::Cuda(gpu) = options.device.open(&langevin::Control::default())? else {
         eprintln!("layers: the tiles are CUDA kernels, so there is nothing to time on the CPU");
         return Ok(());
     };
-    let (queue, selection) = (gpu.queue()?, passing_selection(&gpu, &mut |change| eprintln!("layers: {change}"))?);
-    let tiles = Tile::all(&queue, selection.family)?;
+    let (stream, selection) = (
+        gpu.stream()?,
+        passing_selection(&gpu, &mut |change| eprintln!("layers: {change}"), &langevin::Control::default())?,
+    );
+    let tiles = Tile::all(&stream, selection.family)?;
     let mut cells = Vec::new();
     for &images in &options.batches {
         for (case, mut passes) in Case::of_named_nets(images)? {
             passes.retain(|pass| format!("{pass} {case}").contains(&options.only));
             if !passes.is_empty() {
-                let mut probe = Probe::new(&queue, case)?;
+                let mut probe = Probe::new(&stream, case)?;
                 probe.load_noise()?;
                 for pass in passes {
-                    cells.push(measure(&options, &queue, &selection, &tiles, (&probe, case), pass)?);
+                    cells.push(measure(&options, &stream, &selection, &tiles, (&probe, case), pass)?);
                 }
             }
         }
@@ -83,7 +86,7 @@ fn main() -> Result<()> {
 /// Times a cell and prints its line. The rate is that of the table's choice.
 fn measure(
     options: &Options,
-    queue: &Queue,
+    stream: &Stream,
     selection: &Selection,
     tiles: &[Tile],
     (probe, case): (&Probe, Case),
@@ -104,8 +107,8 @@ fn measure(
         let seconds = probe.replaying(choice, options.repeats, |graph| {
             let time = |replays: usize| {
                 let start = Instant::now();
-                (0..replays).try_for_each(|_| queue.replay(graph))?;
-                queue.wait().map(|()| start.elapsed().as_secs_f64() / replays as f64)
+                (0..replays).try_for_each(|_| stream.replay(graph))?;
+                stream.wait().map(|()| start.elapsed().as_secs_f64() / replays as f64)
             };
             let warm_up = time(1)?;
             time((span / warm_up).ceil().max(1.0) as usize)

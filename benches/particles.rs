@@ -133,7 +133,8 @@ fn run(cell: &Cell, size: f64, device: &Device, output: &Path) -> Result<(f64, f
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let arguments = Arguments::parse();
-    let (device, folder, mut cells) = (arguments.device.open()?, tempfile::tempdir()?, main_cells());
+    let (device, folder, mut cells) =
+        (arguments.device.open(&langevin::Control::default())?, tempfile::tempdir()?, main_cells());
     if arguments.width {
         let rows = (0..1_000_000).map(|row| format!("{:.4},{:.4}\n", f64::from(row).sin(), f64::from(row).cos()));
         std::fs::write(folder.path().join("large.csv"), "dose,response\n".to_owned() + &rows.collect::<String>())?;

@@ -5,7 +5,7 @@ use langevin::Result;
 use langevin::device::{Device, DeviceChoice};
 use langevin::method::Method;
 use langevin::net::architecture::Architecture;
-use langevin::net::backend::{Backend, Precision, Problem};
+use langevin::net::backend::{NetBackend, NetPrecision, Problem};
 use langevin::net::data::{Dataset, synthetic};
 use langevin::net::draws::Sampler;
 use std::sync::Arc;
@@ -41,7 +41,7 @@ struct Bench {
 
 /// A run, and how far it has come.
 struct Runner {
-    backend: Box<dyn Backend>,
+    backend: Box<dyn NetBackend>,
     step: u64,
 }
 
@@ -65,14 +65,15 @@ impl Bench {
         }
         let (net, plan) = (net.parse::<Architecture>()?, method.plan(STEP_SIZE, self.data.train.count() as u32));
         let (precision, stretch) = match self.device {
-            Device::Cpu => (Precision::F32, 1),
-            Device::Cuda(_) => (Precision::Bf16, if self.arguments.seconds > 0.0 { 128 } else { 1 }),
+            Device::Cpu => (NetPrecision::F32, 1),
+            Device::Cuda(_) => (NetPrecision::Bf16, if self.arguments.seconds > 0.0 { 128 } else { 1 }),
         };
         let weights = net.initial_weights(0);
         let start = |seed| {
             let sampler = Sampler { seed, plan, augment: true };
             let problem = Problem { net: net.clone(), data: self.data.clone(), precision, sampler, shrink: 0.0 };
-            let mut runner = Runner { backend: langevin::net::open(&self.device, problem)?, step: 0 };
+            let mut runner =
+                Runner { backend: langevin::net::open(&self.device, problem, &langevin::Control::default())?, step: 0 };
             runner.backend.set_weights(&weights)?;
             // Packed runs share one search.
             let searches = seed == 0 && self.arguments.seconds > 0.0;
@@ -100,7 +101,7 @@ fn main() -> Result<()> {
     // SAFETY: no other thread has started yet.
     unsafe { langevin::gpu::widen_hardware_queues() };
     let arguments = Arguments::parse();
-    let device = arguments.device.open()?;
+    let device = arguments.device.open(&langevin::Control::default())?;
     let on_gpu = matches!(device, Device::Cuda(_));
     let bench = Bench { arguments, device, data: Arc::new(synthetic(50_000, 1)) };
     let batches: &[u64] = if on_gpu { &[32, 64, 128, 256, 512] } else { &[32, 256] };

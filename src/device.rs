@@ -1,5 +1,6 @@
 //! Choosing where to compute.
 
+use crate::control::Control;
 use crate::error::{Error, Result, require};
 use crate::gpu::{self, Census, Gpu};
 use std::fmt;
@@ -29,13 +30,13 @@ pub enum Device {
 
 impl DeviceChoice {
     /// Every device that the choice covers: at least one.
-    pub fn open_all(self) -> Result<Vec<Device>> {
-        self.open_up_to(usize::MAX)
+    pub fn open_all(self, control: &Control) -> Result<Vec<Device>> {
+        self.open_up_to(usize::MAX, control)
     }
 
     /// The first device that the choice covers, for work that uses only one.
-    pub fn open(self) -> Result<Device> {
-        Ok(self.open_up_to(1)?.remove(0))
+    pub fn open(self, control: &Control) -> Result<Device> {
+        Ok(self.open_up_to(1, control)?.remove(0))
     }
 
     /// The GPUs that the choice covers, by their places among the visible ones. It is empty for the CPU.
@@ -55,10 +56,10 @@ impl DeviceChoice {
         Ok(ordinal..ordinal + 1)
     }
 
-    fn open_up_to(self, most: usize) -> Result<Vec<Device>> {
+    fn open_up_to(self, most: usize, control: &Control) -> Result<Vec<Device>> {
         match self.ordinals()? {
             none if none.is_empty() => Ok(vec![Device::Cpu]),
-            ordinals => ordinals.take(most).map(|ordinal| Gpu::open(ordinal).map(Device::Cuda)).collect(),
+            ordinals => ordinals.take(most).map(|ordinal| Gpu::open(ordinal, control).map(Device::Cuda)).collect(),
         }
     }
 }

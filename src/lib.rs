@@ -6,6 +6,7 @@
 
 pub mod bounds;
 pub mod cli;
+mod control;
 pub mod device;
 mod error;
 pub mod formula;
@@ -25,6 +26,7 @@ pub mod store;
 pub mod study;
 pub mod theory;
 
+pub use control::{Control, Progress, RunEvent};
 pub use error::{Error, Result};
 
 /// The version, and a digest of the kernels and their compiler.

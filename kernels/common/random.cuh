@@ -56,7 +56,7 @@ DEVICE double unit_interval(u32 word) { return (double(word) + 0.5) * 0x1p-32; }
 
 DEVICE double signed_interval(u32 word) { return (double(int(word)) + 0.5) * 0x1p-31; }
 
-// Two standard normals from two words, as Stream::normals computes them.
+// Two standard normals from two words, as RandomStream::normals computes them.
 DEVICE void normal_pair(u32 radius_word, u32 angle_word, double& first, double& second) {
     const double radius = sqrt(-2.0 * log(unit_interval(radius_word)));
     sincospi(signed_interval(angle_word), &second, &first);

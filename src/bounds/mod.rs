@@ -10,7 +10,7 @@ use crate::number;
 use crate::particles::ModelOptions;
 use crate::random::Law;
 use crate::store::RunSpec;
-use crate::theory::{Constants, Dynamics, Estimator, Finding};
+use crate::theory::{ConstantEstimate, Constants, Estimator, NoisyGradient};
 use clap::Args;
 use process::{Process, SAMPLES};
 
@@ -104,7 +104,7 @@ impl BoundsOptions {
         let process = Process::new(&model, law, self.noise_scale, self.step_size, self.batch)?;
         let (estimator, mut warnings) = (Estimator { model: &process, extent: self.extent }, Vec::new());
 
-        let mut settle = |assumption: char, given: Option<f64>, estimate: &dyn Fn() -> Finding| {
+        let mut settle = |assumption: char, given: Option<f64>, estimate: &dyn Fn() -> ConstantEstimate| {
             given.unwrap_or_else(|| {
                 let finding = estimate();
                 warnings.extend(finding.failure.map(|failure| format!("Assumption {assumption} fails: {failure}")));

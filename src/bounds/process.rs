@@ -3,7 +3,7 @@
 use crate::error::Result;
 use crate::particles::{Evaluator, Model, draws};
 use crate::random::Law;
-use crate::theory::Dynamics;
+use crate::theory::NoisyGradient;
 
 /// The most rows of a table that are looked at, and the draws that stand for a noise which is not linear in θ.
 pub(super) const SAMPLES: usize = 256;
@@ -72,7 +72,7 @@ fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
-impl Dynamics for Process<'_> {
+impl NoisyGradient for Process<'_> {
     fn dimension(&self) -> usize {
         self.model.dimension()
     }

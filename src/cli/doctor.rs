@@ -31,7 +31,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         let usable = Check::all(&card).into_iter().filter(|check| check.library().is_ok());
         checks.extend(usable.flat_map(|check| rows(&card, check)));
         // Opened last, since some cards admit one process at a time.
-        let (free, total) = Gpu::open(ordinal)?.memory()?;
+        let (free, total) = Gpu::open(ordinal, &crate::stop::CONTROL)?.memory()?;
         cards.push(json!({
             "device": card.to_string(),
             "multiprocessors": card.multiprocessors,
@@ -79,7 +79,7 @@ fn describe_installation(summary: &mut Summary) {
 /// Runs a check afresh, and gives a row for each of its findings.
 fn rows(card: &Card, check: Check) -> Vec<Value> {
     let device = format!("cuda:{}", card.ordinal);
-    let verdict = match card.check_again(check) {
+    let verdict = match card.check_again(check, &crate::stop::CONTROL) {
         Ok(verdict) => verdict,
         Err(cause) => return vec![failure(&device, check, cause)],
     };

@@ -19,6 +19,6 @@ pub fn run(command: Command) -> Result<Exit> {
             Command::Sample(options) => (options.prepare()?, &options.job),
             Command::Converge(options) => (options.prepare()?, &options.job),
         };
-        study.run(&job.device.open_all()?)
+        study.run(&job.device.open_all(&crate::stop::CONTROL)?)
     })
 }

@@ -7,7 +7,7 @@ use crate::error::{Result, refuse, require};
 use crate::job::{note, stop};
 use crate::method::{MAX_SLOTS, Method};
 use crate::net::architecture::Architecture;
-use crate::net::backend::{Precision, Problem};
+use crate::net::backend::{NetPrecision, Problem};
 use crate::net::draws::Sampler;
 use crate::net::{self, cuda, data};
 use crate::report::Summary;
@@ -51,22 +51,22 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         refuse!("{} exists, and runs may depend on it; choose another name", path.display());
     }
     stop::on_signals()?;
-    let device = arguments.device.open()?;
+    let device = arguments.device.open(&crate::stop::CONTROL)?;
     let Device::Cuda(gpu) = &device else { refuse!("only a GPU's kernels can be tuned") };
     let problems = arguments.problems();
     let mut summary = Summary::default();
     summary.fact("device", gpu.to_string());
     if let Some(path) = &arguments.table {
-        let selection = cuda::passing_selection(gpu, &mut |change| note(change))?;
+        let selection = cuda::passing_selection(gpu, &mut |change| note(change), &crate::stop::CONTROL)?;
         let budget = arguments.seconds * problems.len() as f64;
-        let table = cuda::fastest_table(gpu, &selection, &problems, arguments.steps, budget)?;
+        let table = cuda::fastest_table(gpu, &selection, &problems, arguments.steps, budget, &crate::stop::CONTROL)?;
         store::replace_contents(path, table.to_string())?;
         summary.fact("rows_changed", table.0.iter().zip(&selection.table.0).filter(|(new, old)| new != old).count());
         summary.note(format!("runs use this table, and get other bits, with LANGEVIN_TILES={}", path.display()));
     } else {
         let mut rows = Vec::new();
         for problem in problems {
-            let mut backend = net::open(&device, problem.clone())?;
+            let mut backend = net::open(&device, problem.clone(), &crate::stop::CONTROL)?;
             backend.set_weights(&problem.net.initial_weights(0))?;
             rows.extend(backend.tune(Some(arguments.seconds))?.map(|tuned| {
                 json!({
@@ -91,7 +91,7 @@ impl Arguments {
         let problem = |net: &Architecture, batch| {
             let sampler =
                 Sampler { seed: 0, plan: Method::Sgd { batch }.plan(STEP_SIZE, IMAGES as u32), augment: true };
-            Problem { net: net.clone(), data: data.clone(), precision: Precision::Bf16, sampler, shrink: 0.0 }
+            Problem { net: net.clone(), data: data.clone(), precision: NetPrecision::Bf16, sampler, shrink: 0.0 }
         };
         self.net.iter().flat_map(|net| self.batch.iter().map(move |&batch| problem(net, batch))).collect()
     }

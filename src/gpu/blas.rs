@@ -1,6 +1,6 @@
 //! cuBLAS, for plain f32 matrix products.
 
-use super::{Buffer, Pointer, Queue};
+use super::{Buffer, Pointer, Stream};
 use crate::error::{Context, Result};
 use cudarc::cublas::sys::{self, cublasOperation_t};
 use cudarc::cublas::{CudaBlas, result};
@@ -9,19 +9,19 @@ use std::mem::ManuallyDrop;
 /// The size that NVIDIA recommends for Hopper.
 const WORKSPACE_BYTES: usize = 32 << 20;
 
-/// A cuBLAS handle with its own queue and workspace, which is what makes its results repeatable.
+/// A cuBLAS handle with its own stream and workspace, which is what makes its results repeatable.
 pub struct Blas {
     handle: ManuallyDrop<CudaBlas>,
-    queue: Queue,
+    stream: Stream,
     _workspace: Buffer<u8>,
 }
 
 impl Blas {
-    pub fn new(queue: &Queue) -> Result<Self> {
+    pub fn new(stream: &Stream) -> Result<Self> {
         super::library::cublas()?;
-        let workspace = queue.zeros(WORKSPACE_BYTES)?;
-        let _guard = queue.gpu.exclude_capture();
-        let handle = CudaBlas::new(queue.stream.clone()).or_failed("cuBLAS does not start")?;
+        let workspace = stream.zeros(WORKSPACE_BYTES)?;
+        let _guard = stream.gpu.exclude_capture();
+        let handle = CudaBlas::new(stream.inner.clone()).or_failed("cuBLAS does not start")?;
         // SAFETY: the workspace lives as long as the handle. Pedantic math keeps TF32 out of strict f32.
         unsafe {
             sys::cublasSetWorkspace_v2(*handle.handle(), workspace.pointer().0 as _, WORKSPACE_BYTES)
@@ -31,7 +31,7 @@ impl Blas {
                 .result()
                 .or_failed("cuBLAS")?;
         }
-        Ok(Self { handle: ManuallyDrop::new(handle), queue: queue.clone(), _workspace: workspace })
+        Ok(Self { handle: ManuallyDrop::new(handle), stream: stream.clone(), _workspace: workspace })
     }
 
     /// `c = alpha·a·b + beta·c` for dense row-major matrices; a `true` beside an operand says it is stored transposed.
@@ -46,7 +46,7 @@ impl Blas {
         c: Pointer,
         [alpha, beta]: [f32; 2],
     ) -> Result<()> {
-        self.queue.gpu.context.bind_to_thread()?;
+        self.stream.gpu.context.bind_to_thread()?;
         let operation =
             |transposed| if transposed { cublasOperation_t::CUBLAS_OP_T } else { cublasOperation_t::CUBLAS_OP_N };
         let [m, n, k] = [m, n, k].map(|size| size as i32);
@@ -78,8 +78,8 @@ impl Blas {
 impl Drop for Blas {
     fn drop(&mut self) {
         // cudarc panics if destroying fails, as it does after a fault; the handle then goes with the process.
-        if self.queue.wait().is_ok() {
-            let _guard = self.queue.gpu.exclude_capture();
+        if self.stream.wait().is_ok() {
+            let _guard = self.stream.gpu.exclude_capture();
             // SAFETY: the handle is not used again.
             unsafe { ManuallyDrop::drop(&mut self.handle) };
         }

@@ -1,11 +1,11 @@
 //! Kernels that each start while the one before is ending.
 
-use super::{Kernel, Launch, Queue};
+use super::{Kernel, Launch, Stream};
 use crate::error::Result;
 
-/// A run of launches on one queue, with nothing else between them.
+/// A run of launches on one stream, with nothing else between them.
 pub struct Chain<'a> {
-    queue: &'a Queue,
+    stream: &'a Stream,
     overlap: bool,
     urgent: bool,
     /// Only a kernel that depends on nothing but the kernel before it may start early.
@@ -14,8 +14,8 @@ pub struct Chain<'a> {
 
 impl<'a> Chain<'a> {
     /// Without `overlap`, every launch is an ordinary one.
-    pub fn new(queue: &'a Queue, overlap: bool) -> Self {
-        Self { queue, overlap, urgent: false, after_kernel: false }
+    pub fn new(stream: &'a Stream, overlap: bool) -> Self {
+        Self { stream, overlap, urgent: false, after_kernel: false }
     }
 
     /// Whether its kernels get free SMs before those of other chains do.
@@ -24,16 +24,16 @@ impl<'a> Chain<'a> {
     }
 
     /// # Safety
-    /// As [`Queue::launch`], and the kernel must run `griddepcontrol.wait` before it touches global memory.
+    /// As [`Stream::launch`], and the kernel must run `griddepcontrol.wait` before it touches global memory.
     pub unsafe fn launch<A: Copy>(&mut self, kernel: &Kernel, shape: Launch, argument: &A) -> Result<()> {
         let overlapped = std::mem::replace(&mut self.after_kernel, true) && self.overlap;
         // SAFETY: the caller vouches for the argument.
-        unsafe { self.queue.launch(kernel, Launch { overlapped, urgent: self.urgent, ..shape }, argument) }
+        unsafe { self.stream.launch(kernel, Launch { overlapped, urgent: self.urgent, ..shape }, argument) }
     }
 
     /// Makes later launches here wait for what `other` holds now.
     pub fn follow(&mut self, other: &Chain) -> Result<()> {
         self.after_kernel = false;
-        self.queue.follow(other.queue)
+        self.stream.follow(other.stream)
     }
 }

@@ -3,9 +3,9 @@
 
 use super::checker::{self, POLL};
 use super::{Card, library, nvrtc};
+use crate::control::Control;
 use crate::error::{Error, Result};
 use crate::number::significant;
-use crate::stop;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::sync::{Mutex, PoisonError};
@@ -106,28 +106,28 @@ impl Card {
     }
 
     /// The cached verdict, or else a new one. An error means that there is none yet, as when the card is full.
-    pub fn verdict(&self, check: Check) -> Result<Verdict> {
+    pub fn verdict(&self, check: Check, control: &Control) -> Result<Verdict> {
         if checker::is_this_process() {
             return Ok(Verdict::default());
         }
-        self.judge(check, false)
+        self.judge(check, false, control)
     }
 
     /// A new verdict, which replaces the cached one.
-    pub fn check_again(&self, check: Check) -> Result<Verdict> {
-        self.judge(check, true)
+    pub fn check_again(&self, check: Check, control: &Control) -> Result<Verdict> {
+        self.judge(check, true, control)
     }
 
     /// An error unless these kernels pass.
-    pub fn require(&self, check: Check) -> Result<()> {
-        let Some(failure) = self.verdict(check)?.failure() else { return Ok(()) };
+    pub fn require(&self, check: Check, control: &Control) -> Result<()> {
+        let Some(failure) = self.verdict(check, control)?.failure() else { return Ok(()) };
         Err(Error::Failed(format!(
             "the `{check}` kernels failed their check on {self} ({failure}); use another GPU or --device cpu, or check \
              again with `langevin doctor`"
         )))
     }
 
-    fn judge(&self, check: Check, again: bool) -> Result<Verdict> {
+    fn judge(&self, check: Check, again: bool, control: &Control) -> Result<Verdict> {
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
         let library = check.library()?;
         // A pass holds for the model. A failure holds for this card alone, which may be a broken one among many.
@@ -142,14 +142,14 @@ impl Card {
         let started = Instant::now();
         let mut claim = passed.claim();
         while claim.is_none() && started.elapsed() < LONGEST_WAIT && cached().is_none() {
-            stop::check()?;
+            control.check()?;
             std::thread::sleep(POLL);
             claim = passed.claim();
         }
         if let Some(verdict) = cached() {
             return Ok(verdict);
         }
-        let verdict = checker::run(self, check)?;
+        let verdict = checker::run(self, check, control)?;
         if verdict.failure().is_some() {
             failed.write(&verdict);
         } else {

@@ -5,8 +5,9 @@
 //! program is started again with a request in its environment, and [`serve_if_asked`] answers that before its `main`.
 
 use super::{Card, Check, Finding, Gpu, Verdict};
+use crate::control::Control;
 use crate::error::{Context, Error, Result};
-use crate::{number, stop};
+use crate::number;
 use serde::{Deserialize, Serialize};
 use std::ffi::{CStr, OsStr};
 use std::fmt::Display;
@@ -73,7 +74,7 @@ pub(crate) fn serve_if_asked(prove: fn(&Arc<Gpu>, Check) -> Result<Vec<Finding>>
         checking("its kernels");
         prove(&gpu, check)
     };
-    let answer = match check.library().and_then(|_| Gpu::open(ordinal)).map(start) {
+    let answer = match check.library().and_then(|_| Gpu::open(ordinal, &Control::default())).map(start) {
         Ok(Ok(findings)) => Message::Done(Verdict { findings, fault: None }),
         Ok(Err(cause)) => fault_of(&cause).map_or(Message::Postponed(cause.to_string()), |fault| {
             Message::Done(Verdict { findings: Vec::new(), fault: Some(fault) })
@@ -93,7 +94,7 @@ fn fault_of(cause: &Error) -> Option<String> {
 }
 
 /// Runs a check in a new process.
-pub(super) fn run(card: &Card, check: Check) -> Result<Verdict> {
+pub(super) fn run(card: &Card, check: Check, control: &Control) -> Result<Verdict> {
     let subject = format!("cannot check the `{check}` kernels on {card}");
     if IS_CHECKER.get().is_none() {
         return Err(Error::Failed(format!("{subject}: this program was linked without langevin's constructor")));
@@ -115,14 +116,14 @@ pub(super) fn run(card: &Card, check: Check) -> Result<Verdict> {
         command.env("LD_PRELOAD", preloaded);
     }
     let mut child = command.spawn().or_failed(&subject)?;
-    let verdict = watch(&mut child, silence);
+    let verdict = watch(&mut child, silence, control);
     child.kill().and_then(|()| child.wait()).or_failed(&subject)?;
     // A signal to the whole job reaches the checker too, and says nothing about the kernels.
-    stop::check()?;
+    control.check()?;
     verdict.or_failed(&subject)
 }
 
-fn watch(child: &mut Child, silence: f64) -> Result<Verdict, String> {
+fn watch(child: &mut Child, silence: f64, control: &Control) -> Result<Verdict, String> {
     let (sender, messages) = mpsc::channel();
     let output = BufReader::new(child.stdout.take().expect("the output is piped"));
     thread::spawn(move || {
@@ -137,7 +138,7 @@ fn watch(child: &mut Child, silence: f64) -> Result<Verdict, String> {
             Ok(Message::Done(Verdict { fault: Some(fault), .. })) => break fault,
             Ok(Message::Done(verdict)) => return Ok(verdict),
             Ok(Message::Postponed(cause)) => return Err(cause),
-            Err(RecvTimeoutError::Timeout) if stop::requested() => return Err("it was stopped".into()),
+            Err(RecvTimeoutError::Timeout) if control.is_cancelled() => return Err("it was stopped".into()),
             Err(RecvTimeoutError::Timeout) if (POLL * silent_polls).as_secs_f64() < silence => silent_polls += 1,
             Err(RecvTimeoutError::Timeout) if subject.is_some() => break format!("no answer in {silence} s"),
             Err(RecvTimeoutError::Timeout) => return Err(format!("the card did not open in {silence} s")),

@@ -1,6 +1,7 @@
 //! One GPU, and what the runs on it share.
 
-use super::{Card, Check, IMAGES, Kernel, Queue};
+use super::{Card, Check, IMAGES, Kernel, Stream};
+use crate::control::Control;
 use crate::error::{Error, Result};
 use cudarc::driver::sys::{self, CUctx_flags};
 use cudarc::driver::{CudaContext, CudaModule};
@@ -11,7 +12,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 
-/// An open GPU. Several threads may drive it, each through its own [`Queue`].
+/// An open GPU. Several threads may drive it, each through its own [`Stream`].
 pub struct Gpu {
     pub(super) context: Arc<CudaContext>,
     card: Card,
@@ -27,25 +28,25 @@ pub struct Module(Arc<CudaModule>);
 impl Gpu {
     /// A card is opened once and stays open. All its users share one driver context, so they must share one capture
     /// lock too, and none may unload code, which waits for the whole device.
-    pub fn open(ordinal: usize) -> Result<Arc<Self>> {
+    pub fn open(ordinal: usize, control: &Control) -> Result<Arc<Self>> {
         static OPEN: Mutex<BTreeMap<usize, Arc<Gpu>>> = Mutex::new(BTreeMap::new());
         let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(gpu) = open.get(&ordinal) {
             return Ok(gpu.clone());
         }
-        let gpu = Self::new(ordinal)?;
+        let gpu = Self::new(ordinal, control)?;
         open.insert(ordinal, gpu.clone());
         Ok(gpu)
     }
 
-    fn new(ordinal: usize) -> Result<Arc<Self>> {
+    fn new(ordinal: usize, control: &Control) -> Result<Arc<Self>> {
         let card = Card::at(ordinal)?;
         if card.is_exclusive {
             // No checker can open the card once we have. A check that cannot run is reported where it is needed.
-            Check::all(&card).into_iter().for_each(|check| drop(card.verdict(check)));
+            Check::all(&card).into_iter().for_each(|check| drop(card.verdict(check, control)));
         }
         let context = CudaContext::new(ordinal)?;
-        // SAFETY: queues order their own work; cudarc's tracking would break graph capture.
+        // SAFETY: streams order their own work; cudarc's tracking would break graph capture.
         unsafe { context.disable_event_tracking() };
         // Packed runs each wait on a thread of their own, and a batch job may have few cores to spin on.
         let blocking = CUctx_flags::CU_CTX_SCHED_BLOCKING_SYNC as u32;
@@ -71,8 +72,8 @@ impl Gpu {
         self.context.new_stream().and_then(|stream| stream.synchronize()).is_ok()
     }
 
-    pub fn queue(self: &Arc<Self>) -> Result<Queue> {
-        Ok(Queue { stream: self.context.new_stream()?, gpu: self.clone() })
+    pub fn stream(self: &Arc<Self>) -> Result<Stream> {
+        Ok(Stream { inner: self.context.new_stream()?, gpu: self.clone() })
     }
 
     /// The code built from `kernels/NAME.cu`.

@@ -1,36 +1,36 @@
-//! Points in a queue that the host can wait for and time, and queues that go before others.
+//! Points in a stream that the host can wait for and time, and streams that go before others.
 
-use super::{Gpu, Queue};
+use super::{Gpu, Stream};
 use crate::error::{Context, Result};
 use cudarc::driver::CudaEvent;
 use cudarc::driver::sys::{self, CUevent_flags};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// The moment at which a queue has done all that was put in it before.
+/// The moment at which a stream has done all that was put in it before.
 pub struct Event(CudaEvent);
 
 impl Gpu {
-    /// A queue whose blocks take the next free places on the card, ahead of those that ordinary queues have waiting.
-    pub fn urgent_queue(self: &Arc<Self>) -> Result<Queue> {
+    /// A stream whose blocks take the next free places on the card, ahead of those that ordinary streams have waiting.
+    pub fn high_priority_stream(self: &Arc<Self>) -> Result<Stream> {
         self.context.bind_to_thread()?;
         let (mut lowest, mut highest) = (0, 0);
         // SAFETY: the call only writes the two numbers.
         unsafe { sys::cuCtxGetStreamPriorityRange(&mut lowest, &mut highest) }.result()?;
-        let mut queue = self.queue()?;
-        queue.stream = self.context.new_stream_with_priority(highest)?;
-        Ok(queue)
+        let mut stream = self.stream()?;
+        stream.inner = self.context.new_stream_with_priority(highest)?;
+        Ok(stream)
     }
 }
 
-impl Queue {
+impl Stream {
     pub fn mark(&self) -> Result<Event> {
-        Ok(Event(self.stream.record_event(Some(CUevent_flags::CU_EVENT_BLOCKING_SYNC))?))
+        Ok(Event(self.inner.record_event(Some(CUevent_flags::CU_EVENT_BLOCKING_SYNC))?))
     }
 }
 
 impl Event {
-    /// Blocks until this event has passed, and gives the card's time since an `earlier` one of the same queue.
+    /// Blocks until this event has passed, and gives the card's time since an `earlier` one of the same stream.
     pub fn wait_since(&self, earlier: &Self) -> Result<Duration> {
         self.0.synchronize()?;
         type Elapsed = unsafe extern "C" fn(*mut f32, sys::CUevent, sys::CUevent) -> sys::CUresult;

@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 /// A stream of work on one GPU.
 #[derive(Clone)]
-pub struct Queue {
-    pub(super) stream: Arc<CudaStream>,
+pub struct Stream {
+    pub(super) inner: Arc<CudaStream>,
     pub gpu: Arc<Gpu>,
 }
 
@@ -71,7 +71,7 @@ impl Drop for Graph {
     }
 }
 
-impl Queue {
+impl Stream {
     /// Queues a kernel.
     ///
     /// # Safety
@@ -88,7 +88,7 @@ impl Queue {
             blockDimY: 1,
             blockDimZ: 1,
             sharedMemBytes: shape.shared_bytes,
-            hStream: self.stream.cu_stream(),
+            hStream: self.inner.cu_stream(),
             attrs: attributes.as_mut_ptr(),
             numAttrs: attributes.len() as u32,
         };
@@ -127,22 +127,22 @@ impl Queue {
 
     /// Blocks until the queued work is done.
     pub fn wait(&self) -> Result<()> {
-        Ok(self.stream.synchronize()?)
+        Ok(self.inner.synchronize()?)
     }
 
     /// Makes later work here wait for what `other` holds now. During a capture this forks or joins a branch.
     pub fn follow(&self, other: &Self) -> Result<()> {
-        Ok(self.stream.join(&other.stream)?)
+        Ok(self.inner.join(&other.inner)?)
     }
 
     /// Records the launches that `enqueue` makes, without running them.
     pub fn capture(&self, enqueue: impl FnOnce() -> Result<()>) -> Result<Graph> {
         let _guard = self.gpu.exclude_capture();
-        self.stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)?;
+        self.inner.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)?;
         let enqueued = enqueue();
         // SAFETY: the stream is capturing; the template is destroyed once, after its only use.
         unsafe {
-            let template = result::stream::end_capture(self.stream.cu_stream());
+            let template = result::stream::end_capture(self.inner.cu_stream());
             enqueued?;
             let (template, mut executable) = (template?, std::ptr::null_mut());
             let flags = u64::from(CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY.0);
@@ -155,6 +155,6 @@ impl Queue {
     pub fn replay(&self, graph: &Graph) -> Result<()> {
         self.gpu.context.bind_to_thread()?;
         // SAFETY: both handles are alive, and the captured launches vouched for their memory.
-        Ok(unsafe { result::graph::launch(graph.0, self.stream.cu_stream()) }?)
+        Ok(unsafe { result::graph::launch(graph.0, self.inner.cu_stream()) }?)
     }
 }

@@ -1,6 +1,6 @@
 //! Device memory.
 
-use super::Queue;
+use super::Stream;
 use crate::error::Result;
 use bytemuck::{Pod, Zeroable};
 use cudarc::driver::{CudaSlice, DevicePtr};
@@ -15,7 +15,7 @@ impl Pointer {
     pub const NULL: Self = Self(0);
 }
 
-/// An array on the device, freed in the order of the queue that made it.
+/// An array on the device, freed in the order of the stream that made it.
 pub struct Buffer<T> {
     bytes: CudaSlice<u8>,
     length: usize,
@@ -42,9 +42,9 @@ impl<T: Pod> Buffer<T> {
     }
 }
 
-impl Queue {
+impl Stream {
     pub fn zeros<T: Pod>(&self, length: usize) -> Result<Buffer<T>> {
-        let bytes = self.stream.alloc_zeros((length * size_of::<T>()).max(1))?;
+        let bytes = self.inner.alloc_zeros((length * size_of::<T>()).max(1))?;
         Ok(Buffer { bytes, length, element: PhantomData })
     }
 
@@ -57,7 +57,7 @@ impl Queue {
     /// Overwrites the start of `buffer`, and waits for that.
     pub fn write<T: Pod>(&self, buffer: &mut Buffer<T>, values: &[T]) -> Result<()> {
         if !values.is_empty() {
-            self.stream.memcpy_htod(bytemuck::cast_slice::<T, u8>(values), &mut buffer.bytes)?;
+            self.inner.memcpy_htod(bytemuck::cast_slice::<T, u8>(values), &mut buffer.bytes)?;
         }
         self.wait()
     }
@@ -66,7 +66,7 @@ impl Queue {
     pub fn read<T: Pod>(&self, buffer: &Buffer<T>, values: &mut [T]) -> Result<()> {
         let bytes = bytemuck::cast_slice_mut::<T, u8>(values);
         if !bytes.is_empty() {
-            self.stream.memcpy_dtoh(&buffer.bytes.slice(..bytes.len()), bytes)?;
+            self.inner.memcpy_dtoh(&buffer.bytes.slice(..bytes.len()), bytes)?;
         }
         self.wait()
     }
@@ -79,10 +79,10 @@ impl Queue {
 
     /// Queues a copy between two buffers of one length.
     pub fn copy<T: Pod>(&self, from: &Buffer<T>, to: &mut Buffer<T>) -> Result<()> {
-        Ok(self.stream.memcpy_dtod(&from.bytes, &mut to.bytes)?)
+        Ok(self.inner.memcpy_dtod(&from.bytes, &mut to.bytes)?)
     }
 
     pub fn clear<T: Pod>(&self, buffer: &mut Buffer<T>) -> Result<()> {
-        Ok(self.stream.memset_zeros(&mut buffer.bytes)?)
+        Ok(self.inner.memset_zeros(&mut buffer.bytes)?)
     }
 }

@@ -30,6 +30,6 @@ pub use driver::{Census, census, driver_release, driver_version, widen_hardware_
 pub use event::Event;
 pub use images::{IMAGES, TOOLKIT_VERSION};
 pub use known_answers::generator_is_right;
-pub use launch::{Graph, Kernel, Launch, Queue};
+pub use launch::{Graph, Kernel, Launch, Stream};
 pub use memory::{Buffer, Pointer};
 pub use profile::{Capture, range};

@@ -4,8 +4,9 @@
 //! is cached where it stops, so runs too short to finish it take it up in turn.
 
 use super::Gpu;
+use crate::control::Control;
 use crate::error::{Context, Error, Result};
-use crate::{number, stop};
+use crate::number;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use std::cell::Cell;
@@ -100,13 +101,14 @@ impl Search {
         &mut self,
         knobs: &Knobs,
         budget: f64,
+        control: &Control,
         clock: impl Fn() -> f64,
         mut trial: impl FnMut(&[usize]) -> Result<Trial>,
     ) -> Result<()> {
         let longest = Cell::new(0.0);
         let affords = |trials: f64| clock() + trials * longest.get() <= budget;
         let mut run = |variant: &[usize]| {
-            stop::check()?;
+            control.check()?;
             let (started, outcome) = (clock(), trial(variant));
             longest.set(f64::max(longest.get(), clock() - started));
             outcome
@@ -156,6 +158,7 @@ impl Gpu {
         details: &str,
         knobs: &Knobs,
         budget: Option<f64>,
+        control: &Control,
         trial: impl FnMut(&[usize]) -> Result<Trial>,
     ) -> Result<Search> {
         let Some(budget) = budget else { return Ok(Search::new(knobs)) };
@@ -171,7 +174,7 @@ impl Gpu {
         let _range = super::range(format_args!("tune {subject}"));
         let (mut search, started) = (cached(), Instant::now());
         IS_TUNING.set(true);
-        let ending = search.advance(knobs, budget, || started.elapsed().as_secs_f64(), trial);
+        let ending = search.advance(knobs, budget, control, || started.elapsed().as_secs_f64(), trial);
         IS_TUNING.set(false);
         if !self.is_healthy() {
             return Err(Error::Failed(format!(
@@ -205,7 +208,7 @@ mod tests {
             now.set(now.get() + 1.0);
             outcome(variant).map(|(seconds, output)| Trial::new(seconds, &[output]))
         };
-        search.advance(&knobs(), budget, || now.get(), trial).unwrap();
+        search.advance(&knobs(), budget, &Control::default(), || now.get(), trial).unwrap();
         now.get()
     }
 

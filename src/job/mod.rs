@@ -63,7 +63,7 @@ impl Job {
         if Activity::of(&path).is_some() {
             note(format_args!("{label}: waiting to see whether the job that has it is alive"));
         }
-        let output = Output::claim(&path)?;
+        let output = Output::claim(&path, &crate::stop::CONTROL)?;
         let earlier = options.earlier_work(&spec)?;
         let device = devices.iter().map(Device::to_string).collect::<Vec<_>>().join(" + ");
         let worker = format!("{device}{BUILD_MARK}{}", crate::BUILD);
@@ -175,7 +175,8 @@ impl Job {
             return Ok(());
         }
         let _range = crate::gpu::range("write result");
-        Output::claim(path)?.publish(|file| self.describe(file, spec, Status::Complete).and_then(|()| fill(file)))
+        Output::claim(path, &crate::stop::CONTROL)?
+            .publish(|file| self.describe(file, spec, Status::Complete).and_then(|()| fill(file)))
     }
 
     /// The output. [`Outcome::path`] tells where a result went.

@@ -2,7 +2,7 @@
 
 use super::data::{CHANNELS, CLASSES, SIDE};
 use crate::error::{Error, Result, refuse, require};
-use crate::random::{Purpose, Stream};
+use crate::random::{Purpose, RandomStream};
 use rayon::prelude::*;
 use std::fmt;
 use std::ops::Range;
@@ -85,7 +85,7 @@ impl Architecture {
 
     /// He-normal convolutions, N(0, 0.01²) dense layers and zero biases.
     pub fn initial_weights(&self, seed: u64) -> Vec<f32> {
-        let stream = Stream::new(seed, Purpose::Weights);
+        let stream = RandomStream::new(seed, Purpose::Weights);
         let mut weights = vec![0.0; self.parameters()];
         for (owner, tensor) in self.tensors().into_iter().enumerate() {
             let deviation = match tensor.shape[..] {

@@ -10,12 +10,12 @@ use std::sync::Arc;
 
 /// How operands are rounded. Sums and master weights are f32 in both.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Precision {
+pub enum NetPrecision {
     Bf16,
     F32,
 }
 
-impl Precision {
+impl NetPrecision {
     pub fn by_default(on_gpu: bool) -> Self {
         if on_gpu { Self::Bf16 } else { Self::F32 }
     }
@@ -26,7 +26,7 @@ impl Precision {
 pub struct Problem {
     pub net: Architecture,
     pub data: Arc<Dataset>,
-    pub precision: Precision,
+    pub precision: NetPrecision,
     pub sampler: Sampler,
     /// A step is w ← (1 − shrink)·w − Σ c ∇Uᵢ(w), for weights and biases alike: the step size times the weight decay.
     pub shrink: f32,
@@ -61,8 +61,8 @@ pub struct Score {
 
 /// A network on a device. Parameter vectors are laid out as [`Architecture::tensors`] says.
 ///
-/// Every long call looks at [`crate::job::stop`] between pieces of work. None but `advance` changes later steps' bits.
-pub trait Backend: Send {
+/// Every long call checks its [`Control`](crate::Control) between microbatches. None but `advance` changes later steps' bits.
+pub trait NetBackend: Send {
     fn set_weights(&mut self, weights: &[f32]) -> Result<()>;
 
     fn weights(&mut self) -> Result<Vec<f32>>;

@@ -1,7 +1,7 @@
 //! The examples of one training step. The CUDA backend draws the same on the device.
 
 use crate::method::Plan;
-use crate::random::{Purpose, Stream, index_below};
+use crate::random::{Purpose, RandomStream, index_below};
 use bytemuck::{Pod, Zeroable};
 
 /// Black pixels around an image before it is cropped.
@@ -42,7 +42,7 @@ pub struct Sampler {
 impl Sampler {
     /// The slots of step number `step`, counted from 0.
     pub fn draws(&self, step: u64) -> Vec<Draw> {
-        let stream = |purpose| Stream::new(self.seed, purpose);
+        let stream = |purpose| RandomStream::new(self.seed, purpose);
         let mut draws = Vec::with_capacity(self.plan.slots());
         for group in self.plan.groups() {
             let first = draws.len() as u64;

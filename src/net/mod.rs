@@ -34,20 +34,20 @@ mod weights;
 pub use noise::{NoiseOptions, noise};
 pub use train::{Augment, Outline, SMALLEST_SAFE_STEP, TrainOptions, train, train_on};
 
+use crate::control::Control;
 use crate::device::Device;
 use crate::error::Result;
-use crate::job::note;
 use crate::store::{Reader, Writer};
-use backend::{Backend, Problem};
+use backend::{NetBackend, Problem};
 use clap::ValueEnum;
-use data::{Dataset, Origin};
+use data::{DataOrigin, Dataset};
 
 /// A test accuracy up to this is no better than guessing.
 pub const CHANCE: f64 = 0.12;
 
 /// A network on a device, with all weights still to be set. On a GPU it has kernels that have passed their check there.
-pub fn open(device: &Device, problem: Problem) -> Result<Box<dyn Backend>> {
-    open_continuing(device, problem, None, &mut |change| note(change))
+pub fn open(device: &Device, problem: Problem, control: &Control) -> Result<Box<dyn NetBackend>> {
+    open_continuing(device, problem, None, &mut |change| control.note(change), control)
 }
 
 /// [`open`] for a job: with the kernels that its `checkpoint` began with, and with any other choice told to `record`.
@@ -56,15 +56,16 @@ fn open_continuing(
     problem: Problem,
     checkpoint: Option<&Reader>,
     record: &mut dyn FnMut(String),
-) -> Result<Box<dyn Backend>> {
+    control: &Control,
+) -> Result<Box<dyn NetBackend>> {
     match device {
-        Device::Cpu => Ok(cpu::open(problem)),
-        Device::Cuda(gpu) => cuda::open(gpu, problem, checkpoint, record),
+        Device::Cpu => Ok(cpu::open(problem, control)),
+        Device::Cuda(gpu) => cuda::open(gpu, problem, checkpoint, record, control),
     }
 }
 
 /// Writes what decides a backend's bits.
-fn describe_kernels(file: &Writer, backend: &dyn Backend) -> Result<()> {
+fn describe_kernels(file: &Writer, backend: &dyn NetBackend) -> Result<()> {
     backend.attributes()?.iter().try_for_each(|(name, value)| file.text(name, value))
 }
 
@@ -79,7 +80,7 @@ fn stored_choice<T: ValueEnum>(settings: &toml::Table, key: &str) -> Option<T> {
 }
 
 /// The attributes that say which net and images a result is about.
-fn describe(file: &Writer, net: &architecture::Architecture, origin: &Origin, data: &Dataset) -> Result<()> {
+fn describe(file: &Writer, net: &architecture::Architecture, origin: &DataOrigin, data: &Dataset) -> Result<()> {
     file.text("net", &net.to_string())?;
     file.text("layers", &net.description())?;
     file.text("data_kind", origin.kind())?;

@@ -1,10 +1,11 @@
 //! What a device must do for an ensemble. The schedule, checkpoints and statistics are written once above this.
 
-use super::cpu::Cpu;
-use super::cuda::Cuda;
+use super::cpu::CpuParticles;
+use super::cuda::CudaParticles;
 use super::real::Real;
 use super::table::Table;
 use super::tally::{Frame, Sums};
+use crate::control::Control;
 use crate::device::Device;
 use crate::error::Result;
 use crate::formula::Program;
@@ -118,7 +119,7 @@ pub struct Effort {
 ///
 /// Two spans may be queued at once. The arrays are those of the span that was last waited for, and stay so while the
 /// next one runs, until the one after that is loaded or queued.
-pub trait Backend<T: Real>: Send {
+pub trait ParticleBackend<T: Real>: Send {
     fn capacity(&self) -> Capacity;
 
     /// Gives the next span new particles that share their numbers' high word, with this state or else zeros.
@@ -152,10 +153,14 @@ pub trait Backend<T: Real>: Send {
     fn read(&mut self, array: Array, columns: usize, particles: usize) -> Result<Vec<T>>;
 }
 
-pub fn open<'a, T: Real>(device: &Device, task: Task<'a>) -> Result<Box<dyn Backend<T> + 'a>> {
+pub fn open<'a, T: Real>(
+    device: &Device,
+    task: Task<'a>,
+    control: &Control,
+) -> Result<Box<dyn ParticleBackend<T> + 'a>> {
     Ok(match device {
-        Device::Cpu => Box::new(Cpu::new(task)),
-        Device::Cuda(gpu) => Box::new(Cuda::new(gpu, task)?),
+        Device::Cpu => Box::new(CpuParticles::new(task)),
+        Device::Cuda(gpu) => Box::new(CudaParticles::new(gpu, task, control)?),
     })
 }
 

@@ -1,6 +1,6 @@
 //! Small programs that show what a device computes, for `doctor`, `bounds`, the tests and the benchmarks.
 
-use super::backend::{self, Array, Backend, Schedule, Span, Task};
+use super::backend::{self, Array, ParticleBackend, Schedule, Span, Task};
 use super::chain::Chain;
 use super::model::ModelOptions;
 use super::real::{Precision, Real};
@@ -22,7 +22,7 @@ pub fn evaluate(device: &Device, precision: Precision, formulas: &[&str], points
     let program = chain.finish("formulas", &channels);
     fn run<T: Real>(device: &Device, program: &Program, points: &[f64]) -> Result<Vec<Vec<f64>>> {
         let state: Vec<T> = points.iter().map(|&point| T::of(point)).collect();
-        let mut backend = backend::open(device, Task { program, table: None, seed: 0 })?;
+        let mut backend = backend::open(device, Task { program, table: None, seed: 0 }, &crate::stop::CONTROL)?;
         start(backend.as_mut(), 0..points.len() as u64, Some(&state))?;
         let values = backend.read(Array::Observed, program.channels(), points.len())?;
         Ok(values.chunks(points.len()).map(|column| column.iter().map(|&value| value.into()).collect()).collect())
@@ -35,7 +35,7 @@ pub fn evaluate(device: &Device, precision: Precision, formulas: &[&str], points
 }
 
 /// Starts some particles and observes them.
-fn start<T: Real>(backend: &mut dyn Backend<T>, particles: Range<u64>, state: Option<&[T]>) -> Result<()> {
+fn start<T: Real>(backend: &mut dyn ParticleBackend<T>, particles: Range<u64>, state: Option<&[T]>) -> Result<()> {
     backend.load(particles, state)?;
     backend.advance(&Span::new(Schedule { steps: 0, stride: 1 }, 1, None, 0).0, 1)
 }
@@ -63,7 +63,7 @@ fn drawing(law: Law, count: usize) -> Result<Program> {
 /// The same `count` independent values of a law every time.
 pub(crate) fn draws(law: Law, count: usize) -> Result<Vec<f64>> {
     let program = drawing(law, 1)?;
-    let mut cpu = backend::open(&Device::Cpu, Task { program: &program, table: None, seed: 0 })?;
+    let mut cpu = backend::open(&Device::Cpu, Task { program: &program, table: None, seed: 0 }, &crate::stop::CONTROL)?;
     start(cpu.as_mut(), 0..count as u64, None)?;
     cpu.read(Array::Observed, 1, count)
 }
@@ -87,7 +87,7 @@ pub fn check_law(device: &Device, precision: Precision, law: Law, words: &[Range
 
 /// Of all the channels together, as these particles start.
 fn start_moments<T: Real>(device: &Device, program: &Program, particles: &[Range<u64>]) -> Result<Moments> {
-    let mut backend = backend::open::<T>(device, Task { program, table: None, seed: 0 })?;
+    let mut backend = backend::open::<T>(device, Task { program, table: None, seed: 0 }, &crate::stop::CONTROL)?;
     let (at_once, mut all) = (backend.capacity().particles, Moments::default());
     for range in particles {
         for first in range.clone().step_by(at_once as usize) {

@@ -15,7 +15,7 @@
 //! }
 //!
 //! let arguments = Arguments::parse_from(["", "double-well", "--particles", "1e6", "-o", "well.h5"]);
-//! let outcome = arguments.sample.prepare()?.run(&DeviceChoice::Auto.open_all()?)?;
+//! let outcome = arguments.sample.prepare()?.run(&DeviceChoice::Auto.open_all(&langevin::Control::default())?)?;
 //! println!("{} is {}", outcome.path.display(), outcome.status);
 //! # Ok::<(), langevin::Error>(())
 //! ```

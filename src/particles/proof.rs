@@ -3,10 +3,10 @@
 //! A few small programs take every path of the kernels' template, whatever a user's formulas are. The reference is the
 //! CPU, which draws the same random words and shares no code with the kernels.
 
-use super::backend::{Array, Backend, Schedule, Span, Task};
+use super::backend::{Array, ParticleBackend, Schedule, Span, Task};
 use super::chain::{Chain, Noise, Start};
-use super::cpu::Cpu;
-use super::cuda::Cuda;
+use super::cpu::CpuParticles;
+use super::cuda::CudaParticles;
 use super::dynamics::Dynamics;
 use super::ensemble::{Ensemble, Harvest, Shape, Wave};
 use super::model::{Model, ModelOptions};
@@ -18,7 +18,7 @@ use crate::formula::cuda::Variant;
 use crate::formula::{Expr, Op, Program, Test};
 use crate::gpu::{self, Finding, Gpu};
 use crate::method::Method;
-use crate::random::{Law, Purpose, Stream};
+use crate::random::{Law, Purpose, RandomStream};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -58,7 +58,7 @@ struct Case<'a> {
 impl Proof<'_> {
     fn built_in(mut self) -> Result<Vec<Finding>> {
         gpu::checking("the generator");
-        let is_wrong = !gpu::generator_is_right(&self.gpu.queue()?)?;
+        let is_wrong = !gpu::generator_is_right(&self.gpu.stream()?)?;
         self.findings.push(Finding::new("the generator's known answers", f64::from(is_wrong), 0.0));
 
         let (model, plane) = (&built_in("figure1")?, &built_in("mixture")?);
@@ -100,8 +100,8 @@ impl Proof<'_> {
     }
 
     /// A backend whose every launch takes the first of these variants, which are compiled together.
-    fn open<'a, T: Real>(&self, task: Task<'a>, every_variant: bool) -> Result<(Cuda<'a, T>, Vec<Variant>)> {
-        let mut cuda = Cuda::new(self.gpu, task)?;
+    fn open<'a, T: Real>(&self, task: Task<'a>, every_variant: bool) -> Result<(CudaParticles<'a, T>, Vec<Variant>)> {
+        let mut cuda = CudaParticles::new(self.gpu, task, &crate::Control::default())?;
         let source = &mut cuda.stepper.source;
         source.stages.insert_str(0, self.prelude);
         let mut variants: Vec<_> = source.widths.iter().map(|&width| Variant { width, registers: None }).collect();
@@ -123,7 +123,7 @@ impl Proof<'_> {
         let task = Task { program: case.program, table: case.model.table.as_ref(), seed: SEED };
         let (plainest, variants) = self.open::<T>(task, every_variant)?;
         let whole = case.run(task, Box::new(plainest), u64::MAX)?;
-        let expected = case.run(task, Box::new(Cpu::<T>::new(task)), u64::MAX)?;
+        let expected = case.run(task, Box::new(CpuParticles::<T>::new(task)), u64::MAX)?;
         // The GPU's fast logarithm and sine differ from the CPU's by about 1e-6 a step.
         let tolerance = if T::PRECISION == Precision::F32 { 1e-3 } else { 1e-10 };
         self.findings.push(Finding::new(format!("{name} against the CPU"), gap(&whole, &expected), tolerance));
@@ -147,14 +147,14 @@ impl Proof<'_> {
             2 if place % 5 == 0 => f64::NAN,
             _ => normal,
         };
-        let normals = Stream::new(0, Purpose::Probe).normal_sequence(0).take(2 * particles);
+        let normals = RandomStream::new(0, Purpose::Probe).normal_sequence(0).take(2 * particles);
         let mut state: Vec<T> = normals.enumerate().map(point).map(T::of).collect();
         state.resize(program.fields * particles, T::of(0.0));
         let joint = Histograms { channels: vec![[1, 0]], bins: [16, 8], ..Histograms::of_each("", "", 0..0, 0) };
         let histograms = vec![Histograms::of_each("", "", 0..1, 64), Histograms::of_each("", "", 1..2, 1 << 15), joint];
         let layout = Layout { limits: vec![[-1.0, 2.0], Layout::UNLIMITED], histograms };
 
-        let tally = |backend: &mut dyn Backend<T>| -> Result<[Vec<f64>; 2]> {
+        let tally = |backend: &mut dyn ParticleBackend<T>| -> Result<[Vec<f64>; 2]> {
             let (start, _) = Span::new(Schedule { steps: 0, stride: 1 }, 1, None, 0);
             backend.load(0..particles as u64, Some(&state))?;
             backend.advance(&Span { starts: 0, ..start }, 1)?;
@@ -163,7 +163,7 @@ impl Proof<'_> {
             Ok([bytemuck::cast_slice(&moments).to_vec(), counts.into_iter().map(f64::from).chain(heads).collect()])
         };
         let task = Task { program, table: None, seed: SEED };
-        let (found, expected) = (tally(&mut self.open(task, false)?.0)?, tally(&mut Cpu::new(task))?);
+        let (found, expected) = (tally(&mut self.open(task, false)?.0)?, tally(&mut CpuParticles::new(task))?);
         self.findings.push(Finding::new(format!("{name}: moments"), gap(&found[0], &expected[0]), 1e-9));
         self.findings.push(Finding::new(format!("{name}: counts"), gap(&found[1], &expected[1]), 0.0));
         Ok(())
@@ -172,7 +172,12 @@ impl Proof<'_> {
 
 impl Case<'_> {
     /// Every particle's path and last state, and each channel's count, mean and variance at each record.
-    fn run<'a, T: Real>(&self, task: Task<'a>, backend: Box<dyn Backend<T> + 'a>, slice: u64) -> Result<Vec<f64>> {
+    fn run<'a, T: Real>(
+        &self,
+        task: Task<'a>,
+        backend: Box<dyn ParticleBackend<T> + 'a>,
+        slice: u64,
+    ) -> Result<Vec<f64>> {
         let Task { program, table, seed } = task;
         let layout = Layout { limits: vec![Layout::UNLIMITED; program.channels()], histograms: Vec::new() };
         let shape = Shape::new(program, self.model.dimension(), self.schedule, layout);

@@ -3,7 +3,7 @@
 //!
 //! The next slice is always queued before this one is tallied, so that a card never waits for the host.
 
-use super::backend::{self, Array, Backend, Span, Task};
+use super::backend::{self, Array, ParticleBackend, Span, Task};
 use super::ensemble::{Ensemble, Harvest, Shape, Wave, below};
 use super::pace::Pace;
 use super::real::Real;
@@ -20,7 +20,7 @@ const MOST_RECORDS_IN_SLICE: usize = 4096;
 /// An ensemble on some devices.
 pub struct Runner<'a, T> {
     ensemble: &'a Ensemble<'a>,
-    backends: Vec<Box<dyn Backend<T> + 'a>>,
+    backends: Vec<Box<dyn ParticleBackend<T> + 'a>>,
     /// The slice that follows the harvest, once the first has been taken.
     queued: Option<Slice>,
     pace: Pace<'a>,
@@ -46,11 +46,14 @@ pub struct Sighting {
 impl<'a, T: Real> Runner<'a, T> {
     pub fn new(ensemble: &'a Ensemble<'a>, devices: &[Device]) -> Result<Self> {
         let task = Task { program: ensemble.program, table: ensemble.table, seed: ensemble.seed };
-        Ok(Self::on(ensemble, devices.iter().map(|device| backend::open(device, task)).collect::<Result<_>>()?))
+        Ok(Self::on(
+            ensemble,
+            devices.iter().map(|device| backend::open(device, task, &crate::stop::CONTROL)).collect::<Result<_>>()?,
+        ))
     }
 
     /// The backends must have the ensemble's task.
-    pub fn on(ensemble: &'a Ensemble<'a>, backends: Vec<Box<dyn Backend<T> + 'a>>) -> Self {
+    pub fn on(ensemble: &'a Ensemble<'a>, backends: Vec<Box<dyn ParticleBackend<T> + 'a>>) -> Self {
         Self { ensemble, backends, queued: None, pace: Pace::new(ensemble.program), most_ticks_in_slice: u64::MAX }
     }
 
@@ -218,7 +221,7 @@ impl<'a, T: Real> Runner<'a, T> {
     fn on_each<R: Send>(
         &mut self,
         parts: &[Range<u64>],
-        work: impl Fn(&mut dyn Backend<T>, &Range<u64>) -> Result<R> + Sync,
+        work: impl Fn(&mut dyn ParticleBackend<T>, &Range<u64>) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
         std::thread::scope(|scope| {
             let (mut busy, work) = (self.backends.iter_mut().zip(parts), &work);
@@ -232,14 +235,19 @@ impl<'a, T: Real> Runner<'a, T> {
     }
 }
 
-/// [`Backend::read`], where there may be nothing to read.
-fn read<T: Real>(backend: &mut dyn Backend<T>, array: Array, columns: usize, particles: usize) -> Result<Vec<T>> {
+/// [`ParticleBackend::read`], where there may be nothing to read.
+fn read<T: Real>(
+    backend: &mut dyn ParticleBackend<T>,
+    array: Array,
+    columns: usize,
+    particles: usize,
+) -> Result<Vec<T>> {
     if columns * particles == 0 { Ok(Vec::new()) } else { backend.read(array, columns, particles) }
 }
 
 impl Sighting {
     /// Of the span that the backend last finished.
-    pub fn of<T: Real>(backend: &mut dyn Backend<T>, layout: &Layout, records: usize) -> Result<Self> {
+    pub fn of<T: Real>(backend: &mut dyn ParticleBackend<T>, layout: &Layout, records: usize) -> Result<Self> {
         let mut sighting = Self { moments: Vec::new(), counts: Vec::new() };
         if records == 0 {
             return Ok(sighting);

@@ -68,12 +68,12 @@ pub enum Purpose {
 
 /// All the random words of one seed and purpose.
 #[derive(Debug, Clone, Copy)]
-pub struct Stream {
+pub struct RandomStream {
     pub seed: u64,
     pub purpose: Purpose,
 }
 
-impl Stream {
+impl RandomStream {
     pub fn new(seed: u64, purpose: Purpose) -> Self {
         Self { seed, purpose }
     }
@@ -162,7 +162,7 @@ mod tests {
         let mut seen = HashSet::new();
         for purpose in [Purpose::Noise, Purpose::Start, Purpose::Index, Purpose::Meeting] {
             for (owner, block) in edges.iter().flat_map(|&owner| edges.map(|block| (owner, block))) {
-                assert!(seen.insert(Stream::new(0, purpose).counter(owner, block)));
+                assert!(seen.insert(RandomStream::new(0, purpose).counter(owner, block)));
             }
         }
     }
@@ -171,7 +171,9 @@ mod tests {
     fn neighbouring_seeds_and_far_counters_are_uncorrelated() {
         let count = 100_000;
         let draws = |seed, owner, first: u64| -> Vec<f64> {
-            (0..count / 4).flat_map(|block| Stream::new(seed, Purpose::Noise).normals(owner, first + block)).collect()
+            (0..count / 4)
+                .flat_map(|block| RandomStream::new(seed, Purpose::Noise).normals(owner, first + block))
+                .collect()
         };
         let base = draws(7, 3, 0);
         for other in [draws(8, 3, 0), draws(7, 4, 0), draws(7, 3 + (1 << 32), 0), draws(7, 3, 1 << 32)] {
@@ -183,7 +185,7 @@ mod tests {
     #[test]
     fn an_index_is_the_exact_scaling_of_64_bits() {
         for block in 0..10_000 {
-            let [low, high, ..] = Stream::new(1, Purpose::Index).words(0, block);
+            let [low, high, ..] = RandomStream::new(1, Purpose::Index).words(0, block);
             let exact = ((u128::from(high) << 32 | u128::from(low)) * 1_000_000) >> 64;
             assert_eq!(u128::from(index_below(1_000_000, low, high)), exact);
         }

@@ -3,6 +3,7 @@
 //! A lock is a file that only one process can create. It names its owner, which touches it every few seconds. The owner
 //! is alive while it holds the file's `flock`, while its process is to be seen, or while the touches go on.
 
+use crate::control::Control;
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
@@ -141,8 +142,8 @@ pub(super) struct Lock {
 }
 
 impl Lock {
-    /// Takes the lock, from a dead owner if need be. Gives `None` if it has a living one, or if a stop is requested.
-    pub fn acquire(path: &Path) -> io::Result<Option<Self>> {
+    /// Takes the lock, from a dead owner if need be. Gives `None` if it has a living one, or if `control` is cancelled.
+    pub fn acquire(path: &Path, control: &Control) -> io::Result<Option<Self>> {
         let (started, mut first_touch) = (Instant::now(), None);
         loop {
             match File::create_new(path) {
@@ -158,7 +159,7 @@ impl Lock {
                         Some(true) if watched > GRACE => return Ok(None),
                         Some(false) => glance.remove(path),
                         None if glance.has_expired(watched) => glance.remove(path),
-                        _ if crate::stop::requested() => return Ok(None),
+                        _ if control.is_cancelled() => return Ok(None),
                         _ => {
                             thread::sleep(POLL);
                             Ok(())

@@ -3,6 +3,7 @@
 use super::lock::{self, Activity, Lock};
 use super::replace::{Temporary, folder_of, hidden_name, remove_temporaries};
 use super::{Writer, system_reason};
+use crate::control::Control;
 use crate::error::{Context, Error, Result, require};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -26,13 +27,13 @@ impl Activity {
 
 impl Output {
     /// Takes the path, proving on the way that its folder can be written.
-    pub fn claim(path: &Path) -> Result<Self> {
+    pub fn claim(path: &Path, control: &Control) -> Result<Self> {
         let busy = || Error::Input(format!("cannot write {}: another langevin is writing it", path.display()));
-        Self::try_claim(path)?.ok_or_else(busy)
+        Self::try_claim(path, control)?.ok_or_else(busy)
     }
 
     /// [`claim`](Self::claim), which gives `None` if another process has the path.
-    pub fn try_claim(path: &Path) -> Result<Option<Self>> {
+    pub fn try_claim(path: &Path, control: &Control) -> Result<Option<Self>> {
         let subject = format!("cannot write {}", path.display());
         let path = resolve(path);
         // `file_name` overlooks a closing `/`, at which the last rename would fail.
@@ -40,8 +41,8 @@ impl Output {
             path.file_name().is_some_and(|name| path.as_os_str().as_encoded_bytes().ends_with(name.as_encoded_bytes()));
         require!(names_a_file && !path.is_dir(), "{subject}: it is a folder");
         require!(!path.exists() || path.is_file(), "{subject}: it is not an ordinary file");
-        let Some(lock) = Lock::acquire(&lock_path(&path)).or_input(&subject)? else {
-            return crate::stop::check().map(|()| None);
+        let Some(lock) = Lock::acquire(&lock_path(&path), control).or_input(&subject)? else {
+            return control.check().map(|()| None);
         };
         remove_temporaries(&path);
         Temporary::beside(&path)?;

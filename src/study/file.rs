@@ -3,7 +3,7 @@
 use super::grid::{self, Grid};
 use crate::error::{Context, Result, refuse, require, suggestion};
 use crate::job::note;
-use crate::net::data::Origin;
+use crate::net::data::DataOrigin;
 use crate::particles::ModelOptions;
 use crate::store::Reader;
 use include_dir::{Dir, include_dir};
@@ -127,7 +127,7 @@ fn anchor(key: &str, value: &mut Value, folder: &Path) -> Result<()> {
     };
     let beside = folder.join(&*text);
     let is_built_in = match key {
-        "data" => Origin::of(Some(Path::new(text))) == Origin::Synthetic,
+        "data" => DataOrigin::of(Some(Path::new(text))) == DataOrigin::Synthetic,
         "model" if !beside.is_file() && !text.contains(['.', '/']) => {
             // The command would take that file in place of the built-in model.
             require!(

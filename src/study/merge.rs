@@ -33,7 +33,8 @@ pub fn merge_sweeps(pieces: &[PathBuf], folder: &Path, force: bool) -> Result<()
     }
     fs::create_dir_all(folder).or_input(format_args!("cannot create {}", folder.display()))?;
     for (source, target) in copies.into_iter().filter(|(source, target)| require_distinct(target, source).is_ok()) {
-        let _sole_writer = Output::claim(attempted_output(&target).as_deref().unwrap_or(&target))?;
+        let _sole_writer =
+            Output::claim(attempted_output(&target).as_deref().unwrap_or(&target), &crate::stop::CONTROL)?;
         // A result is never changed in place, so two folders can share one file.
         fs::hard_link(&source, &target).or_else(|_| {
             replace_file(&target, |temporary| fs::copy(&source, temporary).map(drop).or_failed(target.display()))

@@ -11,7 +11,7 @@ use crate::device::DeviceChoice;
 use crate::error::{Context, Error, Result, require};
 use crate::gpu::{self, Census};
 use crate::job::{JobOptions, Shard, fingerprint};
-use crate::net::data::{DataSource, Origin};
+use crate::net::data::{DataOrigin, DataSource};
 use crate::number;
 use crate::store::{FORMAT_VERSION, Output};
 use clap::Args;
@@ -110,7 +110,10 @@ impl Sweep {
 
     fn load_where(&self, is_read: fn(&DataSource) -> bool) -> Result<Datasets> {
         let sources: HashSet<DataSource> = self.runs.iter().filter_map(|run| run.task.data_source()).collect();
-        let loaded = sources.into_iter().filter(is_read).map(|source| source.load().map(|data| (source, data)));
+        let loaded = sources
+            .into_iter()
+            .filter(is_read)
+            .map(|source| source.load(&crate::stop::CONTROL).map(|data| (source, data)));
         let datasets = loaded.collect::<Result<_>>()?;
         for run in &self.runs {
             run.check_inputs(run.images_in(&datasets)).or_input(&self.options.study)?;
@@ -120,7 +123,7 @@ impl Sweep {
 
     /// Gives the runs the work and the files that [`run`](Self::run) would, but downloads and writes nothing.
     pub fn survey(&mut self) -> Result<()> {
-        let datasets = self.load_where(|source| source.origin != Origin::Download)?;
+        let datasets = self.load_where(|source| source.origin != DataOrigin::Download)?;
         self.adapt_to(&datasets);
         Ok(())
     }
@@ -137,7 +140,7 @@ impl Sweep {
 
     /// Does whatever the folder still lacks. A run that fails or diverges is recorded, and the rest go on.
     pub fn run(&mut self) -> Result<Tally> {
-        let devices = self.options.device.open_all()?;
+        let devices = self.options.device.open_all(&crate::stop::CONTROL)?;
         let datasets = self.load_data()?;
         self.adapt_to(&datasets);
         let planned = |run: &Run| Planned {
@@ -149,7 +152,8 @@ impl Sweep {
         self.plan.runs = self.runs.iter().map(planned).collect();
         self.plan.data_hashes = datasets.values().map(|data| data.hash.clone()).collect();
         std::fs::create_dir_all(&self.folder).or_input(format_args!("cannot create {}", self.folder.display()))?;
-        let _sole_writer = Output::claim(&self.plan_path(self.options.shard.unwrap_or(Shard::WHOLE)))?;
+        let _sole_writer =
+            Output::claim(&self.plan_path(self.options.shard.unwrap_or(Shard::WHOLE)), &crate::stop::CONTROL)?;
         self.replace_earlier_plans()?;
         let tally =
             workers::work_through(&self.runs, &self.folder, &devices, self.options.pack.into(), &|run, devices| {

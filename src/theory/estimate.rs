@@ -11,7 +11,7 @@ const RUNAWAY: f64 = 1.5;
 const NEGLIGIBLE: f64 = 1e-6;
 
 /// Process (1), as far as the assumptions speak of it.
-pub trait Dynamics: Sync {
+pub trait NoisyGradient: Sync {
     fn dimension(&self) -> usize;
 
     /// −∇U.
@@ -29,14 +29,14 @@ pub trait Dynamics: Sync {
 
 /// One constant within the searched ball, and why it does not hold everywhere, if it does not.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Finding {
+pub struct ConstantEstimate {
     pub value: f64,
     pub failure: Option<&'static str>,
 }
 
 /// Searches a model within a distance of the origin.
 pub struct Estimator<'a> {
-    pub model: &'a dyn Dynamics,
+    pub model: &'a dyn NoisyGradient,
     pub extent: f64,
 }
 
@@ -55,17 +55,17 @@ impl Estimator<'_> {
     }
 
     /// ‖∇U(0)‖.
-    pub fn gradient_at_origin(&self) -> Finding {
+    pub fn gradient_at_origin(&self) -> ConstantEstimate {
         let value = norm(self.model.drift(&vec![0.0; self.model.dimension()]));
         let holds = value < NEGLIGIBLE;
-        Finding {
+        ConstantEstimate {
             value,
             failure: (!holds).then_some("∇U(0) is not 0; moving the origin to a stationary point mends that"),
         }
     }
 
     /// L.
-    pub fn lipschitz(&self) -> Finding {
+    pub fn lipschitz(&self) -> ConstantEstimate {
         self.steepest(
             |x, _| self.model.drift(x),
             ["∇U jumps or has no finite slope", "the slope of ∇U grows without bound"],
@@ -73,7 +73,7 @@ impl Estimator<'_> {
     }
 
     /// L_ξ.
-    pub fn noise_lipschitz(&self) -> Finding {
+    pub fn noise_lipschitz(&self) -> ConstantEstimate {
         self.steepest(
             |x, outcome| self.model.noise(x, outcome),
             ["ξ jumps or has no finite slope in x", "the slope of ξ grows without bound"],
@@ -84,7 +84,7 @@ impl Estimator<'_> {
         &self,
         field: impl Fn(&[f64], &[f64]) -> Vec<f64> + Sync,
         [jumps, grows]: [&'static str; 2],
-    ) -> Finding {
+    ) -> ConstantEstimate {
         let slope = |probe: &Probe, half: f64| {
             norm(difference(field(&probe.shifted(half), &probe.outcome), field(&probe.shifted(-half), &probe.outcome)))
                 / (2.0 * half)
@@ -106,7 +106,7 @@ impl Estimator<'_> {
             [1e-1, 1e-2, 1e-4].map(|share| refined(&search, share * search.extent)).into_iter().fold(0.0, f64::max)
         });
         let value = if value < NEGLIGIBLE { 0.0 } else { value };
-        Finding {
+        ConstantEstimate {
             value,
             failure: if value.is_infinite() {
                 Some(jumps)
@@ -117,23 +117,26 @@ impl Estimator<'_> {
     }
 
     /// β.
-    pub fn noise_bound(&self) -> Finding {
+    pub fn noise_bound(&self) -> ConstantEstimate {
         let (value, far) = self
             .near_and_far(|search| search.maximise(|probe| norm(self.model.noise(&probe.position, &probe.outcome))).0);
-        Finding {
-            value, failure: (far > RUNAWAY * value || far.is_infinite()).then_some("‖ξ‖ grows without bound")
+        ConstantEstimate {
+            value,
+            failure: (far > RUNAWAY * value || far.is_infinite()).then_some("‖ξ‖ grows without bound"),
         }
     }
 
     /// c_m: half the least singular value of M.
-    pub fn ellipticity(&self) -> Finding {
+    pub fn ellipticity(&self) -> ConstantEstimate {
         let least =
             |search: Search| -search.maximise(|probe| -self.model.variance_along(&probe.position, &probe.direction)).0;
         let (near, far) = self.near_and_far(least);
         let [value, far] = [near, far].map(|variance| variance.max(0.0).sqrt() / 2.0);
         match value {
-            ..NEGLIGIBLE => Finding { value: 0.0, failure: Some("the noise vanishes somewhere, or in some direction") },
-            _ => Finding {
+            ..NEGLIGIBLE => {
+                ConstantEstimate { value: 0.0, failure: Some("the noise vanishes somewhere, or in some direction") }
+            }
+            _ => ConstantEstimate {
                 value,
                 failure: (RUNAWAY * far < value).then_some("the noise fades away far from the origin"),
             },

@@ -3,7 +3,7 @@
 mod estimate;
 mod search;
 
-pub use estimate::{Dynamics, Estimator, Finding};
+pub use estimate::{ConstantEstimate, Estimator, NoisyGradient};
 
 /// The constants of Assumptions A and B.
 #[derive(Debug, Clone, Copy, PartialEq)]

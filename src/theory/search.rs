@@ -1,6 +1,6 @@
 //! Looking for the worst case of a quantity: random starts at many scales, then hill climbing from the best.
 
-use crate::random::{Purpose, Stream, unit_interval};
+use crate::random::{Purpose, RandomStream, unit_interval};
 
 const STARTS: u64 = 256;
 const CLIMBS: usize = 3;
@@ -41,7 +41,7 @@ impl Search {
         let mut starts: Vec<(f64, Probe)> = (0..STARTS).map(|number| scored(self.start(number))).collect();
         starts.sort_by(|a, b| b.0.total_cmp(&a.0));
         let climb = |(number, mut best): (usize, (f64, Probe))| {
-            let mut normals = Stream::new(1, Purpose::Probe).normal_sequence(number as u64);
+            let mut normals = RandomStream::new(1, Purpose::Probe).normal_sequence(number as u64);
             let mut strides = [0.1 * self.extent, 0.3, 0.5];
             for attempt in 0..300 * (2 + self.dimension.min(24)) {
                 let (part, mut probe) = (attempt % 3, best.1.clone());
@@ -70,7 +70,7 @@ impl Search {
     }
 
     fn start(&self, number: u64) -> Probe {
-        let stream = Stream::new(0, Purpose::Probe);
+        let stream = RandomStream::new(0, Purpose::Probe);
         let mut normals = stream.normal_sequence(number);
         let mut draw = |count: usize, size: f64| normals.by_ref().take(count).map(|normal| size * normal).collect();
         // Half the starts spread over the ball, and half crowd towards the origin, where models have their detail.

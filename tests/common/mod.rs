@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 /// The first GPU. Without one it says that the test is skipped, or fails it if `LANGEVIN_REQUIRE_CUDA` is set.
 pub fn gpu() -> Option<Arc<Gpu>> {
-    match DeviceChoice::Cuda.open() {
+    match DeviceChoice::Cuda.open(&langevin::Control::default()) {
         Ok(Device::Cuda(gpu)) => Some(gpu),
         other => {
             let cause = other.err().map(|cause| cause.to_string()).unwrap_or_default();

@@ -2,7 +2,7 @@
 
 use crate::common::{Ran, Scratch, binary};
 use crate::support::*;
-use langevin::random::{Purpose, Stream, unit_interval};
+use langevin::random::{Purpose, RandomStream, unit_interval};
 use langevin::store::Status;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
@@ -40,7 +40,7 @@ fn kill_repeatedly(scratch: &Scratch, command: &str, output: &str, kills: u64, c
         if attempts % 3 != 0 {
             eventually("the job saves", || saved() > before || job.0.try_wait().unwrap().is_some());
         }
-        let moment = unit_interval(Stream::new(kills, Purpose::Probe).words(attempts, 0)[0]);
+        let moment = unit_interval(RandomStream::new(kills, Purpose::Probe).words(attempts, 0)[0]);
         std::thread::sleep(Duration::from_secs_f64(0.04 * moment));
         job.0.kill().unwrap();
         let ending = job.0.wait().unwrap();

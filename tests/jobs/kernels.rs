@@ -34,7 +34,7 @@ fn on_driver(scratch: &Scratch, driver: &str, arguments: &str) -> Command {
         fs::create_dir_all(&cache).unwrap();
         [langevin::gpu::Check::Mma, langevin::gpu::Check::MmaOverlap]
             .iter()
-            .for_each(|&check| gpu.require(check).unwrap());
+            .for_each(|&check| gpu.require(check, &langevin::Control::default()).unwrap());
         for entry in fs::read_dir(gpu.cache_folder()).unwrap().map(Result::unwrap) {
             if entry.file_name().to_string_lossy().starts_with("mma") {
                 fs::copy(entry.path(), cache.join(entry.file_name())).unwrap();

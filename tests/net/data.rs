@@ -5,8 +5,8 @@ use crate::files::{self, Files, gzip, tar, unpack};
 use langevin::device::Device;
 use langevin::method::Method;
 use langevin::net::architecture::Architecture;
-use langevin::net::backend::{Precision, Problem};
-use langevin::net::data::{DataSource, Dataset, IMAGE_BYTES, Images, MEAN, Origin, STD, synthetic};
+use langevin::net::backend::{NetPrecision, Problem};
+use langevin::net::data::{DataOrigin, DataSource, Dataset, IMAGE_BYTES, Images, MEAN, STD, synthetic};
 use langevin::net::draws::{Draw, Sampler};
 use langevin::{Error, Result};
 use proptest::prelude::*;
@@ -17,7 +17,7 @@ use std::sync::Arc;
 const PAGE: &str = "\n<!DOCTYPE html>\n<html><head><title>404 Not Found</title></head></html>";
 
 fn load(path: PathBuf) -> Result<Arc<Dataset>> {
-    DataSource { origin: Origin::Path(path), subset: None, test_subset: None }.load()
+    DataSource { origin: DataOrigin::Path(path), subset: None, test_subset: None }.load(&langevin::Control::default())
 }
 
 /// The set, read back from each form.
@@ -62,14 +62,18 @@ fn every_form_gives_the_same_images() {
 }
 
 /// A linear net's weight gradient is a multiple of its input, which shows what the backend saw.
-fn one_red_pixel_keeps_its_place(device: &Device, precision: Precision) {
+fn one_red_pixel_keeps_its_place(device: &Device, precision: NetPrecision) {
     let mut train = Images { pixels: vec![0; 5 * IMAGE_BYTES], labels: vec![0; 5] };
     train.pixels[32 + 2] = 255;
     let net: Architecture = "fc10".parse().unwrap();
     let sampler = Sampler { seed: 0, plan: Method::Sgd { batch: 1 }.plan(1.0, 5), augment: false };
     for data in every_form(&Dataset::new(train.clone(), train)).into_iter().step_by(7) {
-        let mut backend =
-            langevin::net::open(device, Problem { net: net.clone(), data, precision, sampler, shrink: 0.0 }).unwrap();
+        let mut backend = langevin::net::open(
+            device,
+            Problem { net: net.clone(), data, precision, sampler, shrink: 0.0 },
+            &langevin::Control::default(),
+        )
+        .unwrap();
         backend.set_weights(&vec![0.0; net.parameters()]).unwrap();
         // Cropping at row 3 and column 1 moves it down by one and right by three; then it is flipped.
         let moved = Draw::plain(0, 10.0).augmented(3 | 1 << 3 | 1 << 6);
@@ -85,13 +89,13 @@ fn one_red_pixel_keeps_its_place(device: &Device, precision: Precision) {
 
 #[test]
 fn one_red_pixel_keeps_its_place_on_the_cpu() {
-    one_red_pixel_keeps_its_place(&Device::Cpu, Precision::F32);
+    one_red_pixel_keeps_its_place(&Device::Cpu, NetPrecision::F32);
 }
 
 #[test]
 fn one_red_pixel_keeps_its_place_on_cuda() {
     let Some(gpu) = common::gpu() else { return };
-    for precision in [Precision::F32, Precision::Bf16] {
+    for precision in [NetPrecision::F32, NetPrecision::Bf16] {
         one_red_pixel_keeps_its_place(&Device::Cuda(gpu.clone()), precision);
     }
 }
@@ -196,9 +200,15 @@ fn a_pickle_that_is_deeply_nested_or_repeats_itself_is_refused() {
 
 #[test]
 fn a_subset_is_the_first_images() {
-    let source = |subset| DataSource { origin: Origin::Synthetic, subset: Some(subset), test_subset: Some(3) };
-    assert_eq!(source(7).load().unwrap().hash, synthetic(7, 3).hash);
-    assert!(source(513).load().unwrap_err().to_string().contains("--subset 513 is more than the 512"));
+    let source = |subset| DataSource { origin: DataOrigin::Synthetic, subset: Some(subset), test_subset: Some(3) };
+    assert_eq!(source(7).load(&langevin::Control::default()).unwrap().hash, synthetic(7, 3).hash);
+    assert!(
+        source(513)
+            .load(&langevin::Control::default())
+            .unwrap_err()
+            .to_string()
+            .contains("--subset 513 is more than the 512")
+    );
 }
 
 proptest! {

@@ -6,7 +6,7 @@ use langevin::device::Device;
 use langevin::job::JobOptions;
 use langevin::method::Method;
 use langevin::net::architecture::Architecture;
-use langevin::net::backend::{Backend, Precision, Problem};
+use langevin::net::backend::{NetBackend, NetPrecision, Problem};
 use langevin::net::data::{Split, synthetic};
 use langevin::net::draws::{Draw, Sampler};
 use langevin::net::{TrainOptions, train_on};
@@ -140,21 +140,18 @@ fn a_run_that_blows_up_is_diverged_on_cuda() {
     a_run_that_blows_up_is_diverged("cuda");
 }
 
-fn on_the_cpu(net: &Architecture, precision: Precision) -> Box<dyn Backend> {
+fn on_the_cpu(net: &Architecture, precision: NetPrecision) -> Box<dyn NetBackend> {
     let sampler = Sampler { seed: 0, plan: Method::Sgd { batch: 2 }.plan(0.1, 4), augment: true };
-    langevin::net::cpu::open(Problem {
-        net: net.clone(),
-        data: Arc::new(synthetic(4, 1)),
-        precision,
-        sampler,
-        shrink: 0.0,
-    })
+    langevin::net::cpu::open(
+        Problem { net: net.clone(), data: Arc::new(synthetic(4, 1)), precision, sampler, shrink: 0.0 },
+        &langevin::Control::default(),
+    )
 }
 
 #[test]
 fn no_relu_or_pool_swallows_a_nan() {
     let net: Architecture = "4 P 4 P P P 4 P fc8".parse().unwrap();
-    for precision in [Precision::F32, Precision::Bf16] {
+    for precision in [NetPrecision::F32, NetPrecision::Bf16] {
         let mut backend = on_the_cpu(&net, precision);
         for tensor in net.tensors() {
             let mut weights = net.initial_weights(0);
@@ -172,7 +169,7 @@ fn no_relu_or_pool_swallows_a_nan() {
 fn a_confident_answer_keeps_its_small_loss_and_gradient() {
     let net: Architecture = "fc10".parse().unwrap();
     let (mut backend, mut weights, bias) =
-        (on_the_cpu(&net, Precision::F32), vec![0.0; net.parameters()], net.parameters() - 10);
+        (on_the_cpu(&net, NetPrecision::F32), vec![0.0; net.parameters()], net.parameters() - 10);
     weights[bias] = 30.0;
     backend.set_weights(&weights).unwrap();
     let rest = 9.0 * (-30f64).exp();
@@ -190,7 +187,7 @@ fn runs_on_threads_equal_runs_alone() {
         job: JobOptions { seed, output: Some(scratch.path(&format!("{name}{seed}.h5"))), ..Default::default() },
         ..Default::default()
     };
-    let data = options(0, "").source().load().unwrap();
+    let data = options(0, "").source().load(&langevin::Control::default()).unwrap();
     let run = |seed, name| {
         contents(
             &langevin::store::Reader::open(&train_on(&options(seed, name), &Device::Cpu, &data).unwrap().path).unwrap(),

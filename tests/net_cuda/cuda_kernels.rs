@@ -2,31 +2,31 @@
 
 use crate::common;
 use crate::problems::at_full_size;
-use langevin::gpu::{Check, Queue};
+use langevin::gpu::{Check, Stream};
 use langevin::net::cuda::selection::{Family, Pass, Table};
 use langevin::net::cuda::{Case, Choice, Probe, Tile};
 use std::sync::Arc;
 
 /// Runs a case's passes in each of the ways that `choose` gives for it.
-fn check<'a>(queue: &Queue, case: Case, passes: &[Pass], choose: impl Fn(Pass) -> Vec<Choice<'a>>) {
+fn check<'a>(stream: &Stream, case: Case, passes: &[Pass], choose: impl Fn(Pass) -> Vec<Choice<'a>>) {
     let by_pass: Vec<_> = passes.iter().map(|&pass| choose(pass)).collect();
     assert!(by_pass.iter().all(|choices| !choices.is_empty()));
     let choices = by_pass.concat();
-    for (choice, mistakes) in choices.iter().zip(Probe::new(queue, case).unwrap().mistakes(&choices).unwrap()) {
+    for (choice, mistakes) in choices.iter().zip(Probe::new(stream, case).unwrap().mistakes(&choices).unwrap()) {
         assert_eq!(mistakes, 0, "{} in {} splits, {case}", choice.tile, choice.splits);
     }
 }
 
-fn families(queue: &Queue) -> Vec<Arc<Vec<Tile>>> {
-    Family::of(&queue.gpu).iter().map(|&family| Tile::all(queue, family).unwrap()).collect()
+fn families(stream: &Stream) -> Vec<Arc<Vec<Tile>>> {
+    Family::of(&stream.gpu).iter().map(|&family| Tile::all(stream, family).unwrap()).collect()
 }
 
 /// Every tile that can take the case, whole and split as far as it goes.
 fn check_every_tile(case: Case) {
     let Some(gpu) = common::gpu() else { return };
-    let queue = gpu.queue().unwrap();
-    let families = families(&queue);
-    check(&queue, case, &Pass::ALL, |pass| {
+    let stream = gpu.stream().unwrap();
+    let families = families(&stream);
+    check(&stream, case, &Pass::ALL, |pass| {
         let tiles = families.iter().flat_map(|tiles| tiles.iter()).filter(|tile| tile.serves(&case.stage, pass));
         let ways = |tile| [1, usize::MAX].map(|blocks| Tile::split(tile, &case.stage, case.images, blocks));
         tiles
@@ -39,11 +39,11 @@ fn check_every_tile(case: Case) {
 #[test]
 fn every_layer_of_the_named_nets_is_exact_on_the_tables_tile() {
     let Some(gpu) = common::gpu() else { return };
-    let (queue, table) = (gpu.queue().unwrap(), Table::built_in());
-    let families = families(&queue);
+    let (stream, table) = (gpu.stream().unwrap(), Table::built_in());
+    let families = families(&stream);
     for (mut case, passes) in Case::of_named_nets(0).unwrap() {
         case.images = if case.stage.output_side() >= 8 { 3 } else { 11 };
-        check(&queue, case, &passes, |pass| {
+        check(&stream, case, &passes, |pass| {
             let choices = families.iter().map(|tiles| {
                 let rule = &table.0[table.find(tiles[0].family, &case.stage, pass, case.images).unwrap()];
                 Tile::named(tiles, &rule.tile, &case.stage, pass).unwrap().split(&case.stage, case.images, rule.blocks)
@@ -56,8 +56,8 @@ fn every_layer_of_the_named_nets_is_exact_on_the_tables_tile() {
 #[test]
 fn every_row_of_the_table_names_a_tile() {
     let Some(gpu) = common::gpu() else { return };
-    let queue = gpu.queue().unwrap();
-    for tiles in families(&queue) {
+    let stream = gpu.stream().unwrap();
+    for tiles in families(&stream) {
         for rule in Table::built_in().0.iter().filter(|rule| rule.family == tiles[0].family) {
             assert!(tiles.iter().any(|tile| tile.kind == rule.kind && tile.name == rule.tile), "{rule:?}");
         }
@@ -105,7 +105,7 @@ fn every_dense_tile_is_exact_after_a_convolution_or_a_dense_layer() {
 fn every_check_of_the_networks_passes() {
     let Some(gpu) = common::gpu() else { return };
     for check in Check::all(&gpu).into_iter().filter(|check| !matches!(check, Check::Particles | Check::Formulas)) {
-        let verdict = gpu.verdict(check).unwrap();
+        let verdict = gpu.verdict(check, &langevin::Control::default()).unwrap();
         assert!(!verdict.findings.is_empty() && verdict.failure().is_none(), "{check}: {verdict:?}");
     }
 }

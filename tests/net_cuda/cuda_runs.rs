@@ -2,14 +2,14 @@
 
 use crate::common;
 use crate::problems::{ROWS, at_full_size, bits, lively_weights, paths, problem, selections, sgd, started, started_as};
-use langevin::net::backend::{Precision, Problem};
+use langevin::net::backend::{NetPrecision, Problem};
 use langevin::net::cuda::Variant;
 use langevin::net::cuda::selection::{Family, Selection, Table};
 use langevin::net::data::Split;
 use langevin::net::draws::Draw;
 use std::sync::Arc;
 
-/// It has split and whole sums, both side queues, and a pool after a pool.
+/// It has split and whole sums, both side streams, and a pool after a pool.
 const NET: &str = "P P 8 P 64 P P fc16 fc10";
 
 #[test]
@@ -115,7 +115,7 @@ fn a_table_with_a_gap_or_an_unknown_tile_is_refused() {
     misspelt.0.iter_mut().for_each(|rule| rule.tile = "1x2x3x4".into());
     for (table, words) in [(Table(Vec::new()), "needs a last"), (misspelt, "where this build has")] {
         let mut backend =
-            started(&gpu, &problem(NET, Precision::Bf16, sgd(1)), &Selection { table, ..selection.clone() });
+            started(&gpu, &problem(NET, NetPrecision::Bf16, sgd(1)), &Selection { table, ..selection.clone() });
         assert!(backend.advance(0..1).unwrap_err().to_string().contains(words));
     }
 }

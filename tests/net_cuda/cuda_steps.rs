@@ -3,7 +3,7 @@
 use crate::common::{self, assert_near};
 use crate::problems::{lively_weights, paths, problem, sgd, started};
 use langevin::method::Method;
-use langevin::net::backend::{Precision, Problem};
+use langevin::net::backend::{NetPrecision, Problem};
 use langevin::net::cuda::reference;
 use langevin::net::cuda::specimen::{exact, worst_tensor};
 use langevin::net::data::Split;
@@ -32,7 +32,7 @@ fn check_step(net: &str, method: Method, shrink: f32, [in_f32, in_bf16]: [f64; 2
                 &problem,
                 &found,
                 &expected,
-                if *precision == Precision::F32 { in_f32 } else { in_bf16 },
+                if *precision == NetPrecision::F32 { in_f32 } else { in_bf16 },
             );
             assert!(!backend.diverged().unwrap());
         }
@@ -91,7 +91,7 @@ fn gradients_of_given_draws_are_right() {
                 (0..count).map(|slot| Draw::plain(slot * 7 % 40, 1.0 - slot as f32).augmented(slot * 37)).collect();
             let found = reference::widened(&backend.gradient(&draws).unwrap());
             let expected = exact(&problem, &problem.data.train, &draws).gradient;
-            assert_tensors_near(&problem, &found, &expected, SHALLOW[usize::from(precision == Precision::Bf16)]);
+            assert_tensors_near(&problem, &found, &expected, SHALLOW[usize::from(precision == NetPrecision::Bf16)]);
         }
         assert!(backend.gradient(&[]).unwrap().iter().all(|&value| value == 0.0));
         assert!(backend.gradient(&[Draw::plain(40, 1.0)]).is_err());

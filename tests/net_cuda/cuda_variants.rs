@@ -3,7 +3,7 @@
 use crate::common;
 use crate::problems::{at_full_size, bits, problem, selections, sgd, started_as};
 use langevin::gpu::Gpu;
-use langevin::net::backend::{Precision, Problem};
+use langevin::net::backend::{NetPrecision, Problem};
 use langevin::net::cuda::selection::{Family, Selection};
 use langevin::net::cuda::{Space, Stage, Switch, Tile, Variant};
 use std::collections::BTreeSet;
@@ -32,9 +32,9 @@ fn every_tile_that_may_stand_in_for_another_gives_its_bits() {
         [("P 64 64 P P P 64 fc260 fc10", 3), ("P P P 64 P 32 fc70 fc10", 70)]
     };
     for selection in selections(&gpu) {
-        let (tiles, mut used) = (Tile::all(&gpu.queue().unwrap(), selection.family).unwrap(), BTreeSet::new());
+        let (tiles, mut used) = (Tile::all(&gpu.stream().unwrap(), selection.family).unwrap(), BTreeSet::new());
         for (net, batch) in runs {
-            let problem = problem(net, Precision::Bf16, sgd(batch));
+            let problem = problem(net, NetPrecision::Bf16, sgd(batch));
             let [split, whole] = [selection.clone(), with_blocks(&selection, 1)].map(|selection| {
                 let space = Space::new(&selection, &tiles, &Stage::of(&problem.net).1, batch as usize, false).unwrap();
                 let (counts, expected) =
@@ -58,7 +58,7 @@ fn every_tile_that_may_stand_in_for_another_gives_its_bits() {
 fn every_switch_gives_the_bits_of_one_kernel_at_a_time() {
     let Some(gpu) = common::gpu() else { return };
     let (net, batch) = if at_full_size() { ("vgg19", 32) } else { ("P P 8 P 64 P 64 P fc16 fc10", 9) };
-    let problem = problem(net, Precision::Bf16, sgd(batch));
+    let problem = problem(net, NetPrecision::Bf16, sgd(batch));
     for selection in selections(&gpu) {
         // A graph holds sixteen steps, and the last one here follows it alone.
         let after = |variant| bits_after(&gpu, &problem, &selection, variant, 17);

@@ -2,7 +2,7 @@
 
 use langevin::gpu::Gpu;
 use langevin::method::Method;
-use langevin::net::backend::{Backend, Precision, Problem};
+use langevin::net::backend::{NetBackend, NetPrecision, Problem};
 use langevin::net::cuda::selection::Selection;
 pub use langevin::net::cuda::specimen::{ROWS, lively_weights, problem};
 use langevin::net::cuda::{Variant, open_unchecked};
@@ -23,23 +23,24 @@ pub fn selections(gpu: &Gpu) -> Vec<Selection> {
 }
 
 /// Every way in which this card can run a network: bf16 in each family, and f32.
-pub fn paths(gpu: &Gpu) -> Vec<(Precision, Selection)> {
-    let families = selections(gpu).into_iter().map(|selection| (Precision::Bf16, selection));
-    families.chain([(Precision::F32, selections(gpu).remove(0))]).collect()
+pub fn paths(gpu: &Gpu) -> Vec<(NetPrecision, Selection)> {
+    let families = selections(gpu).into_iter().map(|selection| (NetPrecision::Bf16, selection));
+    families.chain([(NetPrecision::F32, selections(gpu).remove(0))]).collect()
 }
 
 /// A backend at the lively weights.
-pub fn started(gpu: &Arc<Gpu>, problem: &Problem, selection: &Selection) -> Box<dyn Backend> {
+pub fn started(gpu: &Arc<Gpu>, problem: &Problem, selection: &Selection) -> Box<dyn NetBackend> {
     started_as(gpu, problem, selection, Variant::untuned(gpu.can_overlap()))
 }
 
-pub fn started_as(gpu: &Arc<Gpu>, problem: &Problem, selection: &Selection, variant: Variant) -> Box<dyn Backend> {
-    let mut backend = open_unchecked(gpu, problem.clone(), selection.clone(), variant).unwrap();
+pub fn started_as(gpu: &Arc<Gpu>, problem: &Problem, selection: &Selection, variant: Variant) -> Box<dyn NetBackend> {
+    let mut backend =
+        open_unchecked(gpu, problem.clone(), selection.clone(), variant, &langevin::Control::default()).unwrap();
     backend.set_weights(&lively_weights(problem)).unwrap();
     backend
 }
 
-pub fn bits(backend: &mut dyn Backend) -> Vec<u32> {
+pub fn bits(backend: &mut dyn NetBackend) -> Vec<u32> {
     assert!(!backend.diverged().unwrap());
     backend.weights().unwrap().into_iter().map(f32::to_bits).collect()
 }

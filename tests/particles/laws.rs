@@ -4,7 +4,7 @@ use crate::common::assert_near;
 use crate::{Lab, assert_mean, source, values};
 use langevin::device::Device;
 use langevin::particles::{Precision, check_law};
-use langevin::random::{Law, Purpose, Stream};
+use langevin::random::{Law, Purpose, RandomStream};
 
 /// Both ends of the words and both sides of their middle, where an angle wraps.
 const EDGES: [std::ops::Range<u64>; 3] = [0..512, (1 << 31) - 512..(1 << 31) + 512, (1 << 32) - 512..1 << 32];
@@ -96,7 +96,7 @@ fn vector_code_draws_the_reference_stream_past_four_billion_particles(lab: &Lab)
     let file = lab.run(&format!(
         "sample {model} --step-size 1 --steps 6 --record-every 6 --seed 5000000000 --precision f64 --particles {particles} --shard 99999/{shards}"
     ));
-    let stream = Stream::new(5_000_000_000, Purpose::Noise);
+    let stream = RandomStream::new(5_000_000_000, Purpose::Noise);
     let expected: Vec<f64> = (first..particles).map(|particle| stream.normals(particle, 1)[1]).collect();
     assert_near(crate::last(&file, "mean"), expected.iter().sum::<f64>() / expected.len() as f64, 1e-13, "mean");
 }
@@ -125,7 +125,8 @@ fn steps_past_the_counters_low_word_have_fresh_noise(lab: &Lab) {
     file.close().unwrap();
 
     for (particle, found) in values(&lab.run_to(&line(after), "long.h5"), "position").into_iter().enumerate() {
-        let theta = |step: u64| Stream::new(0, Purpose::Noise).normals(particle as u64, step / 4)[step as usize % 4];
+        let theta =
+            |step: u64| RandomStream::new(0, Purpose::Noise).normals(particle as u64, step / 4)[step as usize % 4];
         assert_near(found, walked[particle] + (before..after).map(theta).sum::<f64>(), 1e-12, "position");
     }
 }

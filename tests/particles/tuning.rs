@@ -18,7 +18,9 @@ struct Bench {
 impl Bench {
     fn new(gpu: &Arc<Gpu>) -> Self {
         let (lab, usual) = (Lab::cuda(gpu.clone()), gpu.cache_folder());
-        gpu.require(Check::Particles).and(gpu.require(Check::Formulas)).unwrap();
+        gpu.require(Check::Particles, &langevin::Control::default())
+            .and(gpu.require(Check::Formulas, &langevin::Control::default()))
+            .unwrap();
         let folder = lab.scratch.path("kernels").join(usual.file_name().unwrap());
         fs::create_dir_all(&folder).unwrap();
         for entry in fs::read_dir(usual).into_iter().flatten().flatten() {

@@ -9,7 +9,7 @@ use super::lanes::{Effect, Floats, LINE, round_to_bf16, with_scratch, with_simd}
 use super::lowering::Lowering;
 use super::shape::Shape;
 use super::winograd::{self, POINTS};
-use crate::net::backend::Precision;
+use crate::net::backend::NetPrecision;
 use rayon::prelude::*;
 
 /// Rows of a Winograd product that repay the reading of its weights.
@@ -69,7 +69,7 @@ pub struct Workspace {
 
 pub struct Layer {
     pub shape: Shape,
-    precision: Precision,
+    precision: NetPrecision,
     window: Vec<usize>,
     /// The weights at Winograd's points, if `filters_current`.
     filters: Floats,
@@ -81,7 +81,7 @@ pub struct Layer {
 }
 
 impl Layer {
-    pub fn new(shape: Shape, precision: Precision) -> Self {
+    pub fn new(shape: Shape, precision: NetPrecision) -> Self {
         let [filters, spread, routes] = Default::default();
         let window = activation::window(&shape);
         Self { shape, precision, window, filters, filters_current: false, images: 0, spread, routes }
@@ -163,7 +163,7 @@ impl Layer {
                         let (pool, biases) = ((&shape, &self.window[..]), &parameters[shape.biases()]);
                         with_simd!(simd => activation::forward(simd, pool, sums, biases, output, routes));
                     });
-                    if self.precision == Precision::Bf16 && !shape.last {
+                    if self.precision == NetPrecision::Bf16 && !shape.last {
                         round_to_bf16(output);
                     }
                 });
@@ -215,7 +215,7 @@ impl Layer {
                 let each = (inputs.deal(&mut results, images, 1), input.par_chunks_mut(shape.input_size()));
                 each.into_par_iter().for_each(|(results, input)| {
                     lowering.spread_back(&shape, input, &results);
-                    if self.precision == Precision::Bf16 {
+                    if self.precision == NetPrecision::Bf16 {
                         round_to_bf16(input);
                     }
                 });

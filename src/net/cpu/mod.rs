@@ -11,11 +11,11 @@ mod shape;
 mod tests;
 mod winograd;
 
-use super::backend::{Backend, Precision, Problem, Score};
+use super::backend::{NetBackend, NetPrecision, Problem, Score};
 use super::data::Split;
 use super::draws::Draw;
+use crate::control::Control;
 use crate::error::{Error, Result};
-use crate::job::stop;
 use ends::Verdict;
 use lanes::{Effect, Floats, LINE, round_to_bf16};
 use layer::{Layer, Workspace};
@@ -28,7 +28,7 @@ const PIECE_IMAGES: usize = 128;
 const PIECE_FLOATS: usize = 1 << 25;
 const PIECE_FLOPS: f64 = 2e11;
 
-pub fn open(problem: Problem) -> Box<dyn Backend> {
+pub fn open(problem: Problem, control: &Control) -> Box<dyn NetBackend> {
     let layers: Vec<Layer> =
         Shape::all(&problem.net).into_iter().map(|shape| Layer::new(shape, problem.precision)).collect();
     let floats: usize = layers.iter().map(|layer| layer.shape.sum_size()).sum();
@@ -37,11 +37,24 @@ pub fn open(problem: Problem) -> Box<dyn Backend> {
     let [mut parameters, rounded, gradient, signal, spare]: [Floats; 5] = Default::default();
     parameters.first(layers.last().map_or(0, |layer| layer.shape.biases().end));
     let work = Workspace::default();
-    Box::new(Cpu { problem, layers, piece, parameters, rounded, gradient, signal, spare, work, diverged: false })
+    Box::new(CpuNetwork {
+        problem,
+        control: control.clone(),
+        layers,
+        piece,
+        parameters,
+        rounded,
+        gradient,
+        signal,
+        spare,
+        work,
+        diverged: false,
+    })
 }
 
-struct Cpu {
+struct CpuNetwork {
     problem: Problem,
+    control: Control,
     layers: Vec<Layer>,
     piece: usize,
     /// Laid out as [`Shape`] says, like the next two.
@@ -56,7 +69,7 @@ struct Cpu {
     diverged: bool,
 }
 
-impl Cpu {
+impl CpuNetwork {
     /// Equal pieces, as few as there can be.
     fn pieces<'a>(&self, draws: &'a [Draw]) -> std::slice::Chunks<'a, Draw> {
         draws.chunks(draws.len().div_ceil(draws.len().div_ceil(self.piece).max(1)).max(1))
@@ -64,7 +77,7 @@ impl Cpu {
 
     fn weights_changed(&mut self) {
         self.layers.iter_mut().for_each(Layer::weights_changed);
-        if self.problem.precision == Precision::Bf16 {
+        if self.problem.precision == NetPrecision::Bf16 {
             let rounded = self.rounded.first(self.parameters.len());
             rounded.copy_from_slice(&self.parameters);
             for layer in &self.layers {
@@ -76,7 +89,7 @@ impl Cpu {
     /// Leaves the gradient of the logits in `signal`.
     fn forward(&mut self, split: Split, draws: &[Draw]) -> Vec<Verdict> {
         let (images, first) = (self.problem.data.split(split), self.layers[0].shape);
-        let bf16 = self.problem.precision == Precision::Bf16;
+        let bf16 = self.problem.precision == NetPrecision::Bf16;
         let maps = self.signal.first(draws.len() * first.input_size()).par_chunks_mut(first.input_size());
         maps.zip(draws).for_each(|(map, draw)| {
             ends::load(images, draw, first.side, map);
@@ -108,7 +121,7 @@ impl Cpu {
         rayon::scope(|_| {
             let verdicts = self.forward(Split::Train, draws);
             for layer in self.layers.iter_mut().rev() {
-                let read = if self.problem.precision == Precision::Bf16 { &self.rounded } else { &self.parameters };
+                let read = if self.problem.precision == NetPrecision::Bf16 { &self.rounded } else { &self.parameters };
                 let output = &self.signal[..draws.len() * layer.shape.output_size()];
                 let input = self.spare.first(draws.len() * layer.shape.input_size());
                 layer.data_gradient(read, output, input, &mut self.work);
@@ -129,13 +142,13 @@ impl Cpu {
             self.gradient.first(self.parameters.len()).fill(0.0);
         }
         self.pieces(draws).enumerate().try_fold(true, |finite, (place, piece)| {
-            stop::check()?;
+            self.control.check()?;
             Ok(self.pass(piece, if place == 0 { Effect::Store } else { Effect::Add }) && finite)
         })
     }
 
     fn step(&mut self, step: u64) -> Result<()> {
-        stop::check()?;
+        self.control.check()?;
         let (draws, descend) = (self.problem.sampler.draws(step), Effect::Descend { shrink: self.problem.shrink });
         if draws.len() <= self.piece {
             self.diverged |= !self.pass(&draws, descend);
@@ -149,7 +162,7 @@ impl Cpu {
     }
 }
 
-impl Backend for Cpu {
+impl NetBackend for CpuNetwork {
     fn set_weights(&mut self, mut weights: &[f32]) -> Result<()> {
         self.parameters.fill(0.0);
         self.layers.iter().for_each(|layer| import(&layer.shape, &mut weights, &mut self.parameters));
@@ -181,7 +194,7 @@ impl Backend for Cpu {
         let (mut loss, mut right) = (0.0, 0);
         // Pieces no larger than a step's, but for the smallest batches, need no more memory than training does.
         for piece in draws.chunks(self.problem.sampler.plan.slots().max(32).min(self.piece)) {
-            stop::check()?;
+            self.control.check()?;
             for verdict in rayon::scope(|_| self.forward(split, piece)) {
                 loss += f64::from(verdict.loss);
                 right += u32::from(verdict.right);

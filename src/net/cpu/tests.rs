@@ -5,15 +5,15 @@ use super::layer::{Layer, Workspace};
 use super::lowering::Lowering;
 use super::shape::{Kind, Shape, export, import};
 use crate::net::architecture::Architecture;
-use crate::net::backend::Precision;
-use crate::random::{Purpose, Stream, signed_interval};
+use crate::net::backend::NetPrecision;
+use crate::random::{Purpose, RandomStream, signed_interval};
 use std::collections::HashSet;
 
 /// Entries of each result that are compared, spread evenly over it.
 const SAMPLES: usize = 600;
 
 fn noise(owner: u64, length: usize) -> Vec<f32> {
-    let words = (0..).flat_map(|block| Stream::new(1, Purpose::Probe).words(owner, block));
+    let words = (0..).flat_map(|block| RandomStream::new(1, Purpose::Probe).words(owner, block));
     words.take(length).map(|word| signed_interval(word) as f32).collect()
 }
 
@@ -42,7 +42,7 @@ fn check(shape: Shape, images: usize) -> f64 {
 
     let [mut parameters, mut gradient]: [Floats; 2] = Default::default();
     import(&shape, &mut &flat[..], parameters.first(shape.biases().end));
-    let (mut layer, mut work) = (Layer::new(shape, Precision::F32), Workspace::default());
+    let (mut layer, mut work) = (Layer::new(shape, NetPrecision::F32), Workspace::default());
     let (mut y, mut dx) = (vec![f32::NAN; dy.len()], vec![f32::NAN; x.len()]);
     layer.forward(&parameters, &x, &mut y);
     layer.data_gradient(&parameters, &dy, &mut dx, &mut work);

@@ -1,7 +1,7 @@
 //! The data set on the device, and pieces of work on it.
 
 use crate::error::Result;
-use crate::gpu::{Buffer, Pointer, Queue};
+use crate::gpu::{Buffer, Pointer, Stream};
 use crate::net::data::{CHANNELS, Dataset, IMAGE_BYTES, Images, MEAN, STD, Split};
 use std::sync::Arc;
 
@@ -24,10 +24,10 @@ pub(super) struct Batch {
 pub(super) struct DeviceData([[Buffer<u8>; 2]; 2]);
 
 impl DeviceData {
-    pub fn shared(queue: &Queue, data: &Dataset) -> Result<Arc<Self>> {
+    pub fn shared(stream: &Stream, data: &Dataset) -> Result<Arc<Self>> {
         let upload =
-            |images: &Images| Ok::<_, crate::Error>([queue.upload(&images.pixels)?, queue.upload(&images.labels)?]);
-        queue.gpu.shared(&data.hash, || Ok(Self([upload(&data.train)?, upload(&data.test)?])))
+            |images: &Images| Ok::<_, crate::Error>([stream.upload(&images.pixels)?, stream.upload(&images.labels)?]);
+        stream.gpu.shared(&data.hash, || Ok(Self([upload(&data.train)?, upload(&data.test)?])))
     }
 
     pub fn images(&self, split: Split) -> usize {

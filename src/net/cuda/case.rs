@@ -7,7 +7,7 @@ use super::selection::Pass;
 use super::stage::Stage;
 use crate::error::Result;
 use crate::net::architecture::{Architecture, NAMED};
-use crate::random::{Purpose, Stream};
+use crate::random::{Purpose, RandomStream};
 use std::fmt;
 
 /// A layer among its neighbours, and a batch.
@@ -110,7 +110,7 @@ impl fmt::Display for Case {
 }
 
 pub(super) fn eighths(seed: u64, owner: u64) -> impl Iterator<Item = f32> {
-    let words = (0..).flat_map(move |block| Stream::new(seed, Purpose::Probe).words(owner, block));
+    let words = (0..).flat_map(move |block| RandomStream::new(seed, Purpose::Probe).words(owner, block));
     words.flat_map(u32::to_le_bytes).map(|byte| f32::from(i16::from(byte % 17) - 8) / 8.0)
 }
 

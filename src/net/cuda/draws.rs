@@ -1,7 +1,7 @@
 //! Drawing the examples of steps on the device.
 
 use crate::error::Result;
-use crate::gpu::{self, Buffer, Kernel, Launch, Pointer, Queue};
+use crate::gpu::{self, Buffer, Kernel, Launch, Pointer, Stream};
 use crate::method::{MAX_GROUPS, Plan};
 use crate::net::draws::{Draw, Sampler};
 use std::ops::Range;
@@ -22,7 +22,7 @@ struct Drawing {
 
 /// Makes what [`Sampler::draws`] makes, for several steps at once.
 pub struct Drawer {
-    queue: Queue,
+    stream: Stream,
     sampler: Sampler,
     average_normals: Kernel,
     draw_slots: Kernel,
@@ -32,15 +32,15 @@ pub struct Drawer {
 }
 
 impl Drawer {
-    pub fn new(queue: &Queue, sampler: Sampler, most_steps: usize) -> Result<Self> {
-        let module = queue.gpu.module("net/draws")?;
+    pub fn new(stream: &Stream, sampler: Sampler, most_steps: usize) -> Result<Self> {
+        let module = stream.gpu.module("net/draws")?;
         Ok(Self {
-            queue: queue.clone(),
+            stream: stream.clone(),
             sampler,
             average_normals: module.kernel("average_normals")?,
             draw_slots: module.kernel("draw_slots")?,
-            means: queue.zeros(most_steps)?,
-            draws: queue.zeros(most_steps * sampler.plan.slots())?,
+            means: stream.zeros(most_steps)?,
+            draws: stream.zeros(most_steps * sampler.plan.slots())?,
         })
     }
 
@@ -53,12 +53,12 @@ impl Drawer {
         let (draws, means) = (self.draws.pointer(), self.means.pointer());
         let job = Drawing { plan, seed, first_step: steps.start, draws, means, slots, augment: augment.into() };
         let for_each_step = |blocks| Launch { grid: [blocks, count, 1], ..Launch::blocks(1, THREADS) };
-        // SAFETY: both buffers have room for `count` steps, and are freed in this queue's order.
+        // SAFETY: both buffers have room for `count` steps, and are freed in this stream's order.
         unsafe {
             if plan.groups().iter().any(|group| group.jitter != 0.0) {
-                self.queue.launch(&self.average_normals, for_each_step(plan.groups().len() as u32), &job)?;
+                self.stream.launch(&self.average_normals, for_each_step(plan.groups().len() as u32), &job)?;
             }
-            self.queue.launch(&self.draw_slots, for_each_step(slots.div_ceil(THREADS)), &job)
+            self.stream.launch(&self.draw_slots, for_each_step(slots.div_ceil(THREADS)), &job)
         }
     }
 }

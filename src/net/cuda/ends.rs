@@ -4,7 +4,7 @@ use super::batch::Batch;
 use super::maps::{Extent, Map, Output};
 use super::stage::GROUP;
 use crate::error::Result;
-use crate::gpu::{Chain, Kernel, Launch, Pointer, Queue};
+use crate::gpu::{Chain, Kernel, Launch, Pointer, Stream};
 
 const THREADS: u32 = 256;
 const HEAD_THREADS: u32 = 512;
@@ -47,8 +47,8 @@ pub(super) struct Ends {
 
 #[expect(unsafe_op_in_unsafe_fn, reason = "each call rests on the one contract above")]
 impl Ends {
-    pub fn new(queue: &Queue) -> Result<Self> {
-        let module = queue.gpu.module("net/ends")?;
+    pub fn new(stream: &Stream) -> Result<Self> {
+        let module = stream.gpu.module("net/ends")?;
         let [gather, head, pool, unpool] =
             ["gather", "head", "pool", "unpool"].map(|name| module.kernel(name)?.preferring_shared_memory());
         Ok(Self { gather: gather?, head: head?, pool: pool?, unpool: unpool? })

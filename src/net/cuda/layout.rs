@@ -3,7 +3,7 @@
 use super::stage::{Stage, offsets};
 use super::update::Parameters;
 use crate::error::Result;
-use crate::gpu::{Buffer, Launch, Pointer, Queue};
+use crate::gpu::{Buffer, Launch, Pointer, Stream};
 
 /// Stages start at multiples of this, so that no matrix of bf16 weights straddles two lines of the cache.
 const STAGE_ALIGNMENT: usize = 128;
@@ -17,7 +17,7 @@ struct Arrangement {
 }
 
 pub(super) struct Layout {
-    queue: Queue,
+    stream: Stream,
     pub stages: Vec<Stage>,
     plain: Vec<usize>,
     /// Where each stage starts, and then the total.
@@ -25,14 +25,14 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    pub fn new(queue: &Queue, stages: Vec<Stage>) -> Self {
+    pub fn new(stream: &Stream, stages: Vec<Stage>) -> Self {
         let plain = offsets(stages.iter().map(Stage::parameters));
         let blocked = offsets(stages.iter().map(|stage| stage.padded().parameters().next_multiple_of(STAGE_ALIGNMENT)));
-        Self { queue: queue.clone(), stages, plain, blocked }
+        Self { stream: stream.clone(), stages, plain, blocked }
     }
 
     pub fn allocate(&self, shrink: f32) -> Result<Parameters> {
-        Parameters::new(&self.queue, self.blocked[self.stages.len()], true, shrink)
+        Parameters::new(&self.stream, self.blocked[self.stages.len()], true, shrink)
     }
 
     /// A stage's bf16 weights and its f32 biases.
@@ -45,29 +45,29 @@ impl Layout {
     pub fn upload(&self, parameters: &mut Parameters, values: &[f32]) -> Result<()> {
         assert_eq!(values.len(), self.plain[self.stages.len()]);
         // A run that diverged leaves NaN in the padding too.
-        self.queue.clear(&mut parameters.master)?;
-        parameters.rounded.iter_mut().try_for_each(|rounded| self.queue.clear(rounded))?;
-        self.arrange("block_parameters", &self.queue.upload(values)?, |at| {
+        self.stream.clear(&mut parameters.master)?;
+        parameters.rounded.iter_mut().try_for_each(|rounded| self.stream.clear(rounded))?;
+        self.arrange("block_parameters", &self.stream.upload(values)?, |at| {
             [parameters.master.at(at), parameters.rounded_at(at)]
         })
     }
 
     pub fn download(&self, blocked: &Buffer<f32>) -> Result<Vec<f32>> {
-        let plain = self.queue.zeros(self.plain[self.stages.len()])?;
+        let plain = self.stream.zeros(self.plain[self.stages.len()])?;
         self.arrange("unblock_parameters", &plain, |at| [blocked.at(at), Pointer::NULL])?;
-        self.queue.download(&plain)
+        self.stream.download(&plain)
     }
 
     fn arrange(&self, kernel: &str, plain: &Buffer<f32>, blocked_at: impl Fn(usize) -> [Pointer; 2]) -> Result<()> {
-        let kernel = self.queue.gpu.module("net/layout")?.kernel(kernel)?;
+        let kernel = self.stream.gpu.module("net/layout")?.kernel(kernel)?;
         self.stages.iter().enumerate().try_for_each(|(place, stage)| {
             let (padded, [blocked, rounded]) = (stage.padded(), blocked_at(self.blocked[place]));
             let sizes =
                 [stage.outputs, stage.inputs, stage.positions(), padded.outputs, padded.tap_inputs(), stage.taps()];
             let pointers = [plain.at(self.plain[place]), blocked, rounded];
             let job = Arrangement { pointers, sizes: sizes.map(|size| size as u32) };
-            // SAFETY: the buffers have this layout's lengths, and are freed in this queue's order.
-            unsafe { self.queue.launch(&kernel, Launch::covering(stage.parameters(), 256), &job) }
+            // SAFETY: the buffers have this layout's lengths, and are freed in this stream's order.
+            unsafe { self.stream.launch(&kernel, Launch::covering(stage.parameters(), 256), &job) }
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use super::stage::{GROUP, padded};
 use crate::error::Result;
-use crate::gpu::{Buffer, Pointer, Queue};
+use crate::gpu::{Buffer, Pointer, Stream};
 use half::bf16;
 
 /// The sizes of a map.
@@ -35,8 +35,8 @@ pub(super) struct Map {
 }
 
 impl Map {
-    pub fn new(queue: &Queue, extent: Extent) -> Result<Self> {
-        Ok(Self { extent, values: queue.zeros(extent.len())? })
+    pub fn new(stream: &Stream, extent: Extent) -> Result<Self> {
+        Ok(Self { extent, values: stream.zeros(extent.len())? })
     }
 }
 
@@ -75,9 +75,9 @@ pub(super) struct Activation {
 }
 
 impl Activation {
-    pub fn new(queue: &Queue, extent: Extent, pooled: bool) -> Result<Self> {
-        let result = Map::new(queue, if pooled { extent.windows() } else { extent })?;
-        Ok(Self { extent, result, gates: queue.zeros(extent.windows().len() / 4)? })
+    pub fn new(stream: &Stream, extent: Extent, pooled: bool) -> Result<Self> {
+        let result = Map::new(stream, if pooled { extent.windows() } else { extent })?;
+        Ok(Self { extent, result, gates: stream.zeros(extent.windows().len() / 4)? })
     }
 
     /// For the kernel that computes its input.

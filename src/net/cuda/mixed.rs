@@ -8,9 +8,10 @@ use super::selection::Selection;
 use super::stage::{GROUP, Stage, padded};
 use super::update::Parameters;
 use super::variant::{LayerPass, Space, Switch, Variant};
+use crate::control::Control;
 use crate::error::Result;
 use crate::gpu::tuner::{self, Trial};
-use crate::gpu::{self, Buffer, Check, Graph, Queue};
+use crate::gpu::{self, Buffer, Check, Graph, Stream};
 use crate::net::backend::{Problem, Tuned};
 use std::collections::hash_map::{Entry, HashMap};
 
@@ -24,6 +25,7 @@ const TRIAL_SECONDS: f64 = 0.004;
 
 pub(super) struct Mixed {
     machine: Machine,
+    control: Control,
     piece: usize,
     /// By their groups of images, and whether they have a way back.
     programs: HashMap<(usize, bool), Program>,
@@ -33,12 +35,19 @@ pub(super) struct Mixed {
 }
 
 impl Mixed {
-    pub fn new(queue: &Queue, problem: &Problem, selection: Selection, variant: Variant) -> Result<Self> {
+    pub fn new(
+        stream: &Stream,
+        problem: &Problem,
+        selection: Selection,
+        variant: Variant,
+        control: &Control,
+    ) -> Result<Self> {
         let stages = Stage::of(&problem.net).1;
         let values: usize = stages.iter().map(|stage| padded(stage.outputs) * stage.output_side().pow(2)).sum();
         Ok(Self {
             piece: 1 << (MOST_VALUES / values).clamp(GROUP, MOST_IMAGES).ilog2(),
-            machine: Machine::new(queue, Layout::new(queue, stages), problem.shrink, selection, variant)?,
+            machine: Machine::new(stream, Layout::new(stream, stages), problem.shrink, selection, variant)?,
+            control: control.clone(),
             programs: HashMap::new(),
             stepping: None,
             graphs: HashMap::new(),
@@ -47,7 +56,7 @@ impl Mixed {
 
     fn vary(&mut self, variant: Variant) -> Result<()> {
         // A graph that is still running reads the memory of its program.
-        self.machine.queue.wait()?;
+        self.machine.stream.wait()?;
         self.machine.variant = variant;
         self.graphs.clear();
         self.programs.clear();
@@ -57,9 +66,9 @@ impl Mixed {
 
     /// The seconds that steps on these batches take, on average over some repeats.
     fn time(&mut self, batches: &[Batch], repeats: usize) -> Result<f64> {
-        let started = self.machine.queue.mark()?;
+        let started = self.machine.stream.mark()?;
         (0..repeats).try_for_each(|_| self.steps(batches))?;
-        Ok(self.machine.queue.mark()?.wait_since(&started)?.as_secs_f64() / repeats as f64)
+        Ok(self.machine.stream.mark()?.wait_since(&started)?.as_secs_f64() / repeats as f64)
     }
 
     /// Times a variant from the weights of `start`, after a first run that builds its graph.
@@ -71,7 +80,7 @@ impl Mixed {
         repeats: &mut Option<usize>,
     ) -> Result<Trial> {
         if variant.has(Switch::Clusters) {
-            self.machine.queue.gpu.require(Check::WgmmaClusters)?;
+            self.machine.stream.gpu.require(Check::WgmmaClusters, &self.control)?;
         }
         self.vary(variant)?;
         self.steps(batches)?;
@@ -95,7 +104,7 @@ impl Mixed {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(place) => place.insert(Program::new(&self.machine, images, with_gradient)?),
         };
-        // SAFETY: the program fits the batch, and all memory is freed in the order of the machine's main queue.
+        // SAFETY: the program fits the batch, and all memory is freed in the order of the machine's main stream.
         unsafe { program.run(&self.machine, &[batch], self.machine.parameters.sums_target()) }
     }
 }
@@ -132,18 +141,18 @@ impl Passes for Mixed {
 
     fn tune(&mut self, batches: &[Batch], budget: Option<f64>) -> Result<Option<Tuned>> {
         let (machine, images) = (&self.machine, batches[0].count as usize);
-        let (gpu, overlap) = (machine.queue.gpu.clone(), machine.variant.has(Switch::Overlap));
+        let (gpu, overlap) = (machine.stream.gpu.clone(), machine.variant.has(Switch::Overlap));
         let space = Space::new(&machine.selection, &machine.tiles, &machine.layout.stages, images, overlap)?;
         let knobs = space.knobs();
         if budget.is_some_and(tuner::is_enough) && space.switches.contains(&Switch::Clusters) {
             // Made now, or it would count as part of a trial.
-            gpu.verdict(Check::WgmmaClusters)?;
+            gpu.verdict(Check::WgmmaClusters, &self.control)?;
         }
         let subject = format!("{} step of {} images", machine.selection.family, images.next_multiple_of(GROUP));
         let details = format!("{:?} {} {overlap}", machine.layout.stages, machine.selection.table);
 
         let (mut start, mut repeats) = (None, None);
-        let search = gpu.tune(&subject, &details, &knobs, budget, |options| {
+        let search = gpu.tune(&subject, &details, &knobs, budget, &self.control.clone(), |options| {
             if start.is_none() {
                 let mut copy = self.machine.layout.allocate(0.0)?;
                 copy.copy_weights(&self.machine.parameters)?;
@@ -154,7 +163,9 @@ impl Passes for Mixed {
         start.map_or(Ok(()), |start| self.machine.parameters.copy_weights(&start))?;
         let search = search?;
         let mut variant = space.variant(&search.best);
-        variant.switches.retain(|&switch| switch != Switch::Clusters || gpu.require(Check::WgmmaClusters).is_ok());
+        variant
+            .switches
+            .retain(|&switch| switch != Switch::Clusters || gpu.require(Check::WgmmaClusters, &self.control).is_ok());
         let (tried, left, discarded) = (search.tried, search.left(&knobs), search.discarded.len());
         let tuned = Tuned { variant: variant.to_string(), tried, left, discarded };
         self.vary(variant).map(|()| Some(tuned))
@@ -180,10 +191,10 @@ impl Passes for Mixed {
                 let _range = gpu::range("capture steps");
                 // SAFETY: the program fits every step's batch, and lives as long as the graphs.
                 let enqueue = || unsafe { program.run(machine, batches, machine.parameters.weights_target()) };
-                place.insert(machine.queue.capture(enqueue)?)
+                place.insert(machine.stream.capture(enqueue)?)
             }
         };
         let _range = gpu::range("replay steps");
-        machine.queue.replay(graph)
+        machine.stream.replay(graph)
     }
 }

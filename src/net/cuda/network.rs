@@ -4,11 +4,11 @@ use super::batch::{Batch, DeviceData};
 use super::draws::Drawer;
 use super::stage::Stage;
 use super::update::Parameters;
+use crate::control::Control;
 use crate::error::{Result, require};
-use crate::gpu::{self, Buffer, Queue};
-use crate::job::stop;
+use crate::gpu::{self, Buffer, Stream};
 use crate::method::Method;
-use crate::net::backend::{Backend, Problem, Score, Tuned};
+use crate::net::backend::{NetBackend, Problem, Score, Tuned};
 use crate::net::data::Split;
 use crate::net::draws::{Draw, Sampler};
 use std::ops::Range;
@@ -37,10 +37,10 @@ pub(super) trait Passes: Send {
     /// The weights or the sums, in PyTorch's layout.
     fn download(&self, choose: fn(&Parameters) -> &Buffer<f32>) -> Result<Vec<f32>>;
 
-    /// See [`Backend::attributes`]. A piece of a step has this many images.
+    /// See [`NetBackend::attributes`]. A piece of a step has this many images.
     fn attributes(&self, images: usize) -> Result<Vec<(&'static str, String)>>;
 
-    /// See [`Backend::tune`]. A trial takes a step on each batch.
+    /// See [`NetBackend::tune`]. A trial takes a step on each batch.
     fn tune(&mut self, _batches: &[Batch], _budget: Option<f64>) -> Result<Option<Tuned>> {
         Ok(None)
     }
@@ -55,7 +55,8 @@ pub(super) trait Passes: Send {
 }
 
 pub(super) struct Network<P> {
-    queue: Queue,
+    stream: Stream,
+    control: Control,
     passes: P,
     data: Arc<DeviceData>,
     drawer: Drawer,
@@ -69,22 +70,23 @@ pub(super) struct Network<P> {
 }
 
 impl<P: Passes> Network<P> {
-    pub fn new(queue: Queue, problem: &Problem, passes: P) -> Result<Self> {
-        let (slots, data) = (problem.sampler.plan.slots(), DeviceData::shared(&queue, &problem.data)?);
+    pub fn new(stream: Stream, problem: &Problem, passes: P, control: &Control) -> Result<Self> {
+        let (slots, data) = (problem.sampler.plan.slots(), DeviceData::shared(&stream, &problem.data)?);
         let (rows, images) = (problem.sampler.plan.rows as usize, data.images(Split::Train));
         require!((1..=images).contains(&rows), "the method draws from {rows} images, and there are {images}");
         Ok(Self {
             drawer: Drawer::new(
-                &queue,
+                &stream,
                 problem.sampler,
                 if slots <= passes.piece() { STEPS_AT_ONCE as usize } else { 1 },
             )?,
-            diverged: queue.zeros(1)?,
+            diverged: stream.zeros(1)?,
             first_pools: Stage::of(&problem.net).0,
             parameter_count: problem.net.parameters(),
             flops_per_image: problem.net.flops_per_image(),
             backlog: 0.0,
-            queue,
+            stream,
+            control: control.clone(),
             passes,
             data,
             slots,
@@ -96,7 +98,7 @@ impl<P: Passes> Network<P> {
         self.backlog += (images as f64 * self.flops_per_image / MOST_QUEUED_FLOPS).max(1.0 / MOST_QUEUED_PIECES);
         if self.backlog >= 1.0 {
             self.backlog = 0.0;
-            self.queue.wait()?;
+            self.stream.wait()?;
         }
         Ok(())
     }
@@ -117,7 +119,7 @@ impl<P: Passes> Network<P> {
     fn sum(&mut self, batches: Vec<Batch>) -> Result<()> {
         self.passes.parameters().clear_sums()?;
         for batch in batches {
-            stop::check()?;
+            self.control.check()?;
             self.passes.accumulate(batch)?;
             self.pace(batch.count as usize)?;
         }
@@ -137,10 +139,10 @@ impl<P: Passes> Network<P> {
 
     /// Takes a step of several pieces, unless a stop request comes first. Only its end touches the weights.
     fn long_step(&mut self, step: u64) -> Result<u64> {
-        let diverged = self.queue.download(&self.diverged)?;
+        let diverged = self.stream.download(&self.diverged)?;
         self.drawer.draw(step..step + 1)?;
         match self.sum(pieces(self.slots, self.passes.piece()).map(|slots| self.of_step(slots)).collect()) {
-            Err(crate::Error::Stopped) => self.queue.write(&mut self.diverged, &diverged).map(|()| 0),
+            Err(crate::Error::Stopped) => self.stream.write(&mut self.diverged, &diverged).map(|()| 0),
             summed => summed.and_then(|()| self.passes.parameters().apply_sums()).map(|()| 1),
         }
     }
@@ -150,11 +152,11 @@ fn pieces(count: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
     (0..count).step_by(size).map(move |first| first..count.min(first + size))
 }
 
-impl<P: Passes> Backend for Network<P> {
+impl<P: Passes> NetBackend for Network<P> {
     fn set_weights(&mut self, weights: &[f32]) -> Result<()> {
         let (given, expected) = (weights.len(), self.parameter_count);
         require!(given == expected, "{given} weights were given for a net of {expected}");
-        self.queue.clear(&mut self.diverged)?;
+        self.stream.clear(&mut self.diverged)?;
         self.passes.set_weights(weights)
     }
 
@@ -170,7 +172,7 @@ impl<P: Passes> Backend for Network<P> {
     fn tune(&mut self, budget: Option<f64>) -> Result<Option<Tuned>> {
         let images = self.slots.min(self.passes.piece());
         let plan = Method::Sgd { batch: images as u64 }.plan(TRIAL_STEP_SIZE, self.data.images(Split::Train) as u32);
-        let mut drawer = Drawer::new(&self.queue, Sampler { seed: 0, plan, augment: true }, TRIAL_STEPS)?;
+        let mut drawer = Drawer::new(&self.stream, Sampler { seed: 0, plan, augment: true }, TRIAL_STEPS)?;
         drawer.draw(0..TRIAL_STEPS as u64)?;
         let batches: Vec<_> =
             pieces(TRIAL_STEPS * images, images).map(|slots| self.drawn(&drawer.draws, slots)).collect();
@@ -179,36 +181,36 @@ impl<P: Passes> Backend for Network<P> {
 
     fn advance(&mut self, steps: Range<u64>) -> Result<u64> {
         let _range = gpu::range(format_args!("steps {steps:?}"));
-        let gpu = self.queue.gpu.clone();
+        let gpu = self.stream.gpu.clone();
         let _turn = gpu.take_turn();
         let mut next = steps.start;
-        while next < steps.end && !stop::requested() {
+        while next < steps.end && !self.control.is_cancelled() {
             let short = self.slots <= self.passes.piece();
             next += if short { self.short_steps(next..steps.end)? } else { self.long_step(next)? };
         }
         self.backlog = 0.0;
-        self.queue.wait()?;
+        self.stream.wait()?;
         Ok(next - steps.start)
     }
 
     fn diverged(&mut self) -> Result<bool> {
-        Ok(self.queue.download(&self.diverged)? != [0])
+        Ok(self.stream.download(&self.diverged)? != [0])
     }
 
     fn evaluate(&mut self, split: Split, count: usize) -> Result<Score> {
         let (_range, images) = (gpu::range("evaluate"), self.data.images(split));
         require!(count <= images, "{count} images cannot be scored: there are {images}");
-        let gpu = self.queue.gpu.clone();
+        let gpu = self.stream.gpu.clone();
         let _turn = gpu.take_turn();
-        let scores = self.queue.zeros::<[f32; 2]>(count)?;
+        let scores = self.stream.zeros::<[f32; 2]>(count)?;
         for piece in pieces(count, self.passes.piece().min(SCORED_AT_ONCE)) {
-            stop::check()?;
+            self.control.check()?;
             let mut batch = self.data.batch(split, piece.start, piece.len(), self.first_pools);
             batch.scores = scores.at(piece.start);
             self.passes.score(batch)?;
             self.pace(piece.len())?;
         }
-        let scores = self.queue.download(&scores)?;
+        let scores = self.stream.download(&scores)?;
         let mean = |column: usize| scores.iter().map(|score| f64::from(score[column])).sum::<f64>() / count as f64;
         Ok(Score { loss: mean(0), accuracy: mean(1) })
     }
@@ -216,7 +218,7 @@ impl<P: Passes> Backend for Network<P> {
     fn gradient(&mut self, draws: &[Draw]) -> Result<Vec<f32>> {
         let (_range, images) = (gpu::range("gradient"), self.data.images(Split::Train));
         require!(draws.iter().all(|draw| (draw.index as usize) < images), "a draw is past the last of {images} images");
-        let uploaded = self.queue.upload(draws)?;
+        let uploaded = self.stream.upload(draws)?;
         self.sum(pieces(draws.len(), self.passes.piece()).map(|slots| self.drawn(&uploaded, slots)).collect())?;
         self.passes.download(|parameters| &parameters.sums)
     }

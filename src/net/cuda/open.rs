@@ -6,14 +6,14 @@ use super::selection::{Family, Selection, Table};
 use super::strict::Strict;
 use super::tile::Tile;
 use super::variant::Variant;
+use crate::control::Control;
 use crate::error::{Error, Result, require};
 use crate::gpu::{Check, Gpu};
-use crate::job::note;
-use crate::net::backend::{Backend, Precision, Problem};
+use crate::net::backend::{NetBackend, NetPrecision, Problem};
 use crate::store::Reader;
 use std::sync::Arc;
 
-/// A network on this GPU, with queues of its own: several may be driven at once, each by one thread.
+/// A network on this GPU, with streams of its own: several may be driven at once, each by one thread.
 ///
 /// `record` is told of whatever keeps the run from the kernels that it began with or would prefer.
 pub fn open(
@@ -21,54 +21,57 @@ pub fn open(
     problem: Problem,
     checkpoint: Option<&Reader>,
     record: &mut dyn FnMut(String),
-) -> Result<Box<dyn Backend>> {
-    if problem.precision == Precision::F32 {
-        gpu.require(Check::Cublas)?;
+    control: &Control,
+) -> Result<Box<dyn NetBackend>> {
+    if problem.precision == NetPrecision::F32 {
+        gpu.require(Check::Cublas, control)?;
         let version = Check::Cublas.library()?;
         if let Some(earlier) = stored(checkpoint, "cublas_version")?.filter(|earlier| *earlier != version) {
             record(format!("cuBLAS changes from {earlier} to {version}, which may change the bits from here on"));
         }
-        return open_strict(gpu, &problem);
+        return open_strict(gpu, &problem, control);
     }
     let overlap = std::env::var_os("LANGEVIN_OVERLAP").filter(|value| !value.is_empty()).unwrap_or("on".into());
     require!(overlap == "on" || overlap == "off", "LANGEVIN_OVERLAP is {overlap:?}; it can be on or off");
     let selection = match checkpoint {
-        Some(file) => continued_selection(gpu, file, record)?,
-        None => passing_selection(gpu, record)?,
+        Some(file) => continued_selection(gpu, file, record, control)?,
+        None => passing_selection(gpu, record, control)?,
     };
     let mut overlap = overlap == "on" && gpu.can_overlap();
-    if overlap && let Some(failure) = gpu.verdict(selection.family.checks()[1])?.failure() {
+    if overlap && let Some(failure) = gpu.verdict(selection.family.checks()[1], control)?.failure() {
         record(format!("kernels run one at a time, as overlap failed its check on {} ({failure})", gpu.name));
         overlap = false;
     }
-    open_unchecked(gpu, problem, selection, Variant::untuned(overlap))
+    open_unchecked(gpu, problem, selection, Variant::untuned(overlap), control)
 }
 
 /// A network with the caller's kernels, whether or not they pass: for the checks themselves, and for tests.
-/// In f32 there is only one way, and the last two arguments are not used.
+/// In f32 there is only one way, and `selection` and `variant` are not used.
 pub fn open_unchecked(
     gpu: &Arc<Gpu>,
     problem: Problem,
     selection: Selection,
     variant: Variant,
-) -> Result<Box<dyn Backend>> {
-    if problem.precision == Precision::F32 {
-        return open_strict(gpu, &problem);
+    control: &Control,
+) -> Result<Box<dyn NetBackend>> {
+    if problem.precision == NetPrecision::F32 {
+        return open_strict(gpu, &problem, control);
     }
-    let queue = gpu.queue()?;
-    Ok(Box::new(Network::new(queue.clone(), &problem, Mixed::new(&queue, &problem, selection, variant)?)?))
+    let stream = gpu.stream()?;
+    let passes = Mixed::new(&stream, &problem, selection, variant, control)?;
+    Ok(Box::new(Network::new(stream, &problem, passes, control)?))
 }
 
-fn open_strict(gpu: &Arc<Gpu>, problem: &Problem) -> Result<Box<dyn Backend>> {
-    let queue = gpu.queue()?;
-    Ok(Box::new(Network::new(queue.clone(), problem, Strict::new(&queue, problem)?)?))
+fn open_strict(gpu: &Arc<Gpu>, problem: &Problem, control: &Control) -> Result<Box<dyn NetBackend>> {
+    let stream = gpu.stream()?;
+    Ok(Box::new(Network::new(stream.clone(), problem, Strict::new(&stream, problem)?, control)?))
 }
 
 /// The first of the card's [preferences](Selection::preferences) whose family passes.
-pub fn passing_selection(gpu: &Gpu, record: &mut dyn FnMut(String)) -> Result<Selection> {
+pub fn passing_selection(gpu: &Gpu, record: &mut dyn FnMut(String), control: &Control) -> Result<Selection> {
     let mut failures = Vec::new();
     for selection in Selection::preferences(gpu)? {
-        let Some(failure) = failure_of(gpu, selection.family)? else {
+        let Some(failure) = failure_of(gpu, selection.family, control)? else {
             if !failures.is_empty() {
                 record(format!("using the {} kernels, because {}", selection.family, failures.join(" and ")));
             }
@@ -84,11 +87,11 @@ pub fn passing_selection(gpu: &Gpu, record: &mut dyn FnMut(String)) -> Result<Se
 }
 
 /// Why a family cannot be used on this card, if it cannot.
-fn failure_of(gpu: &Gpu, family: Family) -> Result<Option<String>> {
+fn failure_of(gpu: &Gpu, family: Family, control: &Control) -> Result<Option<String>> {
     if !Family::of(gpu).contains(&family) {
         return Ok(Some(format!("{} cannot run the {family} kernels", gpu.name)));
     }
-    let failure = gpu.verdict(family.checks()[0])?.failure();
+    let failure = gpu.verdict(family.checks()[0], control)?.failure();
     Ok(failure.map(|failure| format!("the {family} kernels failed their check on {} ({failure})", gpu.name)))
 }
 
@@ -96,9 +99,14 @@ fn stored(checkpoint: Option<&Reader>, name: &str) -> Result<Option<String>> {
     checkpoint.filter(|file| file.has_attribute(name)).map(|file| file.text(name)).transpose()
 }
 
-fn continued_selection(gpu: &Arc<Gpu>, file: &Reader, record: &mut dyn FnMut(String)) -> Result<Selection> {
+fn continued_selection(
+    gpu: &Arc<Gpu>,
+    file: &Reader,
+    record: &mut dyn FnMut(String),
+    control: &Control,
+) -> Result<Selection> {
     let Some(table) = stored(Some(file), "kernel_table")? else {
-        let selection = passing_selection(gpu, record)?;
+        let selection = passing_selection(gpu, record, control)?;
         if file.text("device")?.starts_with("cuda") {
             record(format!("going on with the {} kernels; the checkpoint does not name its own", selection.family));
         }
@@ -108,11 +116,12 @@ fn continued_selection(gpu: &Arc<Gpu>, file: &Reader, record: &mut dyn FnMut(Str
     let table = Table::parse(&table, "kernel_table").ok();
     let earlier = table.and_then(|table| Some(Selection { family: table.0.first()?.family, table }));
     let obstacle = match earlier {
-        Some(earlier) => match failure_of(gpu, earlier.family)? {
+        Some(earlier) => match failure_of(gpu, earlier.family, control)? {
             None if has_tiles(gpu, &earlier)? => {
                 if earlier != Selection::preferences(gpu)?[0] {
                     let (path, family) = (file.path().display(), earlier.family);
-                    note(format_args!("{path}: keeping the {family} kernels and the splits that it began with"));
+                    control
+                        .note(format_args!("{path}: keeping the {family} kernels and the splits that it began with"));
                 }
                 return Ok(earlier);
             }
@@ -120,7 +129,7 @@ fn continued_selection(gpu: &Arc<Gpu>, file: &Reader, record: &mut dyn FnMut(Str
         },
         None => None,
     };
-    let selection = passing_selection(gpu, &mut drop)?;
+    let selection = passing_selection(gpu, &mut drop, control)?;
     record(format!(
         "the kernels change from {} to {}, and with them the bits from here on, because {}",
         file.text("kernel_family")?,
@@ -131,6 +140,6 @@ fn continued_selection(gpu: &Arc<Gpu>, file: &Reader, record: &mut dyn FnMut(Str
 }
 
 fn has_tiles(gpu: &Arc<Gpu>, selection: &Selection) -> Result<bool> {
-    let tiles = Tile::all(&gpu.queue()?, selection.family)?;
+    let tiles = Tile::all(&gpu.stream()?, selection.family)?;
     Ok(selection.table.0.iter().all(|rule| tiles.iter().any(|tile| tile.kind == rule.kind && tile.name == rule.tile)))
 }

@@ -9,11 +9,11 @@ use super::stage::{GROUP, Stage};
 use super::tile::Choice;
 use super::update::Parameters;
 use crate::error::Result;
-use crate::gpu::{self, Chain, Graph, Queue};
+use crate::gpu::{self, Chain, Graph, Stream};
 use half::bf16;
 
 pub struct Probe {
-    queue: Queue,
+    stream: Stream,
     case: Case,
     layout: Layout,
     parameters: Parameters,
@@ -42,19 +42,19 @@ fn places(extent: Extent, channels: usize, images: usize) -> impl Iterator<Item 
 
 impl Probe {
     /// A probe whose operands are zero.
-    pub fn new(queue: &Queue, case: Case) -> Result<Self> {
+    pub fn new(stream: &Stream, case: Case) -> Result<Self> {
         let source = Extent::new(case.images, case.source_side(), case.stage.inputs);
         let output = Extent::new(case.images, case.stage.output_side(), case.stage.outputs);
-        let layout = Layout::new(queue, vec![case.stage]);
+        let layout = Layout::new(stream, vec![case.stage]);
         Ok(Self {
-            queue: queue.clone(),
+            stream: stream.clone(),
             case,
             parameters: layout.allocate(0.0)?,
             layout,
-            before: Activation::new(queue, source, case.after_pool)?,
-            after: Activation::new(queue, output, case.stage.pools > 0)?,
-            gradient: Map::new(queue, output)?,
-            input_gradient: Map::new(queue, source)?,
+            before: Activation::new(stream, source, case.after_pool)?,
+            after: Activation::new(stream, output, case.stage.pools > 0)?,
+            gradient: Map::new(stream, output)?,
+            input_gradient: Map::new(stream, source)?,
         })
     }
 
@@ -67,13 +67,13 @@ impl Probe {
             for ((place, ..), &value) in places(map.extent, channels, images).zip(values) {
                 blocked[place] = bf16::from_f32(value);
             }
-            self.queue.write(&mut map.values, &blocked)?;
+            self.stream.write(&mut map.values, &blocked)?;
         }
         let mut gates = vec![0; self.before.gates.len()];
         for ((_, word, bit), &open) in places(self.before.extent, inputs, images).zip(&operands.open) {
             gates[word] |= bit * u16::from(open);
         }
-        self.queue.write(&mut self.before.gates, &gates)?;
+        self.stream.write(&mut self.before.gates, &gates)?;
         self.layout.upload(&mut self.parameters, &operands.parameters)
     }
 
@@ -84,35 +84,35 @@ impl Probe {
         let rounded: Vec<bf16> = pattern.iter().copied().map(bf16::from_f32).collect();
         for map in [&mut self.before.result, &mut self.gradient] {
             let length = map.values.len();
-            self.queue.write(&mut map.values, &rounded.repeat(length.div_ceil(rounded.len()))[..length])?;
+            self.stream.write(&mut map.values, &rounded.repeat(length.div_ceil(rounded.len()))[..length])?;
         }
         let length = self.case.stage.parameters();
         self.layout.upload(&mut self.parameters, &pattern.repeat(length.div_ceil(pattern.len()))[..length])
     }
 
-    /// Hands `with` a graph that makes a tile's pass `repeats` times, to replay on the queue.
+    /// Hands `with` a graph that makes a tile's pass `repeats` times, to replay on the stream.
     pub fn replaying<T>(&self, choice: Choice, repeats: usize, with: impl FnOnce(&Graph) -> Result<T>) -> Result<T> {
-        let (queue, stage, tile) = (&self.queue, &self.case.stage, choice.tile);
+        let (stream, stage, tile) = (&self.stream, &self.case.stage, choice.tile);
         assert!(tile.serves(stage, tile.pass));
         let replay = |launch: &dyn Fn(&mut Chain) -> Result<()>| {
-            let chain = &mut Chain::new(queue, queue.gpu.can_overlap());
-            with(&queue.capture(|| (0..repeats).try_for_each(|_| launch(chain)))?)
+            let chain = &mut Chain::new(stream, stream.gpu.can_overlap());
+            with(&stream.capture(|| (0..repeats).try_for_each(|_| launch(chain)))?)
         };
         let (weights, bias) = self.layout.operands(&self.parameters, 0);
         let (from, output) = match tile.pass {
             Pass::Forward => (&self.before.result, self.after.forward(bias)),
             Pass::Backward => (&self.gradient, self.before.backward(&self.input_gradient)),
             Pass::Weights => {
-                let product = WeightGradient::new(queue, choice, stage, &self.before.result, &self.gradient)?;
-                let (target, scratch) = (self.parameters.weights_target(), queue.zeros(product.scratch())?);
-                // SAFETY: the maps were made for the stage, and all memory is freed in this queue's order.
+                let product = WeightGradient::new(stream, choice, stage, &self.before.result, &self.gradient)?;
+                let (target, scratch) = (self.parameters.weights_target(), stream.zeros(product.scratch())?);
+                // SAFETY: the maps were made for the stage, and all memory is freed in this stream's order.
                 return replay(&|chain| unsafe {
                     product.multiply(chain, target, &scratch)?;
                     product.update(chain, target, &scratch)
                 });
             }
         };
-        let mut product = Propagation::new(queue, choice, stage, weights, from, output)?;
+        let mut product = Propagation::new(stream, choice, stage, weights, from, output)?;
         product.precede(product.can_crowd);
         // SAFETY: as above.
         replay(&|chain| unsafe { product.launch(chain) })
@@ -146,22 +146,22 @@ impl Probe {
     /// Makes a tile's pass once, and returns what [`Case::expected`] describes.
     fn run(&mut self, choice: Choice) -> Result<Vec<f32>> {
         for stale in [&mut self.after.result.values, &mut self.input_gradient.values] {
-            self.queue.clear(stale)?;
+            self.stream.clear(stale)?;
         }
-        self.queue.clear(&mut self.after.gates)?;
-        self.replaying(choice, 1, |graph| self.queue.replay(graph))?;
+        self.stream.clear(&mut self.after.gates)?;
+        self.replaying(choice, 1, |graph| self.stream.replay(graph))?;
         let (map, channels) = match choice.tile.pass {
             Pass::Forward => (&self.after.result, self.case.stage.outputs),
             Pass::Backward => (&self.input_gradient, self.case.stage.inputs),
             Pass::Weights => return self.layout.download(&self.parameters.master),
         };
-        let blocked = self.queue.download(&map.values)?;
+        let blocked = self.stream.download(&map.values)?;
         Ok(places(map.extent, channels, self.case.images).map(|(place, ..)| blocked[place].to_f32()).collect())
     }
 
     /// Where the last forward pass lets the gradient of its output through.
     fn gates(&self) -> Result<Vec<bool>> {
-        let gates = self.queue.download(&self.after.gates)?;
+        let gates = self.stream.download(&self.after.gates)?;
         let places = places(self.after.extent, self.case.stage.outputs, self.case.images);
         Ok(places.map(|(_, word, bit)| gates[word] & bit != 0).collect())
     }

@@ -6,7 +6,7 @@ use super::stage::{GROUP, Stage};
 use super::tile::{Choice, Description, ELEMENTS_PER_CHANNEL};
 use super::update::{Target, Updater};
 use crate::error::Result;
-use crate::gpu::{Buffer, Chain, Kernel, Launch, Pointer, Queue};
+use crate::gpu::{Buffer, Chain, Kernel, Launch, Pointer, Stream};
 use bytemuck::{Pod, Zeroable};
 
 /// The bf16 weights in a line of the cache.
@@ -25,18 +25,18 @@ impl Choice<'_> {
         }
     }
 
-    fn call<R>(&self, queue: &Queue, operands: [Tensor; 2], tiling: Tiling, result: R) -> Result<Call<R>> {
+    fn call<R>(&self, stream: &Stream, operands: [Tensor; 2], tiling: Tiling, result: R) -> Result<Call<R>> {
         let Description { threads, shared_bytes, resident, boxes, .. } = self.tile.description;
         let encode = |place: usize| {
             let tensor = operands[place];
             match self.tile.family {
-                Family::Wgmma => queue.gpu.tensor_map(tensor.base, tensor.sizes, tensor.strides, boxes[place]),
+                Family::Wgmma => stream.gpu.tensor_map(tensor.base, tensor.sizes, tensor.strides, boxes[place]),
                 Family::Mma => Ok(bytemuck::cast(tensor)),
             }
         };
         let blocks = match self.tile.family {
             Family::Wgmma if !self.clustered => {
-                tiling.shares.min(queue.gpu.multiprocessors * resident).min(self.most_blocks)
+                tiling.shares.min(stream.gpu.multiprocessors * resident).min(self.most_blocks)
             }
             _ => tiling.shares,
         };
@@ -123,7 +123,7 @@ pub(super) struct Propagation {
 
 impl Propagation {
     pub fn new(
-        queue: &Queue,
+        stream: &Stream,
         choice: Choice,
         stage: &Stage,
         weights: Pointer,
@@ -135,8 +135,8 @@ impl Propagation {
         let tiling = choice.tiling(&stage, from.extent.groups);
         let shape = tile.description.shape.map(|size| size as usize);
         let split_shares = if tiling.splits > 1 && !choice.clustered { tiling.shares as usize } else { 0 };
-        let parts = queue.zeros(split_shares * shape.iter().product::<usize>())?;
-        let arrivals = queue.zeros(split_shares * shape[0] / 16 * shape[2])?;
+        let parts = stream.zeros(split_shares * shape.iter().product::<usize>())?;
+        let arrivals = stream.zeros(split_shares * shape[0] / 16 * shape[2])?;
         let weights = Tensor::new(weights, stage.tap_inputs(), [stage.outputs / 8, stage.taps(), 1], [0, 1, 2]);
         let channels = if tile.pass == Pass::Forward { stage.outputs } else { stage.tap_inputs() } as u32;
         let result = Propagated {
@@ -147,8 +147,8 @@ impl Propagation {
             upcoming: Pointer::NULL,
             upcoming_lines: 0,
         };
-        let call = choice.call(queue, [weights, Tensor::of_map(from, stage.dense, [2, 0, 1])], tiling, result)?;
-        let can_crowd = !stage.dense && tile.description.resident > 1 && tiling.shares < 2 * queue.gpu.multiprocessors;
+        let call = choice.call(stream, [weights, Tensor::of_map(from, stage.dense, [2, 0, 1])], tiling, result)?;
+        let can_crowd = !stage.dense && tile.description.resident > 1 && tiling.shares < 2 * stream.gpu.multiprocessors;
         Ok(Self { call, _splits: (parts, arrivals), can_crowd })
     }
 
@@ -189,11 +189,11 @@ pub(super) struct WeightGradient {
 }
 
 impl WeightGradient {
-    pub fn new(queue: &Queue, choice: Choice, stage: &Stage, input: &Map, gradient: &Map) -> Result<Self> {
+    pub fn new(stream: &Stream, choice: Choice, stage: &Stage, input: &Map, gradient: &Map) -> Result<Self> {
         let stage = stage.padded();
         let operands = [gradient, input].map(|map| Tensor::of_map(map, stage.dense, [0, 1, 2]));
-        let call = choice.call(queue, operands, choice.tiling(&stage, input.extent.groups), ())?;
-        Ok(Self { call, stage, updater: Updater::new(queue)? })
+        let call = choice.call(stream, operands, choice.tiling(&stage, input.extent.groups), ())?;
+        Ok(Self { call, stage, updater: Updater::new(stream)? })
     }
 
     /// The floats of scratch memory that it needs. With none, the product kernel makes the update itself.

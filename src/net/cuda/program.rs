@@ -10,17 +10,17 @@ use super::tile::{Choice, Tile};
 use super::update::{Parameters, Target};
 use super::variant::{LayerPass, Switch, Variant};
 use crate::error::Result;
-use crate::gpu::{self, Buffer, Chain, Pointer, Queue};
+use crate::gpu::{self, Buffer, Chain, Pointer, Stream};
 use std::sync::Arc;
 
-/// The queues that take weight gradients in turn, beside the chain of data gradients.
+/// The streams that take weight gradients in turn, beside the chain of data gradients.
 const SIDES: usize = 2;
 
 /// What all of a network's programs share.
 pub(super) struct Machine {
-    pub queue: Queue,
+    pub stream: Stream,
     /// Those of the weight gradients, and then one that may gather the next batch.
-    sides: [Queue; SIDES + 1],
+    sides: [Stream; SIDES + 1],
     ends: Ends,
     pub tiles: Arc<Vec<Tile>>,
     pub selection: Selection,
@@ -31,12 +31,12 @@ pub(super) struct Machine {
 }
 
 impl Machine {
-    pub fn new(queue: &Queue, layout: Layout, shrink: f32, selection: Selection, variant: Variant) -> Result<Self> {
+    pub fn new(stream: &Stream, layout: Layout, shrink: f32, selection: Selection, variant: Variant) -> Result<Self> {
         Ok(Self {
-            queue: queue.clone(),
-            sides: [queue.gpu.queue()?, queue.gpu.queue()?, queue.gpu.queue()?],
-            ends: Ends::new(queue)?,
-            tiles: Tile::all(queue, selection.family)?,
+            stream: stream.clone(),
+            sides: [stream.gpu.stream()?, stream.gpu.stream()?, stream.gpu.stream()?],
+            ends: Ends::new(stream)?,
+            tiles: Tile::all(stream, selection.family)?,
             parameters: layout.allocate(shrink)?,
             layout,
             selection,
@@ -52,7 +52,7 @@ impl Machine {
         }
         choice.clustered = self.variant.has(Switch::Clusters) && choice.can_cluster();
         if self.variant.has(Switch::NarrowSides) && pass == Pass::Weights && Self::side_of(place).is_some() {
-            choice.most_blocks = self.queue.gpu.multiprocessors;
+            choice.most_blocks = self.stream.gpu.multiprocessors;
         }
         Ok(choice)
     }
@@ -65,7 +65,7 @@ impl Machine {
         }
     }
 
-    /// The side queue of a stage's weight gradient. The first stage's ends the main chain instead.
+    /// The side stream of a stage's weight gradient. The first stage's ends the main chain instead.
     fn side_of(place: usize) -> Option<usize> {
         (place > 0).then_some(place % SIDES)
     }
@@ -93,17 +93,17 @@ pub(super) struct Program {
     head: Head,
     /// Empty in a program that only scores.
     descents: Vec<Descent>,
-    /// For the split weight gradients of each side queue, and then of the main one.
+    /// For the split weight gradients of each side stream, and then of the main one.
     scratch: Vec<Buffer<f32>>,
 }
 
 impl Program {
     pub fn new(machine: &Machine, images: usize, with_gradient: bool) -> Result<Self> {
-        let (queue, stages) = (&machine.queue, &machine.layout.stages);
+        let (stream, stages) = (&machine.stream, &machine.layout.stages);
         let last = stages.len() - 1;
         let (weights, bias) = machine.layout.operands(&machine.parameters, last);
         let mut program = Self {
-            input: Map::new(queue, Extent::new(images, stages[0].side, stages[0].inputs))?,
+            input: Map::new(stream, Extent::new(images, stages[0].side, stages[0].inputs))?,
             hidden: Vec::new(),
             head: Head {
                 input: Pointer::NULL,
@@ -119,7 +119,7 @@ impl Program {
         for (place, stage) in stages[..last].iter().enumerate() {
             let activation = |pools| {
                 Activation::new(
-                    queue,
+                    stream,
                     Extent::new(images, stage.output_side() >> pools, stage.outputs),
                     stage.pools > 0,
                 )
@@ -127,7 +127,7 @@ impl Program {
             let activations = (0..stage.pools.max(1)).map(activation).collect::<Result<Vec<_>>>()?;
             let (weights, bias) = machine.layout.operands(&machine.parameters, place);
             let (choice, output) = (machine.choose(place, Pass::Forward, images)?, activations[0].forward(bias));
-            let product = Propagation::new(queue, choice, stage, weights, program.input_of(place), output)?;
+            let product = Propagation::new(stream, choice, stage, weights, program.input_of(place), output)?;
             if let Some(before) = program.hidden.last_mut() {
                 machine.link(&mut before.product, &product, place);
             }
@@ -149,13 +149,13 @@ impl Program {
     }
 
     fn add_descents(&mut self, machine: &Machine, images: usize) -> Result<()> {
-        let (queue, mut scratch) = (&machine.queue, [0; SIDES + 1]);
+        let (stream, mut scratch) = (&machine.stream, [0; SIDES + 1]);
         for (place, stage) in machine.layout.stages.iter().enumerate() {
             let extents = match self.hidden.get(place) {
                 Some(hidden) => hidden.activations.iter().map(|activation| activation.extent).collect(),
                 None => vec![Extent::new(images, 1, stage.outputs)],
             };
-            let gradients = extents.into_iter().map(|extent| Map::new(queue, extent)).collect::<Result<Vec<_>>>()?;
+            let gradients = extents.into_iter().map(|extent| Map::new(stream, extent)).collect::<Result<Vec<_>>>()?;
             let below =
                 self.activation_before(place).zip(self.descents.last().and_then(|below| below.gradients.last()));
             let mut data = None;
@@ -167,7 +167,7 @@ impl Program {
                 Some(output) => {
                     let (weights, _) = machine.layout.operands(&machine.parameters, place);
                     let choice = machine.choose(place, Pass::Backward, images)?;
-                    let product = data.insert(Propagation::new(queue, choice, stage, weights, &gradients[0], output)?);
+                    let product = data.insert(Propagation::new(stream, choice, stage, weights, &gradients[0], output)?);
                     if let Some(next) = &self.descents[place - 1].data {
                         machine.link(product, next, place - 1);
                     }
@@ -175,12 +175,12 @@ impl Program {
                 None => {}
             }
             let choice = machine.choose(place, Pass::Weights, images)?;
-            let weights = WeightGradient::new(queue, choice, stage, self.input_of(place), &gradients[0])?;
+            let weights = WeightGradient::new(stream, choice, stage, self.input_of(place), &gradients[0])?;
             let length = &mut scratch[Machine::side_of(place).unwrap_or(SIDES)];
             *length = weights.scratch().max(*length);
             self.descents.push(Descent { gradients, data, weights });
         }
-        self.scratch = scratch.into_iter().map(|length| queue.zeros(length)).collect::<Result<_>>()?;
+        self.scratch = scratch.into_iter().map(|length| stream.zeros(length)).collect::<Result<_>>()?;
         Ok(())
     }
 
@@ -191,10 +191,10 @@ impl Program {
     /// program, the machine and what the batches point to must live until the work is done.
     pub unsafe fn run(&self, machine: &Machine, batches: &[Batch], target: Target) -> Result<()> {
         let overlap = machine.variant.has(Switch::Overlap);
-        let main = &mut Chain::new(&machine.queue, overlap).urgent(machine.variant.has(Switch::Priority));
+        let main = &mut Chain::new(&machine.stream, overlap).urgent(machine.variant.has(Switch::Priority));
         // A kernel that started early there would wait in room that the main chain needs.
         let [mut sides @ .., gathering] =
-            machine.sides.each_ref().map(|side| Chain::new(if overlap { side } else { &machine.queue }, false));
+            machine.sides.each_ref().map(|side| Chain::new(if overlap { side } else { &machine.stream }, false));
         let gathering = &mut gathering.urgent(machine.variant.has(Switch::Priority));
         let used = (0..self.descents.len()).take(SIDES + 1).filter_map(Machine::side_of);
         let join = |main: &mut Chain, sides: &[Chain]| used.clone().try_for_each(|side| main.follow(&sides[side]));
@@ -204,7 +204,7 @@ impl Program {
         for (number, &batch) in batches.iter().enumerate() {
             // SAFETY: the caller vouches for the memory.
             unsafe {
-                // The side queues do not read the input, so it need not wait for the step before to end.
+                // The side streams do not read the input, so it need not wait for the step before to end.
                 if number > 0 && gathers_aside {
                     machine.ends.gather(gathering, batch, &self.input)?;
                     main.follow(gathering)?;

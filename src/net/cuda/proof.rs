@@ -8,10 +8,11 @@ use super::selection::{Family, Pass, Selection, Table};
 use super::specimen::{self, ROWS, exact, lively_weights, worst_tensor};
 use super::tile::{Choice, Tile};
 use super::variant::{Switch, Variant};
+use crate::control::Control;
 use crate::error::{Error, Result};
 use crate::gpu::{self, Finding, Gpu};
 use crate::method::Method;
-use crate::net::backend::{Backend, Precision, Problem};
+use crate::net::backend::{NetBackend, NetPrecision, Problem};
 use crate::net::data::Split;
 use crate::net::draws::Draw;
 use std::sync::Arc;
@@ -31,7 +32,7 @@ const NET: &str = "P P 24 64 P 64 P P fc32 fc10";
 
 /// A step and the scores of the f32 path.
 pub fn of_cublas(gpu: &Arc<Gpu>) -> Result<Vec<Finding>> {
-    of_whole_passes(gpu, Precision::F32, Family::Mma, 1e-3)
+    of_whole_passes(gpu, NetPrecision::F32, Family::Mma, 1e-3)
 }
 
 /// Every tile of a family, with whole and with split sums, and then a step and the scores.
@@ -46,7 +47,7 @@ pub fn of_family(gpu: &Arc<Gpu>, family: Family) -> Result<Vec<Finding>> {
             if split.splits > 1 { vec![whole, split] } else { vec![whole] }
         },
     )?;
-    findings.extend(of_whole_passes(gpu, Precision::Bf16, family, 1e-2)?);
+    findings.extend(of_whole_passes(gpu, NetPrecision::Bf16, family, 1e-2)?);
     Ok(findings)
 }
 
@@ -73,7 +74,7 @@ pub fn of_overlap(gpu: &Arc<Gpu>, family: Family) -> Result<Vec<Finding>> {
     let eager = Variant::with(Switch::all(family, true).into_iter().filter(|&switch| switch != Switch::Clusters));
     let mut differing = 0;
     for batch in [multiprocessors.div_ceil(4), 4 * multiprocessors] {
-        let mut problem = specimen::problem(NET, Precision::Bf16, Method::Sgd { batch });
+        let mut problem = specimen::problem(NET, NetPrecision::Bf16, Method::Sgd { batch });
         problem.sampler.plan = Method::Sgd { batch }.plan(1e-3, ROWS as u32);
         let weights_after = |variant: &Variant| {
             gpu::checking(format_args!("steps of {batch} images ({variant})"));
@@ -99,15 +100,15 @@ fn of_tiles(
     ways: impl for<'a> Fn(&'a Tile, &Case) -> Vec<Choice<'a>>,
 ) -> Result<Vec<Finding>> {
     gpu::checking("loading its tiles");
-    let queue = gpu.queue()?;
-    let tiles = Tile::all(&queue, family)?;
+    let stream = gpu.stream()?;
+    let tiles = Tile::all(&stream, family)?;
     let mut mistakes = [0; Pass::ALL.len()];
     let mut unchecked: Vec<&Tile> = tiles.iter().filter(|tile| takes_part(tile)).collect();
     let wanted = unchecked.clone();
     for case in CASES {
         let serving = wanted.iter().filter(|tile| tile.serves(&case.stage, tile.pass));
         let choices: Vec<Choice> = serving.flat_map(|tile| ways(tile, &case)).collect();
-        for (choice, count) in choices.iter().zip(Probe::new(&queue, case)?.mistakes(&choices)?) {
+        for (choice, count) in choices.iter().zip(Probe::new(&stream, case)?.mistakes(&choices)?) {
             mistakes[choice.tile.pass as usize] += count;
             unchecked.retain(|&tile| !std::ptr::eq(tile, choice.tile));
         }
@@ -120,13 +121,14 @@ fn of_tiles(
     Ok(Pass::ALL.iter().filter(|&&pass| wanted.iter().any(|tile| tile.pass == pass)).map(finding).collect())
 }
 
-fn started(gpu: &Arc<Gpu>, problem: &Problem, family: Family, variant: Variant) -> Result<Box<dyn Backend>> {
-    let mut backend = open_unchecked(gpu, problem.clone(), Selection::new(family, &Table::built_in()), variant)?;
+fn started(gpu: &Arc<Gpu>, problem: &Problem, family: Family, variant: Variant) -> Result<Box<dyn NetBackend>> {
+    let selection = Selection::new(family, &Table::built_in());
+    let mut backend = open_unchecked(gpu, problem.clone(), selection, variant, &Control::default())?;
     backend.set_weights(&lively_weights(problem)).map(|()| backend)
 }
 
 /// The kernels around the products too: the draws, the input, pools, the loss and the update.
-fn of_whole_passes(gpu: &Arc<Gpu>, precision: Precision, family: Family, tolerance: f64) -> Result<Vec<Finding>> {
+fn of_whole_passes(gpu: &Arc<Gpu>, precision: NetPrecision, family: Family, tolerance: f64) -> Result<Vec<Finding>> {
     const SHRINK: f32 = 0.01;
     gpu::checking("a whole step");
     let method = Method::Multiplicative { batch: 11, variance: 1.0 };

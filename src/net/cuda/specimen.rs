@@ -2,17 +2,17 @@
 
 use super::reference::{self, Outcome, to_bf16};
 use crate::method::Method;
-use crate::net::backend::{Precision, Problem};
+use crate::net::backend::{NetPrecision, Problem};
 use crate::net::data::{Dataset, IMAGE_BYTES, Images};
 use crate::net::draws::{Draw, Sampler};
-use crate::random::{Purpose, Stream};
+use crate::random::{Purpose, RandomStream};
 use std::sync::{Arc, LazyLock};
 
 pub const ROWS: usize = 40;
 
 static DATA: LazyLock<Arc<Dataset>> = LazyLock::new(|| {
     let images = |owner, count: usize| {
-        let words = (0..).flat_map(|block| Stream::new(5, Purpose::Synthetic).words(owner, block));
+        let words = (0..).flat_map(|block| RandomStream::new(5, Purpose::Synthetic).words(owner, block));
         let mut bytes = words.flat_map(u32::to_le_bytes);
         let labels = bytes.by_ref().take(count).map(|byte| byte % 10).collect();
         // Runs of rows differ in brightness, or else a few pools would make all images alike.
@@ -28,7 +28,7 @@ static DATA: LazyLock<Arc<Dataset>> = LazyLock::new(|| {
 
 /// # Panics
 /// If `net` is not a net.
-pub fn problem(net: &str, precision: Precision, method: Method) -> Problem {
+pub fn problem(net: &str, precision: NetPrecision, method: Method) -> Problem {
     let sampler = Sampler { seed: 3, plan: method.plan(0.05, ROWS as u32), augment: true };
     Problem { net: net.parse().expect("specimens are valid nets"), data: DATA.clone(), precision, sampler, shrink: 0.0 }
 }
@@ -41,11 +41,11 @@ pub fn lively_weights(problem: &Problem) -> Vec<f32> {
     let mut weights = vec![0.0; problem.net.parameters()];
     for (owner, tensor) in problem.net.tensors().into_iter().enumerate() {
         let (stream, inputs) =
-            (Stream::new(owner as u64, Purpose::Weights), tensor.shape[1..].iter().product::<usize>());
+            (RandomStream::new(owner as u64, Purpose::Weights), tensor.shape[1..].iter().product::<usize>());
         for (output, row) in weights[tensor.range].chunks_mut(inputs).enumerate() {
             if tensor.shape.len() == 1 {
                 row[0] = (output % 7) as f32 / 32.0;
-            } else if problem.precision == Precision::F32 {
+            } else if problem.precision == NetPrecision::F32 {
                 let normals = stream.normal_sequence(output as u64);
                 row.iter_mut()
                     .zip(normals)
@@ -61,7 +61,7 @@ pub fn lively_weights(problem: &Problem) -> Vec<f32> {
 
 /// What f64 gives at the lively weights, with the roundings of the problem's precision.
 pub fn exact(problem: &Problem, images: &Images, draws: &[Draw]) -> Outcome {
-    let round = if problem.precision == Precision::Bf16 { to_bf16 } else { std::convert::identity };
+    let round = if problem.precision == NetPrecision::Bf16 { to_bf16 } else { std::convert::identity };
     reference::network(&problem.net, &lively_weights(problem), images, draws, round)
 }
 

@@ -4,6 +4,7 @@ use super::open::open_unchecked;
 use super::selection::{Selection, Table};
 use super::stage::Stage;
 use super::variant::{LayerPass, Variant};
+use crate::control::Control;
 use crate::error::Result;
 use crate::gpu::Gpu;
 use crate::gpu::tuner::{Knobs, Search, Trial};
@@ -19,6 +20,7 @@ pub fn fastest_table(
     problems: &[Problem],
     steps: u64,
     budget: f64,
+    control: &Control,
 ) -> Result<Table> {
     let mut rules = Vec::new();
     for problem in problems {
@@ -39,13 +41,13 @@ pub fn fastest_table(
         table
     };
 
-    let overlap = gpu.can_overlap() && gpu.require(selection.family.checks()[1]).is_ok();
+    let overlap = gpu.can_overlap() && gpu.require(selection.family.checks()[1], control).is_ok();
     let weights: Vec<Vec<f32>> = problems.iter().map(|problem| problem.net.initial_weights(0)).collect();
     let trial = |options: &[usize]| {
         let mut logarithms = 0.0;
         for (problem, weights) in problems.iter().zip(&weights) {
             let selection = Selection { family: selection.family, table: table_of(options) };
-            let mut backend = open_unchecked(gpu, problem.clone(), selection, Variant::untuned(overlap))?;
+            let mut backend = open_unchecked(gpu, problem.clone(), selection, Variant::untuned(overlap), control)?;
             backend.set_weights(weights)?;
             backend.advance(0..steps.min(16))?;
             let started = Instant::now();
@@ -57,6 +59,6 @@ pub fn fastest_table(
     };
     let knobs = Knobs { options: vec![1 + blocks.len(); rules.len()], untuned: vec![0; rules.len()] };
     let (mut search, started) = (Search::new(&knobs), Instant::now());
-    search.advance(&knobs, budget, || started.elapsed().as_secs_f64(), trial)?;
+    search.advance(&knobs, budget, control, || started.elapsed().as_secs_f64(), trial)?;
     Ok(table_of(&search.best))
 }

@@ -5,7 +5,7 @@ use super::network::Passes;
 use super::stage::{Stage, offsets};
 use super::update::Parameters;
 use crate::error::Result;
-use crate::gpu::{self, Blas, Buffer, Check, Kernel, Launch, Pointer, Queue};
+use crate::gpu::{self, Blas, Buffer, Check, Kernel, Launch, Pointer, Stream};
 use crate::net::backend::Problem;
 
 const THREADS: u32 = 256;
@@ -39,7 +39,7 @@ fn unfolded(stages: &[Stage]) -> usize {
 /// In every method, each address must hold what the stage and the count of images imply, until the work is done. The
 /// stage is one of those given to `reserve`, and the images no more than it was told.
 pub(super) struct Layers {
-    queue: Queue,
+    stream: Stream,
     blas: Blas,
     columns: Buffer<f32>,
     unfold: Kernel,
@@ -52,12 +52,12 @@ pub(super) struct Layers {
 
 #[expect(unsafe_op_in_unsafe_fn, reason = "each call rests on the one contract above")]
 impl Layers {
-    pub fn new(queue: &Queue) -> Result<Self> {
-        let module = queue.gpu.module("net/strict")?;
+    pub fn new(stream: &Stream) -> Result<Self> {
+        let module = stream.gpu.module("net/strict")?;
         Ok(Self {
-            queue: queue.clone(),
-            blas: Blas::new(queue)?,
-            columns: queue.zeros(0)?,
+            stream: stream.clone(),
+            blas: Blas::new(stream)?,
+            columns: stream.zeros(0)?,
             unfold: module.kernel("strict_unfold")?,
             fold: module.kernel("strict_fold")?,
             activate: module.kernel("strict_activate")?,
@@ -68,14 +68,14 @@ impl Layers {
     }
 
     pub fn reserve(&mut self, stages: &[Stage], images: usize) -> Result<()> {
-        self.columns = self.queue.zeros(images * unfolded(stages))?;
+        self.columns = self.stream.zeros(images * unfolded(stages))?;
         Ok(())
     }
 
     /// Gives a thread to each element of a map of (channels, side, images).
     unsafe fn for_elements(&self, kernel: &Kernel, pointers: [Pointer; 3], sizes: [usize; 3]) -> Result<()> {
         let shape = Launch::covering(sizes[0] * sizes[1] * sizes[1] * sizes[2], THREADS);
-        self.queue.launch(kernel, shape, &Maps { pointers, sizes: sizes.map(|size| size as u32) })
+        self.stream.launch(kernel, shape, &Maps { pointers, sizes: sizes.map(|size| size as u32) })
     }
 
     /// The matrix that the weights multiply.
@@ -120,7 +120,7 @@ impl Layers {
         let [outputs, inputs, places] = Self::sizes(stage, images);
         let sizes = [outputs, stage.output_side(), images].map(|size| size as u32);
         let shape = Launch::blocks(outputs as u32, places.next_multiple_of(32).min(1024) as u32);
-        self.queue.launch(
+        self.stream.launch(
             &self.gate,
             shape,
             &Maps { pointers: [gradient, activations, Self::bias(stage, sums)], sizes },
@@ -178,7 +178,7 @@ pub(super) struct Strict {
 }
 
 impl Strict {
-    pub fn new(queue: &Queue, problem: &Problem) -> Result<Self> {
+    pub fn new(stream: &Stream, problem: &Problem) -> Result<Self> {
         let stages = Stage::of(&problem.net).1;
         let outputs = stages
             .iter()
@@ -187,17 +187,17 @@ impl Strict {
         let longest = lengths.iter().copied().max().unwrap_or(0);
         let floats = lengths.iter().sum::<usize>() + 2 * longest + unfolded(&stages);
         let piece = 1 << (MOST_FLOATS / floats).clamp(1, MOST_IMAGES).ilog2();
-        let module = queue.gpu.module("net/strict")?;
+        let module = stream.gpu.module("net/strict")?;
         Ok(Self {
-            layers: Layers::new(queue)?,
+            layers: Layers::new(stream)?,
             gather: module.kernel("strict_gather")?,
             loss: module.kernel("strict_loss")?,
             offsets: offsets(stages.iter().map(Stage::parameters)),
-            parameters: Parameters::new(queue, problem.net.parameters(), false, problem.shrink)?,
+            parameters: Parameters::new(stream, problem.net.parameters(), false, problem.shrink)?,
             maps: Vec::new(),
             lengths,
             room: 0,
-            gradients: [queue.zeros(0)?, queue.zeros(0)?],
+            gradients: [stream.zeros(0)?, stream.zeros(0)?],
             stages,
             piece,
         })
@@ -205,9 +205,9 @@ impl Strict {
 
     fn reserve(&mut self, images: usize) -> Result<()> {
         if images > self.room {
-            let (queue, longest) = (&self.layers.queue, self.lengths.iter().copied().max().unwrap_or(0));
-            self.maps = self.lengths.iter().map(|length| queue.zeros(images * length)).collect::<Result<_>>()?;
-            self.gradients = [queue.zeros(images * longest)?, queue.zeros(images * longest)?];
+            let (stream, longest) = (&self.layers.stream, self.lengths.iter().copied().max().unwrap_or(0));
+            self.maps = self.lengths.iter().map(|length| stream.zeros(images * length)).collect::<Result<_>>()?;
+            self.gradients = [stream.zeros(images * longest)?, stream.zeros(images * longest)?];
             self.layers.reserve(&self.stages, images)?;
             self.room = images;
         }
@@ -225,12 +225,12 @@ impl Passes for Strict {
     }
 
     fn set_weights(&mut self, weights: &[f32]) -> Result<()> {
-        self.layers.queue.write(&mut self.parameters.master, weights)
+        self.layers.stream.write(&mut self.parameters.master, weights)
     }
 
     fn download(&self, choose: fn(&Parameters) -> &Buffer<f32>) -> Result<Vec<f32>> {
         let mut values = vec![0.0; self.offsets[self.stages.len()]];
-        self.layers.queue.read(choose(&self.parameters), &mut values)?;
+        self.layers.stream.read(choose(&self.parameters), &mut values)?;
         Ok(values)
     }
 
@@ -241,13 +241,13 @@ impl Passes for Strict {
     /// Also leaves the logits' gradient in the first of `gradients`.
     fn score(&mut self, batch: Batch) -> Result<()> {
         self.reserve(batch.count as usize)?;
-        let (_range, images, queue) = (gpu::range("forward"), batch.count as usize, &self.layers.queue);
+        let (_range, images, stream) = (gpu::range("forward"), batch.count as usize, &self.layers.stream);
         let map = |index: usize| self.maps[index].pointer();
         let ends = |index| Ends { batch, values: map(index), gradient: self.gradients[0].pointer() };
         let mut last = 0;
         // SAFETY: every map has room for the batch.
         unsafe {
-            queue.launch(&self.gather, Launch::covering(self.lengths[0] * images, THREADS), &ends(0))?;
+            stream.launch(&self.gather, Launch::covering(self.lengths[0] * images, THREADS), &ends(0))?;
             for (place, stage) in self.stages.iter().enumerate() {
                 let pointers = [self.parameters.master.at(self.offsets[place]), map(last), map(last + 1)];
                 self.layers.forward(stage, images, pointers, place + 1 < self.stages.len())?;
@@ -256,7 +256,7 @@ impl Passes for Strict {
                 }
                 last += 1 + stage.pools;
             }
-            queue.launch(&self.loss, Launch::covering(images, THREADS), &ends(last))
+            stream.launch(&self.loss, Launch::covering(images, THREADS), &ends(last))
         }
     }
 

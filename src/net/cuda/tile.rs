@@ -4,7 +4,7 @@
 use super::selection::{Family, Kind, Pass};
 use super::stage::{GROUP, Stage};
 use crate::error::{Error, Result};
-use crate::gpu::{Kernel, Launch, Queue};
+use crate::gpu::{Kernel, Launch, Stream};
 use bytemuck::{Pod, Zeroable};
 use std::fmt;
 use std::sync::Arc;
@@ -47,13 +47,13 @@ pub struct Tile {
 
 impl Tile {
     /// Every tile of a family.
-    pub fn all(queue: &Queue, family: Family) -> Result<Arc<Vec<Self>>> {
-        let module = queue.gpu.module(if family == Family::Wgmma { "net/products_sm90a" } else { "net/products" })?;
-        queue.gpu.shared(&format!("{family} tiles"), || {
-            let descriptions = queue.zeros::<Description>(MOST_TILES)?;
+    pub fn all(stream: &Stream, family: Family) -> Result<Arc<Vec<Self>>> {
+        let module = stream.gpu.module(if family == Family::Wgmma { "net/products_sm90a" } else { "net/products" })?;
+        stream.gpu.shared(&format!("{family} tiles"), || {
+            let descriptions = stream.zeros::<Description>(MOST_TILES)?;
             // SAFETY: no family has that many tiles, and the download waits for the kernel.
-            unsafe { queue.launch(&module.kernel("describe_tiles")?, Launch::blocks(1, 1), &descriptions.pointer()) }?;
-            let described = queue.download(&descriptions)?.into_iter().take_while(|tile| tile.threads > 0);
+            unsafe { stream.launch(&module.kernel("describe_tiles")?, Launch::blocks(1, 1), &descriptions.pointer()) }?;
+            let described = stream.download(&descriptions)?.into_iter().take_while(|tile| tile.threads > 0);
             let load = |description: Description| {
                 let (pass, shape) =
                     (Pass::ALL[description.pass as usize], description.shape.map(|size| size.to_string()));

@@ -1,7 +1,7 @@
 //! Parameters on the device, and the kernel that moves them.
 
 use crate::error::Result;
-use crate::gpu::{Buffer, Chain, Kernel, Launch, Pointer, Queue};
+use crate::gpu::{Buffer, Chain, Kernel, Launch, Pointer, Stream};
 use half::bf16;
 
 /// Where a gradient g goes: value += sign·(shrink·value + g), and then into a bf16 copy if there is one.
@@ -45,8 +45,8 @@ struct Digest {
 pub(super) struct Updater(Kernel);
 
 impl Updater {
-    pub fn new(queue: &Queue) -> Result<Self> {
-        queue.gpu.module("net/update")?.kernel("update")?.preferring_shared_memory().map(Self)
+    pub fn new(stream: &Stream) -> Result<Self> {
+        stream.gpu.module("net/update")?.kernel("update")?.preferring_shared_memory().map(Self)
     }
 
     /// # Safety
@@ -70,7 +70,7 @@ impl Updater {
 
 /// A network's parameters in one of the paths' layouts.
 pub(super) struct Parameters {
-    queue: Queue,
+    stream: Stream,
     updater: Updater,
     shrink: f32,
     pub master: Buffer<f32>,
@@ -81,15 +81,15 @@ pub(super) struct Parameters {
 }
 
 impl Parameters {
-    pub fn new(queue: &Queue, length: usize, with_rounded: bool, shrink: f32) -> Result<Self> {
+    pub fn new(stream: &Stream, length: usize, with_rounded: bool, shrink: f32) -> Result<Self> {
         let length = length.next_multiple_of(4);
         Ok(Self {
-            queue: queue.clone(),
-            updater: Updater::new(queue)?,
+            stream: stream.clone(),
+            updater: Updater::new(stream)?,
             shrink,
-            master: queue.zeros(length)?,
-            rounded: with_rounded.then(|| queue.zeros(length)).transpose()?,
-            sums: queue.zeros(length)?,
+            master: stream.zeros(length)?,
+            rounded: with_rounded.then(|| stream.zeros(length)).transpose()?,
+            sums: stream.zeros(length)?,
         })
     }
 
@@ -108,26 +108,26 @@ impl Parameters {
 
     /// Takes the weights of parameters of the same length and precision.
     pub fn copy_weights(&mut self, from: &Self) -> Result<()> {
-        self.queue.copy(&from.master, &mut self.master)?;
-        from.rounded.iter().zip(&mut self.rounded).try_for_each(|(from, to)| self.queue.copy(from, to))
+        self.stream.copy(&from.master, &mut self.master)?;
+        from.rounded.iter().zip(&mut self.rounded).try_for_each(|(from, to)| self.stream.copy(from, to))
     }
 
     /// A number that differs for weights that differ in any bit.
     pub fn digest(&self) -> Result<u64> {
-        let (kernel, sum) = (self.queue.gpu.module("net/update")?.kernel("digest")?, self.queue.zeros::<u64>(1)?);
+        let (kernel, sum) = (self.stream.gpu.module("net/update")?.kernel("digest")?, self.stream.zeros::<u64>(1)?);
         let job = Digest { words: self.master.pointer(), sum: sum.pointer(), count: self.master.len() as u32 };
         // SAFETY: the kernel stays within `count`, and the download waits for it.
-        unsafe { self.queue.launch(&kernel, Launch::blocks(8 * self.queue.gpu.multiprocessors, 256), &job) }?;
-        Ok(self.queue.download(&sum)?[0])
+        unsafe { self.stream.launch(&kernel, Launch::blocks(8 * self.stream.gpu.multiprocessors, 256), &job) }?;
+        Ok(self.stream.download(&sum)?[0])
     }
 
     pub fn clear_sums(&mut self) -> Result<()> {
-        self.queue.clear(&mut self.sums)
+        self.stream.clear(&mut self.sums)
     }
 
     /// Takes the step whose gradient is in `sums`.
     pub fn apply_sums(&mut self) -> Result<()> {
-        let chain = &mut Chain::new(&self.queue, false);
+        let chain = &mut Chain::new(&self.stream, false);
         // SAFETY: the three buffers have one length.
         unsafe { self.updater.launch(chain, self.weights_target(), self.sums.pointer(), [1, self.sums.len()]) }
     }

@@ -1,7 +1,7 @@
 //! Fetches the official archive into the user's cache, once, however many processes want it.
 
+use crate::control::{Control, ProgressMeter};
 use crate::error::{Context, Error, Result, require};
-use crate::job::{Progress, note, stop};
 use crate::number;
 use crate::store::{Output, replace_file};
 use sha2::{Digest, Sha256};
@@ -17,19 +17,19 @@ const URL: &str = "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz";
 const SHA256: &str = "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd";
 const BYTES: u64 = 170_052_171;
 const MOST_BYTES: u64 = 4 * BYTES;
-const PATIENCE_SECONDS: &str = "60";
+const DEFAULT_TIMEOUT_SECONDS: &str = "60";
 const POLL: Duration = Duration::from_millis(50);
 const CURE: &str = "give a copy with --data, or a mirror in LANGEVIN_CIFAR10_URL";
 
 /// The archive's path in the cache, after downloading it if it is not there.
-pub fn cached_archive() -> Result<PathBuf> {
+pub fn cached_archive(control: &Control) -> Result<PathBuf> {
     let setting = |name: &str, default: &str| {
         std::env::var(name).ok().filter(|value| !value.is_empty()).unwrap_or(default.into())
     };
     let (url, sha256) =
         (setting("LANGEVIN_CIFAR10_URL", URL), setting("LANGEVIN_CIFAR10_SHA256", SHA256).to_lowercase());
     require!(hex::decode(&sha256).is_ok_and(|hash| hash.len() == 32), "LANGEVIN_CIFAR10_SHA256 is not 64 hex digits");
-    let patience = number::positive(&setting("LANGEVIN_DOWNLOAD_TIMEOUT", PATIENCE_SECONDS))
+    let timeout = number::positive(&setting("LANGEVIN_DOWNLOAD_TIMEOUT", DEFAULT_TIMEOUT_SECONDS))
         .or_input("LANGEVIN_DOWNLOAD_TIMEOUT")?;
     let cache =
         dirs::cache_dir().ok_or_else(|| Error::Failed("there is no cache folder; set XDG_CACHE_HOME".into()))?;
@@ -39,12 +39,12 @@ pub fn cached_archive() -> Result<PathBuf> {
     let mut has_waited = false;
     while !path.exists() {
         fs::create_dir_all(&folder).or_failed(format_args!("cannot write {}", folder.display()))?;
-        match Output::try_claim(&path)? {
+        match Output::try_claim(&path, control)? {
             Some(_sole_writer) if !path.exists() => {
-                note(format_args!("downloading {url} to {}", path.display()));
-                replace_file(&path, |temporary| fetch(&url, &sha256, patience, temporary))?;
+                control.note(format_args!("downloading {url} to {}", path.display()));
+                replace_file(&path, |temporary| fetch(&url, &sha256, timeout, temporary, control))?;
             }
-            None if !has_waited => note("waiting for another langevin, which is downloading CIFAR-10"),
+            None if !has_waited => control.note("waiting for another langevin, which is downloading CIFAR-10"),
             _ => {}
         }
         has_waited = true;
@@ -52,17 +52,18 @@ pub fn cached_archive() -> Result<PathBuf> {
     Ok(path)
 }
 
-fn fetch(url: &str, sha256: &str, patience: f64, path: &Path) -> Result<()> {
+fn fetch(url: &str, sha256: &str, timeout: f64, path: &Path, control: &Control) -> Result<()> {
     let failure = |cause: String| Error::Failed(format!("cannot download {url}: {cause}; {CURE}"));
     let subject = format!("cannot write {}", path.display());
-    // Another thread waits for the network, so that this one can heed signals and the clock.
+    // Another thread waits for the network, so that this one can notice cancellation and the time-out.
     let (sender, chunks) = mpsc::sync_channel(16);
     let address = url.to_owned();
     std::thread::spawn(move || receive(&address, &sender).or_else(|cause| sender.send(Err(cause.to_string()))));
     let (mut file, mut hash) = (File::create(path).or_failed(&subject)?, Sha256::new());
-    let (mut progress, mut received, mut heard) = (Progress::new("CIFAR-10".into(), "MB"), 0, Instant::now());
+    let (mut progress, mut received, mut heard) =
+        (ProgressMeter::new(control, "CIFAR-10".into(), "MB"), 0, Instant::now());
     loop {
-        stop::check()?;
+        control.check()?;
         match chunks.recv_timeout(POLL) {
             Ok(chunk) => {
                 let chunk = chunk.map_err(failure)?;
@@ -71,8 +72,8 @@ fn fetch(url: &str, sha256: &str, patience: f64, path: &Path) -> Result<()> {
                 (received, heard) = (received + chunk.len(), Instant::now());
                 progress.update(received as f64 / 1e6, BYTES.max(received as u64) as f64 / 1e6);
             }
-            Err(RecvTimeoutError::Timeout) if heard.elapsed().as_secs_f64() < patience => {}
-            Err(RecvTimeoutError::Timeout) => return Err(failure(format!("timed out: nothing came for {patience} s"))),
+            Err(RecvTimeoutError::Timeout) if heard.elapsed().as_secs_f64() < timeout => {}
+            Err(RecvTimeoutError::Timeout) => return Err(failure(format!("timed out: nothing came for {timeout} s"))),
             Err(RecvTimeoutError::Disconnected) => break,
         }
     }

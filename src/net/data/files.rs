@@ -2,8 +2,8 @@
 
 use super::Images;
 use super::batch::{CIFAR_100, Format, WEB_PAGE, is_web_page};
+use crate::control::Control;
 use crate::error::{Context, Error, Result, refuse, require};
-use crate::job::stop;
 use flate2::bufread::MultiGzDecoder;
 use rayon::prelude::*;
 use std::fmt::Display;
@@ -30,17 +30,17 @@ const CHILDREN: [&str; 7] = [
 ];
 
 /// The training and the test images.
-pub fn read(path: &Path) -> Result<[Images; 2]> {
+pub fn read(path: &Path, control: &Control) -> Result<[Images; 2]> {
     let shown = path.display();
     if !fs::metadata(path).or_input(&shown)?.is_dir() {
-        return archive(path)?.assemble(path);
+        return archive(path, control)?.assemble(path);
     }
     let files: Vec<PathBuf> = fs::read_dir(path).or_input(&shown)?.flatten().map(|entry| entry.path()).collect();
     let mut found = Found::default();
     files.iter().for_each(|file| found.notice(file));
     let Some(format) = files.iter().filter_map(|file| Some(place_of(file)?.0)).min() else {
         let child = CHILDREN.iter().map(|child| path.join(child)).find(|child| child.exists());
-        return child.map_or_else(|| found.assemble(path), |child| read(&child));
+        return child.map_or_else(|| found.assemble(path), |child| read(&child, control));
     };
     let batches: Vec<_> =
         files.iter().filter_map(|file| Some((file, place_of(file).filter(|place| place.0 == format)?))).collect();
@@ -71,7 +71,7 @@ fn within_limit(path: &Path, bytes: u64) -> Result<()> {
     Ok(())
 }
 
-fn archive(path: &Path) -> Result<Found> {
+fn archive(path: &Path, control: &Control) -> Result<Found> {
     let shown = path.display();
     require!(place_of(path).is_none(), "{shown} is one batch; give the folder that holds all six");
     let mut file = BufReader::with_capacity(1 << 18, File::open(path).or_input(&shown)?);
@@ -90,7 +90,7 @@ fn archive(path: &Path) -> Result<Found> {
         (tar::Archive::new(stream.take(2 * MOST_BYTES)), Found::default(), 0u64);
     let mut bytes = Vec::new();
     for entry in archive.entries().map_err(|cause| damaged(&cause))? {
-        stop::check()?;
+        control.check()?;
         let mut entry = entry.map_err(|cause| damaged(&cause))?;
         unpacked = unpacked.saturating_add(entry.size()).saturating_add(512);
         within_limit(path, unpacked)?;

@@ -7,7 +7,7 @@ mod pickle;
 mod source;
 mod synthetic;
 
-pub use source::{DataSource, Origin};
+pub use source::{DataOrigin, DataSource};
 pub use synthetic::synthetic;
 
 use sha2::{Digest, Sha256};

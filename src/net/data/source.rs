@@ -1,6 +1,7 @@
 //! Which images a run asks for.
 
 use super::{Dataset, IMAGE_BYTES, Images, download, files, synthetic};
+use crate::control::Control;
 use crate::error::{Result, require};
 use crate::gpu;
 use crate::store::RunSpec;
@@ -12,7 +13,7 @@ const SYNTHETIC: &str = "synthetic";
 
 /// Where images come from.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub enum Origin {
+pub enum DataOrigin {
     /// The official archive, by way of the user's cache.
     Download,
     /// Made-up images, for trying things out.
@@ -24,13 +25,13 @@ pub enum Origin {
 /// A description of a [`Dataset`].
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct DataSource {
-    pub origin: Origin,
+    pub origin: DataOrigin,
     /// How many of the first training images to keep, if not all.
     pub subset: Option<u64>,
     pub test_subset: Option<u64>,
 }
 
-impl Origin {
+impl DataOrigin {
     /// From the value of `--data`.
     pub fn of(flag: Option<&Path>) -> Self {
         match flag {
@@ -56,7 +57,7 @@ impl Origin {
     }
 }
 
-impl fmt::Display for Origin {
+impl fmt::Display for DataOrigin {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Download => out.write_str("the official archive"),
@@ -68,12 +69,12 @@ impl fmt::Display for Origin {
 
 impl DataSource {
     /// Reads, makes or downloads the images.
-    pub fn load(&self) -> Result<Arc<Dataset>> {
+    pub fn load(&self, control: &Control) -> Result<Arc<Dataset>> {
         let _range = gpu::range("load data");
         let [train, test] = match &self.origin {
-            Origin::Download => files::read(&download::cached_archive()?)?,
-            Origin::Synthetic => synthetic::splits(synthetic::SIZES),
-            Origin::Path(path) => files::read(path)?,
+            DataOrigin::Download => files::read(&download::cached_archive(control)?, control)?,
+            DataOrigin::Synthetic => synthetic::splits(synthetic::SIZES),
+            DataOrigin::Path(path) => files::read(path, control)?,
         };
         let (train, test) = (self.cut(train, "subset", self.subset)?, self.cut(test, "test-subset", self.test_subset)?);
         Ok(Arc::new(Dataset::new(train, test)))

@@ -1,7 +1,7 @@
 //! Made-up images that a net can learn: each class is stripes of its own direction and colour, under heavy noise.
 
 use super::{CHANNELS, CLASSES, Dataset, IMAGE_BYTES, Images, SIDE};
-use crate::random::{Purpose, Stream, unit_interval};
+use crate::random::{Purpose, RandomStream, unit_interval};
 use rayon::prelude::*;
 use std::f64::consts::{PI, TAU};
 
@@ -17,13 +17,13 @@ pub fn synthetic(train: usize, test: usize) -> Dataset {
 pub(super) fn splits(sizes: [usize; 2]) -> [Images; 2] {
     [0, 1].map(|split| {
         let mut pixels = vec![0; sizes[split] * IMAGE_BYTES];
-        let stream = Stream::new(split as u64, Purpose::Synthetic);
+        let stream = RandomStream::new(split as u64, Purpose::Synthetic);
         pixels.par_chunks_mut(IMAGE_BYTES).enumerate().for_each(|(index, image)| paint(stream, index, image));
         Images { pixels, labels: (0..sizes[split]).map(|index| (index % CLASSES) as u8).collect() }
     })
 }
 
-fn paint(stream: Stream, index: usize, image: &mut [u8]) {
+fn paint(stream: RandomStream, index: usize, image: &mut [u8]) {
     let turn = (index % CLASSES) as f64 / CLASSES as f64;
     let [phase, hue, ..] = stream.words(index as u64, 0).map(unit_interval);
     // A quarter turn in all, so that a flip does not make one class into another.

@@ -3,7 +3,7 @@
 use super::options::{BLOCK, Settings};
 use super::samples::{DIRECTIONS, Samples};
 use crate::error::Result;
-use crate::net::backend::Precision;
+use crate::net::backend::NetPrecision;
 use crate::regression::Estimate;
 use crate::store::Writer;
 
@@ -64,7 +64,7 @@ pub fn write_all(
     gradient_square: f64,
     images: usize,
 ) -> Result<()> {
-    let main = if settings.precision == Precision::F32 { &samples.f32 } else { &samples.bf16 };
+    let main = if settings.precision == NetPrecision::F32 { &samples.f32 } else { &samples.bf16 };
     let each_layer = |estimate: &dyn Fn(usize) -> Estimate| (0..layers).map(estimate).collect::<Vec<_>>();
     let paired = |above: &[f64], below: &[f64]| jackknife([above, below], |[above, below]| above / below);
     let (totals, exact_totals) = (main.row_sums(), samples.f32.row_sums());

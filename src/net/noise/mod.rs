@@ -6,8 +6,8 @@ mod samples;
 
 pub use options::NoiseOptions;
 
-use super::backend::{Backend, Precision, Problem};
-use super::data::{Dataset, Origin};
+use super::backend::{NetBackend, NetPrecision, Problem};
+use super::data::{DataOrigin, Dataset};
 use super::draws::Sampler;
 use super::probe::{self, dot, seed_for};
 use super::weights::Trained;
@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::gpu;
 use crate::job::{Earlier, Job, Outcome, stop};
 use crate::method::{Group, Plan};
-use crate::random::{Purpose, Stream};
+use crate::random::{Purpose, RandomStream};
 use crate::store::Status;
 use options::{BLOCK, Settings};
 use rayon::prelude::*;
@@ -28,8 +28,8 @@ const STRETCH: usize = 4096;
 pub fn noise(options: &NoiseOptions) -> Result<Outcome> {
     let run = Trained::open(&options.run)?;
     options.job.protect(&options.run)?;
-    let (source, device) = (options.source(&run)?, options.job.device.open()?);
-    let data = source.load()?;
+    let (source, device) = (options.source(&run)?, options.job.device.open(&crate::stop::CONTROL)?);
+    let data = source.load(&crate::stop::CONTROL)?;
     let settings = options.resolve(&run, &source.origin, &data)?;
     let (mut job, earlier) = Job::begin(&options.job, settings.spec.clone(), std::slice::from_ref(&device), "images")?;
     let names = settings.methods.iter().map(|(method, _)| method.name().to_string());
@@ -42,11 +42,16 @@ pub fn noise(options: &NoiseOptions) -> Result<Outcome> {
     let probes = probe::sampler(options.job.seed, data.train.count(), settings.probe_batch, settings.augment);
     let mut open = |precision| {
         let problem = Problem { net: run.net.clone(), data: data.clone(), precision, sampler: probes, shrink: 0.0 };
-        let mut backend =
-            super::open_continuing(&device, problem, checkpoint.as_ref(), &mut |change| job.record(change))?;
+        let mut backend = super::open_continuing(
+            &device,
+            problem,
+            checkpoint.as_ref(),
+            &mut |change| job.record(change),
+            &crate::stop::CONTROL,
+        )?;
         backend.set_weights(&run.weights).map(|()| backend)
     };
-    let backends = [open(Precision::F32)?, open(Precision::Bf16)?];
+    let backends = [open(NetPrecision::F32)?, open(NetPrecision::Bf16)?];
     let (origin, directions) = (&source.origin, Vec::new());
     Measurement {
         run: &run,
@@ -73,12 +78,12 @@ fn pass(seed: u64, data: &Dataset, augment: bool, number: usize) -> Sampler {
 
 struct Measurement<'a> {
     run: &'a Trained,
-    origin: &'a Origin,
+    origin: &'a DataOrigin,
     data: &'a Dataset,
     settings: Settings,
     probes: Sampler,
     /// In f32 and in bf16.
-    backends: [Box<dyn Backend>; 2],
+    backends: [Box<dyn NetBackend>; 2],
     samples: Samples,
     /// Unit vectors, as [`DIRECTIONS`] names them.
     directions: Vec<Vec<f32>>,
@@ -102,7 +107,7 @@ impl Measurement<'_> {
 
     /// The place in `backends` of the main precision.
     fn main(&self) -> usize {
-        usize::from(self.settings.precision == Precision::Bf16)
+        usize::from(self.settings.precision == NetPrecision::Bf16)
     }
 
     /// Augmentation makes a pass noisy, and then only the product of two gives ‖∇U‖² without bias.
@@ -147,7 +152,7 @@ impl Measurement<'_> {
         for owner in 1..DIRECTIONS.len() as u64 {
             let mut signs = vec![0.0; parameters];
             signs.par_chunks_mut(128).enumerate().for_each(|(block, signs)| {
-                let words = Stream::new(seed, Purpose::Probe).words(owner, block as u64);
+                let words = RandomStream::new(seed, Purpose::Probe).words(owner, block as u64);
                 for (bit, sign) in signs.iter_mut().enumerate() {
                     *sign = 1.0 - 2.0 * (words[bit / 32] >> (bit % 32) & 1) as f32;
                 }

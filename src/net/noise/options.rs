@@ -3,8 +3,8 @@
 use crate::error::{Result, require};
 use crate::job::JobOptions;
 use crate::method::{MAX_SLOTS, Method, MethodName, MethodOptions};
-use crate::net::backend::Precision;
-use crate::net::data::{DataSource, Dataset, Origin};
+use crate::net::backend::NetPrecision;
+use crate::net::data::{DataOrigin, DataSource, Dataset};
 use crate::net::train::DEFAULT_BATCH;
 use crate::net::weights::Trained;
 use crate::net::{Augment, name_of, probe, stored_choice};
@@ -37,7 +37,7 @@ pub struct NoiseOptions {
     pub augment: Option<Augment>,
     /// The precision of the main measurement; tr H is measured in both [default: f32]
     #[arg(long, value_enum)]
-    pub precision: Option<Precision>,
+    pub precision: Option<NetPrecision>,
     /// Probes of H [default: 256]
     #[arg(long, value_name = "N", value_parser = number::count)]
     pub samples: Option<u64>,
@@ -63,7 +63,7 @@ pub struct NoiseOptions {
 /// A measurement with every setting fixed.
 pub struct Settings {
     pub augment: bool,
-    pub precision: Precision,
+    pub precision: NetPrecision,
     pub samples: usize,
     pub probe_batch: u64,
     pub step_size: f64,
@@ -85,14 +85,14 @@ impl NoiseOptions {
     pub(super) fn source(&self, run: &Trained) -> Result<DataSource> {
         let config = run.file.table("config")?;
         let stored = config.get("data").and_then(toml::Value::as_str).map(Path::new);
-        let origin = Origin::of(self.data.as_deref().or(stored));
-        if let Origin::Path(path) = &origin {
+        let origin = DataOrigin::of(self.data.as_deref().or(stored));
+        if let DataOrigin::Path(path) = &origin {
             require!(path.exists(), "the run's images are not at {origin}; say where they are with --data");
         }
         Ok(DataSource { origin, subset: count_in(&config, "subset"), test_subset: count_in(&config, "test_subset") })
     }
 
-    pub(super) fn resolve(&self, run: &Trained, origin: &Origin, data: &Dataset) -> Result<Settings> {
+    pub(super) fn resolve(&self, run: &Trained, origin: &DataOrigin, data: &Dataset) -> Result<Settings> {
         let shown = self.run.display();
         require!(
             run.file.text("data_hash")? == data.hash,
@@ -100,7 +100,7 @@ impl NoiseOptions {
         );
         let (config, images) = (run.file.table("config")?, data.train.count());
         let augment = self.augment.or(stored_choice(&config, "augment")).unwrap_or_default();
-        let precision = self.precision.unwrap_or(Precision::F32);
+        let precision = self.precision.unwrap_or(NetPrecision::F32);
         let samples = whole_blocks("samples", self.samples.unwrap_or(probe::SAMPLES))?;
         let probe_batch = self.probe_batch.unwrap_or(probe::default_batch(images));
         require!((1..=MAX_SLOTS / 2).contains(&probe_batch), "--probe-batch must be 1 to {}", MAX_SLOTS / 2);

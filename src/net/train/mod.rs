@@ -8,8 +8,8 @@ mod schedule;
 pub(super) use options::DEFAULT_BATCH;
 pub use options::{Augment, Outline, SMALLEST_SAFE_STEP, TrainOptions};
 
-use super::backend::{Precision, Problem};
-use super::data::{Dataset, Origin};
+use super::backend::{NetPrecision, Problem};
+use super::data::{DataOrigin, Dataset};
 use super::draws::Sampler;
 use super::{name_of, stored_choice, weights};
 use crate::device::Device;
@@ -27,8 +27,8 @@ const MOST_RECORDED_DRAWS: u64 = 20_000_000;
 /// Trains a network, or continues the run that its output holds.
 pub fn train(options: &TrainOptions) -> Result<Outcome> {
     options.outline()?;
-    let device = options.job.device.open()?;
-    train_on(options, &device, &options.source().load()?)
+    let device = options.job.device.open(&crate::stop::CONTROL)?;
+    train_on(options, &device, &options.source().load(&crate::stop::CONTROL)?)
 }
 
 /// [`train`] on an open device, with the data of [`TrainOptions::source`] loaded. Several threads may share both.
@@ -49,7 +49,7 @@ pub fn train_on(options: &TrainOptions, device: &Device, data: &Arc<Dataset>) ->
     let mut spec = specify(options, &outline, data)?;
     // Named before the default precision is known, so that another device finds the same file.
     let output = options.job.output_for(&spec);
-    let default = Precision::by_default(matches!(device, Device::Cuda(_)));
+    let default = NetPrecision::by_default(matches!(device, Device::Cuda(_)));
     spec.set("precision", name_of(options.precision.unwrap_or(default)));
     spec.automatic = options.precision.is_none().then_some("precision");
 
@@ -62,7 +62,7 @@ pub fn train_on(options: &TrainOptions, device: &Device, data: &Arc<Dataset>) ->
         Earlier::Partial(file) => Some(file),
         Earlier::Nothing => None,
     };
-    if options.source().origin == Origin::Synthetic {
+    if options.source().origin == DataOrigin::Synthetic {
         note(format_args!("{}: the images are synthetic, not CIFAR-10", job.progress.label()));
     }
     let seed = init.as_ref().map_or(options.job.seed, |init| derived_seed(options.job.seed, &init.digest));
@@ -78,8 +78,13 @@ pub fn train_on(options: &TrainOptions, device: &Device, data: &Arc<Dataset>) ->
         sampler: Sampler { seed, plan, augment: options.augment == Augment::CropFlip },
         shrink: (outline.step_size * options.weight_decay) as f32,
     };
-    let backend =
-        super::open_continuing(device, problem.clone(), checkpoint.as_ref(), &mut |change| job.record(change))?;
+    let backend = super::open_continuing(
+        device,
+        problem.clone(),
+        checkpoint.as_ref(),
+        &mut |change| job.record(change),
+        &crate::stop::CONTROL,
+    )?;
     Run::new(options, outline, spec, problem, device, backend).resume(start, checkpoint)?.finish(job)
 }
 

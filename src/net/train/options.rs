@@ -4,8 +4,8 @@ use crate::error::{Result, require};
 use crate::job::JobOptions;
 use crate::method::{Method, MethodName, MethodOptions};
 use crate::net::architecture::Architecture;
-use crate::net::backend::Precision;
-use crate::net::data::{DataSource, Origin};
+use crate::net::backend::NetPrecision;
+use crate::net::data::{DataOrigin, DataSource};
 use crate::net::name_of;
 use crate::net::weights::Trained;
 use crate::number;
@@ -71,7 +71,7 @@ pub struct TrainOptions {
     pub init: Option<PathBuf>,
     /// How operands are rounded [default: bf16 on CUDA, f32 on the CPU, or as the run began]
     #[arg(long, value_enum)]
-    pub precision: Option<Precision>,
+    pub precision: Option<NetPrecision>,
     #[command(flatten)]
     pub noise: MethodOptions,
     /// Evaluate at this stride [default: every epoch at first, then less and less often]
@@ -157,7 +157,7 @@ impl Outline {
 impl TrainOptions {
     /// The images that these options ask for.
     pub fn source(&self) -> DataSource {
-        DataSource { origin: Origin::of(self.data.as_deref()), subset: self.subset, test_subset: self.test_subset }
+        DataSource { origin: DataOrigin::of(self.data.as_deref()), subset: self.subset, test_subset: self.test_subset }
     }
 
     /// Checks everything that needs no data, device or output.
@@ -189,8 +189,8 @@ impl TrainOptions {
         spec.set("step_size", step_size);
         spec.set("augment", name_of(self.augment));
         spec.set("weight_decay", self.weight_decay);
-        if self.source().origin == Origin::Synthetic {
-            spec.set("data", Origin::Synthetic.kind());
+        if self.source().origin == DataOrigin::Synthetic {
+            spec.set("data", DataOrigin::Synthetic.kind());
         }
         let counts = [
             ("subset", self.subset),

@@ -7,7 +7,7 @@ use crate::device::Device;
 use crate::error::{Context, Error, Result};
 use crate::gpu::{self, Capture, tuner};
 use crate::job::{Job, Outcome, fingerprint, stop};
-use crate::net::backend::{Backend, Problem, Score};
+use crate::net::backend::{NetBackend, Problem, Score};
 use crate::net::data::Split;
 use crate::net::{self, name_of, probe, weights};
 use crate::regression::Estimate;
@@ -25,7 +25,7 @@ pub struct Run<'a> {
     spec: RunSpec,
     problem: Problem,
     device: &'a Device,
-    backend: Box<dyn Backend>,
+    backend: Box<dyn NetBackend>,
     record: Record,
     /// The steps taken.
     step: u64,
@@ -38,7 +38,7 @@ impl<'a> Run<'a> {
         spec: RunSpec,
         problem: Problem,
         device: &'a Device,
-        backend: Box<dyn Backend>,
+        backend: Box<dyn NetBackend>,
     ) -> Self {
         Self { options, outline, spec, problem, device, backend, record: Record::default(), step: 0 }
     }

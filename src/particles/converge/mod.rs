@@ -21,7 +21,7 @@ use crate::formula::Program;
 use crate::job::{JobOptions, Shard};
 use crate::method::MAX_SLOTS;
 use crate::number;
-use crate::random::{Purpose, Stream};
+use crate::random::{Purpose, RandomStream};
 use crate::store::RunSpec;
 use clap::{Args, ValueEnum};
 use result::Measure;
@@ -274,7 +274,7 @@ fn directions(dimension: usize, count: u64) -> Vec<Vec<f64>> {
             let (sine, cosine) = libm::sincos(std::f64::consts::PI * place as f64 / count as f64);
             return vec![cosine, sine];
         }
-        let normals: Vec<f64> = Stream::new(0, Purpose::Probe).normal_sequence(place).take(dimension).collect();
+        let normals: Vec<f64> = RandomStream::new(0, Purpose::Probe).normal_sequence(place).take(dimension).collect();
         let length = normals.iter().map(|normal| normal * normal).sum::<f64>().sqrt();
         normals.iter().map(|normal| normal / length).collect()
     };

@@ -7,7 +7,7 @@ mod math;
 mod philox;
 mod tally;
 
-use super::backend::{Array, Backend, Capacity, Effort, Span, Task, particles_at_once};
+use super::backend::{Array, Capacity, Effort, ParticleBackend, Span, Task, particles_at_once};
 use super::real::Real;
 use super::tally::{Frame, PIECE, Sums};
 use crate::device::simd;
@@ -25,7 +25,7 @@ const PARTS_PER_THREAD: usize = 8;
 /// New particles, and their state unless it is zero.
 type Load<T> = (Range<u64>, Option<Vec<T>>);
 
-pub struct Cpu<'a, T> {
+pub struct CpuParticles<'a, T> {
     program: &'a Program,
     machine: Machine<'a, T>,
     /// The threads that step also tally, so a span only runs when it is waited for.
@@ -37,7 +37,7 @@ pub struct Cpu<'a, T> {
     observed: Vec<T>,
 }
 
-impl<'a, T: Real> Cpu<'a, T> {
+impl<'a, T: Real> CpuParticles<'a, T> {
     pub fn new(task: Task<'a>) -> Self {
         Self {
             program: task.program,
@@ -106,7 +106,7 @@ fn parts<T>(array: &mut [T], particles: usize, part: usize) -> Vec<Vec<&mut [T]>
     parts
 }
 
-impl<T: Real> Backend<T> for Cpu<'_, T> {
+impl<T: Real> ParticleBackend<T> for CpuParticles<'_, T> {
     fn capacity(&self) -> Capacity {
         Capacity { particles: particles_at_once(self.program, 1 << 18, 1 << 14, 1 << 31), observed: 1 << 22 }
     }

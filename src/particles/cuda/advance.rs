@@ -1,9 +1,9 @@
 //! Compiles and launches the stepping kernel.
 
+use crate::control::Control;
 use crate::error::{Error, Result};
 use crate::formula::cuda::{MAX_UNIFORMS, Source, THREADS, Variant};
-use crate::gpu::{Buffer, Check, Gpu, IMAGES, Kernel, Launch, Module, Pointer, Queue};
-use crate::job::stop;
+use crate::gpu::{Buffer, Check, Gpu, IMAGES, Kernel, Launch, Module, Pointer, Stream};
 use crate::particles::backend::{Span, Task};
 use crate::particles::real::Real;
 use crate::random::{KEY_INCREMENTS, ROUNDS};
@@ -43,7 +43,8 @@ struct Arguments<T> {
 /// A program on a GPU.
 pub struct Stepper<'a, T> {
     task: Task<'a>,
-    queue: Queue,
+    stream: Stream,
+    pub control: Control,
     pub source: Source,
     kernels: HashMap<Variant, Kernel>,
     /// The longest that NVRTC has taken over this program.
@@ -53,16 +54,17 @@ pub struct Stepper<'a, T> {
 }
 
 impl<'a, T: Real> Stepper<'a, T> {
-    pub fn new(queue: &Queue, task: Task<'a>) -> Result<Self> {
+    pub fn new(stream: &Stream, task: Task<'a>, control: &Control) -> Result<Self> {
         let source = Source::new(task.program, &T::PRECISION.to_string());
         Ok(Self {
             task,
-            queue: queue.clone(),
+            stream: stream.clone(),
+            control: control.clone(),
             uniforms: std::array::from_fn(|place| T::of(source.uniforms.get(place).copied().unwrap_or(0.0))),
             source,
             kernels: HashMap::new(),
             compile_time: Duration::ZERO,
-            table: queue.upload(&task.table.map_or(Vec::new(), |table| table.converted()))?,
+            table: stream.upload(&task.table.map_or(Vec::new(), |table| table.converted()))?,
         })
     }
 
@@ -74,14 +76,14 @@ impl<'a, T: Real> Stepper<'a, T> {
         if missing.is_empty() {
             return Ok(());
         }
-        let (gpu, name) = (&self.queue.gpu, self.source.image_name());
+        let (gpu, name) = (&self.stream.gpu, self.source.image_name());
         let is_built_in = IMAGES.iter().any(|image| image.0 == name);
         let module = if is_built_in && missing.iter().all(|variant| variant.registers.is_none()) {
             gpu.module(&name)?
         } else {
-            gpu.require(Check::Formulas)?;
+            gpu.require(Check::Formulas, &self.control)?;
             let started = Instant::now();
-            let module = compile(gpu, &self.source.unit(&missing))?;
+            let module = compile(gpu, &self.source.unit(&missing), &self.control)?;
             self.compile_time = self.compile_time.max(started.elapsed());
             module
         };
@@ -94,7 +96,7 @@ impl<'a, T: Real> Stepper<'a, T> {
     /// Loads a variant and its narrow form, and returns the one for a launch in which so many particles have work.
     pub fn fitted(&mut self, variant: Variant, busy: u32) -> Result<Variant> {
         self.load(&[variant, variant.narrow()])?;
-        let fills = busy.div_ceil(variant.width * THREADS) >= BLOCKS_TO_FILL * self.queue.gpu.multiprocessors;
+        let fills = busy.div_ceil(variant.width * THREADS) >= BLOCKS_TO_FILL * self.stream.gpu.multiprocessors;
         Ok(if fills { variant } else { variant.narrow() })
     }
 
@@ -122,19 +124,19 @@ impl<'a, T: Real> Stepper<'a, T> {
         };
         let shape = Launch::blocks(arrays.particles.div_ceil(variant.width * THREADS), THREADS);
         // SAFETY: the layout is the kernel's, the table is ours, and the caller vouches for the rest.
-        unsafe { self.queue.launch(&self.kernels[&variant], shape, &arguments) }
+        unsafe { self.stream.launch(&self.kernels[&variant], shape, &arguments) }
     }
 }
 
 /// A large model takes NVRTC longer than a signal can wait, so it works on a thread that we may abandon.
-fn compile(gpu: &Arc<Gpu>, source: &str) -> Result<Arc<Module>> {
+fn compile(gpu: &Arc<Gpu>, source: &str, control: &Control) -> Result<Arc<Module>> {
     let ((sender, receiver), gpu, source) = (mpsc::channel(), gpu.clone(), source.to_owned());
     std::thread::spawn(move || sender.send(gpu.compile(&source)).ok());
-    let mut patience = Duration::from_secs(2);
+    let mut timeout = Duration::from_secs(2);
     loop {
-        match receiver.recv_timeout(std::mem::replace(&mut patience, Duration::from_millis(100))) {
+        match receiver.recv_timeout(std::mem::replace(&mut timeout, Duration::from_millis(100))) {
             Ok(module) => return module,
-            Err(mpsc::RecvTimeoutError::Timeout) => stop::check()?,
+            Err(mpsc::RecvTimeoutError::Timeout) => control.check()?,
             Err(cause) => return Err(Error::Failed(format!("NVRTC gave no answer ({cause})"))),
         }
     }

@@ -2,22 +2,22 @@
 
 use super::scratch::Scratch;
 use crate::error::Result;
-use crate::gpu::{Kernel, Launch, Pointer, Queue};
+use crate::gpu::{Kernel, Launch, Pointer, Stream};
 use crate::particles::real::Precision;
 
 const THREADS: u32 = 256;
 const PARTICLES_PER_THREAD: usize = 8;
 
 pub struct Compactor {
-    queue: Queue,
+    stream: Stream,
     kernel: Kernel,
     order: Scratch<u32>,
 }
 
 impl Compactor {
-    pub fn new(queue: &Queue, precision: Precision) -> Result<Self> {
-        let kernel = queue.gpu.module("particles/compact")?.kernel(&format!("compact_{precision}"))?;
-        Ok(Self { queue: queue.clone(), kernel, order: Scratch::new(queue)? })
+    pub fn new(stream: &Stream, precision: Precision) -> Result<Self> {
+        let kernel = stream.gpu.module("particles/compact")?.kernel(&format!("compact_{precision}"))?;
+        Ok(Self { stream: stream.clone(), kernel, order: Scratch::new(stream)? })
     }
 
     /// Returns the list, which lasts until the next. The first of the `totals` becomes the number of running particles.
@@ -29,6 +29,6 @@ impl Compactor {
         let arguments = [flags.0, order.0, totals.zeros(2)?.0, particles as u64];
         let shape = Launch::covering(particles.div_ceil(PARTICLES_PER_THREAD), THREADS);
         // SAFETY: the kernel gives each particle a place of its own in the list.
-        unsafe { self.queue.launch(&self.kernel, shape, &arguments) }.map(|()| order)
+        unsafe { self.stream.launch(&self.kernel, shape, &arguments) }.map(|()| order)
     }
 }

@@ -1,4 +1,4 @@
-//! The CUDA backend: one fused kernel for the steps, and on a second queue the kernels that tally what it observed.
+//! The CUDA backend: one fused kernel for the steps, and on a second stream the kernels that tally what it observed.
 
 mod advance;
 mod compact;
@@ -6,13 +6,14 @@ mod scratch;
 mod tally;
 mod tuning;
 
-use super::backend::{Array, Backend, Capacity, Effort, Span, Task, particles_at_once};
+use super::backend::{Array, Capacity, Effort, ParticleBackend, Span, Task, particles_at_once};
 use super::real::Real;
 use super::tally::{Frame, Sums};
+use crate::control::Control;
 use crate::error::Result;
 use crate::formula::Program;
 use crate::formula::cuda::Variant;
-use crate::gpu::{Check, Event, Gpu, Pointer, Queue};
+use crate::gpu::{Check, Event, Gpu, Pointer, Stream};
 use advance::{Arrays, Stepper};
 use compact::Compactor;
 use scratch::Scratch;
@@ -51,9 +52,9 @@ enum Origin {
     Continued,
 }
 
-pub struct Cuda<'a, T> {
+pub struct CudaParticles<'a, T> {
     program: &'a Program,
-    queue: Queue,
+    stream: Stream,
     pub stepper: Stepper<'a, T>,
     compactor: Compactor,
     reducer: Reducer<T>,
@@ -71,20 +72,20 @@ pub struct Cuda<'a, T> {
     pub forced: Option<Variant>,
 }
 
-impl<'a, T: Real> Cuda<'a, T> {
-    pub fn new(gpu: &Arc<Gpu>, task: Task<'a>) -> Result<Self> {
-        gpu.require(Check::Particles)?;
-        let queue = gpu.queue()?;
+impl<'a, T: Real> CudaParticles<'a, T> {
+    pub fn new(gpu: &Arc<Gpu>, task: Task<'a>, control: &Control) -> Result<Self> {
+        gpu.require(Check::Particles, control)?;
+        let stream = gpu.stream()?;
         let output = || -> Result<_> {
-            let (state, observed) = (Scratch::new(&queue)?, Scratch::new(&queue)?);
-            Ok(Output { particles: 0, state, observed, compacted: Scratch::new(&queue)? })
+            let (state, observed) = (Scratch::new(&stream)?, Scratch::new(&stream)?);
+            Ok(Output { particles: 0, state, observed, compacted: Scratch::new(&stream)? })
         };
-        let stepper = Stepper::new(&queue, task)?;
+        let stepper = Stepper::new(&stream, task, control)?;
         Ok(Self {
             program: task.program,
             tuning: Tuning::new(&stepper.source),
             stepper,
-            compactor: Compactor::new(&queue, T::PRECISION)?,
+            compactor: Compactor::new(&stream, T::PRECISION)?,
             reducer: Reducer::new(gpu)?,
             outputs: [output()?, output()?],
             shown: 0,
@@ -94,7 +95,7 @@ impl<'a, T: Real> Cuda<'a, T> {
             origin: Origin::Zeros,
             running: 0,
             forced: None,
-            queue,
+            stream,
         })
     }
 
@@ -151,7 +152,7 @@ impl<'a, T: Real> Cuda<'a, T> {
     }
 }
 
-impl<T: Real> Backend<T> for Cuda<'_, T> {
+impl<T: Real> ParticleBackend<T> for CudaParticles<'_, T> {
     fn capacity(&self) -> Capacity {
         Capacity { particles: particles_at_once(self.program, 1 << 24, 1 << 17, 1 << 38), observed: 1 << 27 }
     }
@@ -174,14 +175,14 @@ impl<T: Real> Backend<T> for Cuda<'_, T> {
     }
 
     fn queue(&mut self, span: &Span, records: usize) -> Result<()> {
-        let (gpu, arrays) = (self.queue.gpu.clone(), self.arrays(records)?);
+        let (gpu, arrays) = (self.stream.gpu.clone(), self.arrays(records)?);
         let fitted = self.forced.map_or_else(|| self.stepper.fitted(self.tuning.variant, self.running), Ok)?;
         let _turn = gpu.take_turn();
-        let began = self.queue.mark()?;
+        let began = self.stream.mark()?;
         let order = self.compact(span, records)?;
-        // SAFETY: `arrays` sized them, the order is that of these particles, and buffers are freed in the queue's order.
+        // SAFETY: `arrays` sized them, the order is that of these particles, and buffers are freed in the stream's order.
         unsafe { self.stepper.launch(fitted, span, Arrays { order: order.unwrap_or(Pointer::NULL), ..arrays }) }?;
-        let ended = self.queue.mark()?;
+        let ended = self.stream.mark()?;
         self.queued.push_back(Queued { output: self.next, began, ended, is_compacted: order.is_some() });
         (self.next, self.origin) = (1 - self.next, Origin::Continued);
         Ok(())
@@ -192,7 +193,7 @@ impl<T: Real> Backend<T> for Cuda<'_, T> {
         let took = ended.wait_since(&began)?;
         self.shown = output;
         if is_compacted {
-            self.running = self.outputs[output].compacted.read(&self.reducer.queue, 1)?[0];
+            self.running = self.outputs[output].compacted.read(&self.reducer.stream, 1)?[0];
         }
         Ok(Effort { took, running: self.running.into() })
     }
@@ -216,7 +217,7 @@ impl<T: Real> Backend<T> for Cuda<'_, T> {
     fn read(&mut self, array: Array, columns: usize, particles: usize) -> Result<Vec<T>> {
         let held = self.outputs[self.shown].particles;
         if particles >= held {
-            return self.array(array).read(&self.reducer.queue, columns * held);
+            return self.array(array).read(&self.reducer.stream, columns * held);
         }
         // SAFETY: `columns` checks that they are there, and they are longer than `particles`.
         unsafe { self.reducer.heads(self.columns(array, columns), columns, particles) }

@@ -2,7 +2,7 @@
 
 use super::scratch::Scratch;
 use crate::error::Result;
-use crate::gpu::{Gpu, Kernel, Launch, Pointer, Queue};
+use crate::gpu::{Gpu, Kernel, Launch, Pointer, Stream};
 use crate::particles::real::Real;
 use crate::particles::tally::{Frame, PIECE, Sums};
 use std::sync::Arc;
@@ -31,7 +31,7 @@ struct Job<const WORDS: usize>(Columns, [u64; WORDS]);
 
 pub struct Reducer<T> {
     /// Its kernels go before the blocks that the next span has waiting.
-    pub queue: Queue,
+    pub stream: Stream,
     kernels: [Kernel; 3],
     /// The channels' limits, on the device and as last sent there.
     limits: (Scratch<[f64; 2]>, Vec<[f64; 2]>),
@@ -43,16 +43,16 @@ pub struct Reducer<T> {
 
 impl<T: Real> Reducer<T> {
     pub fn new(gpu: &Arc<Gpu>) -> Result<Self> {
-        let (queue, module) = (&gpu.urgent_queue()?, gpu.module("particles/tally")?);
+        let (stream, module) = (&gpu.high_priority_stream()?, gpu.module("particles/tally")?);
         let kernel = |name: &str| module.kernel(&format!("{name}_{}", T::PRECISION));
         Ok(Self {
-            queue: queue.clone(),
+            stream: stream.clone(),
             kernels: [kernel("tally_sums")?, kernel("tally_counts")?, kernel("pack_heads")?],
-            limits: (Scratch::new(queue)?, Vec::new()),
-            sums: Scratch::new(queue)?,
-            frames: Scratch::new(queue)?,
-            counts: Scratch::new(queue)?,
-            heads: Scratch::new(queue)?,
+            limits: (Scratch::new(stream)?, Vec::new()),
+            sums: Scratch::new(stream)?,
+            frames: Scratch::new(stream)?,
+            counts: Scratch::new(stream)?,
+            heads: Scratch::new(stream)?,
         })
     }
 
@@ -66,8 +66,8 @@ impl<T: Real> Reducer<T> {
         }
         let job = Job(columns, [self.limits.0.buffer.pointer().0, self.sums.reserve(blocks)?.0, limits.len() as u64]);
         // SAFETY: each block writes one element, and the read waits for them.
-        unsafe { self.queue.launch(&self.kernels[0], Launch::blocks(blocks as u32, THREADS), &job) }?;
-        self.sums.read(&self.queue, blocks)
+        unsafe { self.stream.launch(&self.kernels[0], Launch::blocks(blocks as u32, THREADS), &job) }?;
+        self.sums.read(&self.stream, blocks)
     }
 
     /// # Safety
@@ -76,8 +76,8 @@ impl<T: Real> Reducer<T> {
         let job = Job(columns, [self.frames.fill(frames)?.0, self.counts.zeros(length)?.0]);
         let shape = Launch::blocks(frames.len() as u32 * columns.pieces, THREADS);
         // SAFETY: the kernel keeps each bin within its frame, and the read waits for it.
-        unsafe { self.queue.launch(&self.kernels[1], shape, &job) }?;
-        self.counts.read(&self.queue, length)
+        unsafe { self.stream.launch(&self.kernels[1], shape, &job) }?;
+        self.counts.read(&self.stream, length)
     }
 
     /// # Safety
@@ -86,7 +86,7 @@ impl<T: Real> Reducer<T> {
         let total = count * taken;
         let job = Job(columns, [self.heads.reserve(total)?.0, taken as u64, total as u64]);
         // SAFETY: each of `total` threads writes one element, and the read waits for them.
-        unsafe { self.queue.launch(&self.kernels[2], Launch::covering(total, THREADS), &job) }?;
-        self.heads.read(&self.queue, total)
+        unsafe { self.stream.launch(&self.kernels[2], Launch::covering(total, THREADS), &job) }?;
+        self.heads.read(&self.stream, total)
     }
 }

@@ -1,6 +1,6 @@
 //! Chooses among the variants of the stepping kernel, by timing each on the start of a wave.
 
-use super::Cuda;
+use super::CudaParticles;
 use super::advance::Arrays;
 use super::tally::Columns;
 use crate::error::Result;
@@ -41,7 +41,7 @@ fn variant_of(source: &Source, options: &[usize]) -> Variant {
     Variant { registers: source.bounds[options[0]], width: source.widths[options[1]] }
 }
 
-impl<T: Real> Cuda<'_, T> {
+impl<T: Real> CudaParticles<'_, T> {
     /// Takes the cached choice, after searching further if the run is long enough to pay for that.
     pub(super) fn choose_variant(&mut self, trial: &Span, records: usize, instructions: f64) -> Result<()> {
         // A last, smaller wave would give other timings.
@@ -49,7 +49,7 @@ impl<T: Real> Cuda<'_, T> {
         if self.tuning.is_settled || *self.tuning.first_size.get_or_insert(size) != size {
             return Ok(());
         }
-        let ahead = instructions / (MOST_INSTRUCTIONS_PER_SECOND * f64::from(self.queue.gpu.multiprocessors));
+        let ahead = instructions / (MOST_INSTRUCTIONS_PER_SECOND * f64::from(self.stream.gpu.multiprocessors));
         let behind = self.tuning.began.elapsed() - self.tuning.spent;
         let Some(budget) = tuner::budget(ahead + behind.as_secs_f64())? else {
             self.tuning.is_settled = true;
@@ -66,11 +66,12 @@ impl<T: Real> Cuda<'_, T> {
 
     /// Takes the cached search further for so many seconds, and adopts its best variant.
     fn search(&mut self, seconds: f64, trial: &Span, records: usize) -> Result<()> {
-        let (gpu, knobs) = (self.queue.gpu.clone(), knobs(&self.stepper.source));
+        let (gpu, knobs) = (self.stream.gpu.clone(), knobs(&self.stepper.source));
         let details = format!("{} for 2^{} particles", self.stepper.source.image_name(), self.count().ilog2());
-        let search = gpu.tune("particle variants", &details, &knobs, Some(seconds), |options| {
-            self.try_variant(variant_of(&self.stepper.source, options), trial, records)
-        })?;
+        let search =
+            gpu.tune("particle variants", &details, &knobs, Some(seconds), &self.stepper.control.clone(), |options| {
+                self.try_variant(variant_of(&self.stepper.source, options), trial, records)
+            })?;
         self.tuning.variant = variant_of(&self.stepper.source, &search.best);
         self.tuning.is_settled = search.left(&knobs) == 0;
         Ok(())
@@ -80,12 +81,12 @@ impl<T: Real> Cuda<'_, T> {
     fn try_variant(&mut self, variant: Variant, span: &Span, records: usize) -> Result<Trial> {
         let (program, particles) = (self.program, self.count());
         let fitted = self.stepper.fitted(variant, particles as u32)?;
-        let state = self.queue.zeros::<T>(program.fields * particles)?;
+        let state = self.stream.zeros::<T>(program.fields * particles)?;
         let arrays = Arrays { state: state.pointer(), ..self.arrays(records)? };
-        let began = self.queue.mark()?;
+        let began = self.stream.mark()?;
         // SAFETY: the arrays have just been sized, and the next line waits for the kernel.
         unsafe { self.stepper.launch(fitted, span, arrays) }?;
-        let took = self.queue.mark()?.wait_since(&began)?;
+        let took = self.stream.mark()?.wait_since(&began)?;
 
         let compared = particles.min(COMPARED_PARTICLES);
         // SAFETY: both arrays have these columns.
@@ -123,7 +124,7 @@ mod tests {
             let (seconds, output) = outcome(variant_of(&source, options));
             Ok(Trial::new(seconds, &[output]))
         };
-        search.advance(&knobs, f64::INFINITY, || 0.0, trial).unwrap();
+        search.advance(&knobs, f64::INFINITY, &crate::Control::default(), || 0.0, trial).unwrap();
         variant_of(&source, &search.best)
     }
 

@@ -3,9 +3,9 @@
 use super::SEARCH_NODES;
 use crate::error::Result;
 use crate::formula::{Graph, Program};
-use crate::particles::backend::{Array, Backend, Schedule, Span, Task};
+use crate::particles::backend::{Array, ParticleBackend, Schedule, Span, Task};
 use crate::particles::chain::{Chain, Start};
-use crate::particles::cpu::Cpu;
+use crate::particles::cpu::CpuParticles;
 use crate::particles::model::Model;
 use std::ops::Range;
 
@@ -88,12 +88,12 @@ impl Values {
 
 pub struct Probe<'a> {
     program: &'a Program,
-    cpu: Cpu<'a, f64>,
+    cpu: CpuParticles<'a, f64>,
 }
 
 impl<'a> Probe<'a> {
     pub fn new(program: &'a Program, model: &'a Model) -> Self {
-        Self { program, cpu: Cpu::new(Task { program, table: model.table.as_ref(), seed: 0 }) }
+        Self { program, cpu: CpuParticles::new(Task { program, table: model.table.as_ref(), seed: 0 }) }
     }
 
     pub fn at(&mut self, x: Vec<f64>) -> Result<Values> {

@@ -8,9 +8,9 @@ mod watch;
 pub use pilot::doubt;
 pub use watch::{Trials, Watch};
 
-use super::backend::{Array, Backend, Schedule, Span, Task};
+use super::backend::{Array, ParticleBackend, Schedule, Span, Task};
 use super::chain::DIVERGENCE;
-use super::cpu::Cpu;
+use super::cpu::CpuParticles;
 use super::real::Real;
 use super::table::Table;
 use crate::error::Result;
@@ -25,8 +25,8 @@ pub const LARGEST_COUNT: u64 = 1 << f32::MANTISSA_DIGITS;
 /// One program in both precisions.
 struct Replay<'a> {
     program: &'a Program,
-    exact: Cpu<'a, f64>,
-    rounded: Cpu<'a, f32>,
+    exact: CpuParticles<'a, f64>,
+    rounded: CpuParticles<'a, f32>,
 }
 
 /// Columns as f64 computes them, and as f32 does.
@@ -38,7 +38,7 @@ struct Both {
 impl<'a> Replay<'a> {
     fn new(program: &'a Program, table: Option<&'a Table>) -> Self {
         let task = Task { program, table, seed: 0 };
-        Self { program, exact: Cpu::new(task), rounded: Cpu::new(task) }
+        Self { program, exact: CpuParticles::new(task), rounded: CpuParticles::new(task) }
     }
 
     /// The state one step after `step`.
@@ -107,7 +107,7 @@ fn span(program: &Program, from: Option<u64>, to: u64) -> Span {
 
 /// Takes the particles numbered from `first` through a span, and reads some columns.
 fn run<T: Real>(
-    cpu: &mut Cpu<T>,
+    cpu: &mut CpuParticles<T>,
     first: u64,
     state: &[f64],
     span: &Span,

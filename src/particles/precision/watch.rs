@@ -7,12 +7,12 @@ use crate::formula::{Code, Line, Op, Program};
 use crate::number::significant;
 use crate::particles::backend::{Array, Task};
 use crate::particles::chain::DIVERGENCE;
-use crate::particles::cpu::Cpu;
+use crate::particles::cpu::CpuParticles;
 use crate::particles::ensemble::{Ensemble, Harvest, Shape};
 use crate::particles::real::Real;
 use crate::particles::rewrite::{rewritten, with_codes};
 use crate::particles::tally::{Moments, Record};
-use crate::random::{Purpose, Stream};
+use crate::random::{Purpose, RandomStream};
 use std::ops::Range;
 
 /// The most records that are looked at, and the instructions that a step at each of them may add up to.
@@ -161,8 +161,10 @@ impl<'a> Watch<'a> {
         if !is_affordable || !share_high_word || !last.iter().any(|x| x.is_nan()) {
             return Ok(false);
         }
-        let (mut cpu, state) =
-            (Cpu::<f64>::new(Task { program, table, seed }), given_state(program, starts, shape.dimension, first));
+        let (mut cpu, state) = (
+            CpuParticles::<f64>::new(Task { program, table, seed }),
+            given_state(program, starts, shape.dimension, first),
+        );
         let exact = run(&mut cpu, first, &state, &span(program, None, steps), Array::State, self.coordinates)?;
         Ok(exact.iter().all(|x| x.abs() < DIVERGENCE))
     }
@@ -260,7 +262,7 @@ fn state(program: &Program, positions: &[f64]) -> Vec<f64> {
 /// Positions that have each coordinate at one of its extremes.
 fn corners(coordinates: &[Moments]) -> Vec<f64> {
     let column = |(coordinate, &Moments { least, most, .. }): (usize, &Moments)| {
-        let sides = Stream::new(0, Purpose::Probe).words(coordinate as u64, 0)[0];
+        let sides = RandomStream::new(0, Purpose::Probe).words(coordinate as u64, 0)[0];
         (0..PROBES).map(move |probe| if sides >> probe & 1 == 1 { most } else { least })
     };
     coordinates.iter().enumerate().flat_map(column).collect()

@@ -5,7 +5,7 @@ mod train;
 
 use super::Summary;
 use crate::error::Result;
-use crate::net::data::Origin;
+use crate::net::data::DataOrigin;
 use crate::plot::Figure;
 use crate::store::Reader;
 
@@ -39,7 +39,7 @@ pub(super) fn figure(file: &Reader) -> Result<Figure> {
 }
 
 fn is_synthetic(file: &Reader) -> Result<bool> {
-    Ok(file.text("data_kind")? == Origin::Synthetic.kind())
+    Ok(file.text("data_kind")? == DataOrigin::Synthetic.kind())
 }
 
 /// The array `name` and its standard errors, both of this length.

@@ -8,7 +8,7 @@ mod warnings;
 
 use super::Summary;
 use crate::error::{Result, refuse};
-use crate::net::data::Origin;
+use crate::net::data::DataOrigin;
 use crate::plot::Figure;
 use crate::store::Status;
 use crate::study::{self, ASSUMED_IMAGES, Entry, LeftOut, State, Sweep};
@@ -95,7 +95,7 @@ pub fn plan_summary(sweep: &Sweep) -> Summary {
         summary.fact("exaflop", flops / 1e18);
     }
     let mut sources = sweep.runs.iter().filter_map(|run| run.task.data_source());
-    if sources.any(|source| source.origin == Origin::Download && source.subset.is_none()) {
+    if sources.any(|source| source.origin == DataOrigin::Download && source.subset.is_none()) {
         summary.note(format!("the work is counted for the {ASSUMED_IMAGES} training images of the official archive"));
     }
     if particle_steps > 0.0 {
