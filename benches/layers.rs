@@ -3,8 +3,8 @@
 use clap::Parser;
 use langevin::device::{Device, DeviceChoice};
 use langevin::gpu::Stream;
-use langevin::net::cuda::selection::{Pass, Selection, Table};
-use langevin::net::cuda::{Case, Probe, Stage, Tile, passing_selection};
+use langevin::net::cuda::selection::{KernelSelection, Pass, SelectionTable};
+use langevin::net::cuda::{LayerCase, LayerRunner, Tile, WeightedLayer, passing_selection};
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -39,9 +39,9 @@ struct Options {
 
 /// One pass of one layer.
 struct Cell {
-    case: Case,
+    case: LayerCase,
     pass: Pass,
-    /// The place of its rule in the table.
+    /// The index of its rule in the table.
     rule: usize,
     /// Seconds, by tile and number of splits.
     times: BTreeMap<(String, usize), f64>,
@@ -49,8 +49,8 @@ struct Cell {
 
 impl Cell {
     fn time(&self, tiles: &[Tile], name: &str, blocks: usize) -> Option<f64> {
-        let tile = Tile::named(tiles, name, &self.case.stage, self.pass).ok()?;
-        self.times.get(&(tile.name.clone(), tile.split(&self.case.stage, self.case.images, blocks).splits)).copied()
+        let tile = Tile::named(tiles, name, &self.case.layer, self.pass).ok()?;
+        self.times.get(&(tile.name.clone(), tile.split(&self.case.layer, self.case.images, blocks).splits)).copied()
     }
 }
 
@@ -67,13 +67,13 @@ fn main() -> Result<()> {
     let tiles = Tile::all(&stream, selection.family)?;
     let mut cells = Vec::new();
     for &images in &options.batches {
-        for (case, mut passes) in Case::of_named_nets(images)? {
+        for (case, mut passes) in LayerCase::of_named_nets(images)? {
             passes.retain(|pass| format!("{pass} {case}").contains(&options.only));
             if !passes.is_empty() {
-                let mut probe = Probe::new(&stream, case)?;
-                probe.load_noise()?;
+                let mut runner = LayerRunner::new(&stream, case)?;
+                runner.load_noise()?;
                 for pass in passes {
-                    cells.push(measure(&options, &stream, &selection, &tiles, (&probe, case), pass)?);
+                    cells.push(measure(&options, &stream, &selection, &tiles, (&runner, case), pass)?);
                 }
             }
         }
@@ -87,24 +87,24 @@ fn main() -> Result<()> {
 fn measure(
     options: &Options,
     stream: &Stream,
-    selection: &Selection,
+    selection: &KernelSelection,
     tiles: &[Tile],
-    (probe, case): (&Probe, Case),
+    (runner, case): (&LayerRunner, LayerCase),
     pass: Pass,
 ) -> Result<Cell> {
-    let place = selection.table.find(selection.family, &case.stage, pass, case.images)?;
+    let place = selection.table.find(selection.family, &case.layer, pass, case.images)?;
     let rule = &selection.table.0[place];
-    Tile::named(tiles, &rule.tile, &case.stage, pass)?;
-    let candidates: BTreeMap<_, _> = (tiles.iter().filter(|tile| tile.serves(&case.stage, pass)))
+    Tile::named(tiles, &rule.tile, &case.layer, pass)?;
+    let candidates: BTreeMap<_, _> = (tiles.iter().filter(|tile| tile.serves(&case.layer, pass)))
         .flat_map(|tile| {
-            BLOCKS.into_iter().chain([rule.blocks]).map(move |blocks| tile.split(&case.stage, case.images, blocks))
+            BLOCKS.into_iter().chain([rule.blocks]).map(move |blocks| tile.split(&case.layer, case.images, blocks))
         })
         .map(|choice| ((choice.tile.name.clone(), choice.splits), choice))
         .collect();
     let span = options.seconds / candidates.len() as f64;
     let mut cell = Cell { case, pass, rule: place, times: BTreeMap::new() };
     for (key, choice) in candidates {
-        let seconds = probe.replaying(choice, options.repeats, |graph| {
+        let seconds = runner.replaying(choice, options.repeats, |graph| {
             let time = |replays: usize| {
                 let start = Instant::now();
                 (0..replays).try_for_each(|_| stream.replay(graph))?;
@@ -132,13 +132,13 @@ fn measure(
 }
 
 /// Gives each rule the tile and block count with the least total time over the cells that it takes.
-fn best_table(selection: &Selection, tiles: &[Tile], cells: &[Cell]) -> Table {
+fn best_table(selection: &KernelSelection, tiles: &[Tile], cells: &[Cell]) -> SelectionTable {
     let mut table = selection.table.clone();
     for (place, rule) in table.0.iter_mut().enumerate() {
         let taken: Vec<&Cell> = cells.iter().filter(|cell| cell.rule == place).collect();
         let Some(first) = taken.first() else { continue };
         // The tile must also suit the narrowest map of any other net that the rule takes.
-        let narrowest = Stage { side: rule.side.max(1), ..first.case.stage };
+        let narrowest = WeightedLayer { side: rule.side.max(1), ..first.case.layer };
         let best = (tiles.iter().filter(|tile| tile.kind == rule.kind && tile.serves(&narrowest, tile.pass)))
             .flat_map(|tile| [rule.blocks].into_iter().chain(BLOCKS).map(move |blocks| (tile, blocks)))
             .filter_map(|(tile, blocks)| {

@@ -35,7 +35,7 @@ pub struct Unit {
 }
 
 impl Unit {
-    /// `kernels/net/loss.cu` is named `net/loss`.
+    /// `kernels/net/update.cu` is named `net/update`.
     pub fn of_file(path: &Path) -> Self {
         let name = path.strip_prefix("kernels").unwrap_or(path).with_extension("");
         Self { name: name.to_string_lossy().into(), source: path.into() }
@@ -50,6 +50,7 @@ impl Nvcc {
     /// The compiler that `NVCC` names, or else the user's own toolkit, or else ours. `scripts/set-up.sh` looks in the
     /// same order.
     pub fn find() -> Option<Self> {
+        println!("cargo::rustc-check-cfg=cfg(has_nvcc)");
         println!("cargo::rerun-if-env-changed=NVCC");
         println!("cargo::rerun-if-env-changed=CUDA_HOME");
         let root = env::current_dir().ok()?;
@@ -79,7 +80,17 @@ impl Nvcc {
         }
         let (path, nvcc) = found?;
         println!("cargo::rerun-if-changed={}", path.display());
+        nvcc.announce();
         Some(nvcc)
+    }
+
+    /// Tells the tests in `src/gpu/mirror.rs` which compiler to confirm their layouts with.
+    fn announce(&self) {
+        println!("cargo::rustc-cfg=has_nvcc");
+        println!("cargo::rustc-env=LANGEVIN_BUILD_NVCC={}", self.program.display());
+        if let Some(compiler) = &self.host_compiler {
+            println!("cargo::rustc-env=LANGEVIN_BUILD_HOST_COMPILER={}", compiler.display());
+        }
     }
 
     fn at(path: &Path, majors: &RangeInclusive<u32>, own: &[PathBuf]) -> Option<Self> {

@@ -1,7 +1,7 @@
 //! The register counts that `setmaxnreg` assumes.
 //!
 //! A `wgmma` kernel's warpgroups trade registers within what the block was given at its launch. If ptxas gives each
-//! thread fewer than the tile's line says, a team waits for ever for registers that do not exist.
+//! thread fewer than the tile's line says, a warpgroup waits for ever for registers that do not exist.
 
 /// One complaint for each `wgmma` kernel in ptxas's report that lacks the count which `source` lists for its tile.
 pub fn mismatches(source: &str, report: &str) -> Vec<String> {

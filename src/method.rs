@@ -234,8 +234,8 @@ pub struct Group {
 #[derive(Debug, Clone, Copy, PartialEq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Plan {
-    groups: [Group; MAX_GROUPS],
-    group_count: u32,
+    pub(crate) groups: [Group; MAX_GROUPS],
+    pub(crate) group_count: u32,
     /// The number of examples to draw from.
     pub rows: u32,
 }

@@ -2,8 +2,8 @@
 
 use crate::error::Result;
 use crate::gpu::{self, Check, Finding, Gpu};
-use crate::net::cuda::proof;
-use crate::net::cuda::selection::Family;
+use crate::net::cuda::checks;
+use crate::net::cuda::selection::KernelFamily;
 use crate::particles;
 use std::sync::Arc;
 
@@ -21,11 +21,11 @@ fn prove(gpu: &Arc<Gpu>, check: Check) -> Result<Vec<Finding>> {
     match check {
         Check::Particles => particles::prove(gpu, false),
         Check::Formulas => particles::prove(gpu, true),
-        Check::Cublas => proof::of_cublas(gpu),
-        Check::Mma => proof::of_family(gpu, Family::Mma),
-        Check::Wgmma => proof::of_family(gpu, Family::Wgmma),
-        Check::MmaOverlap => proof::of_overlap(gpu, Family::Mma),
-        Check::WgmmaOverlap => proof::of_overlap(gpu, Family::Wgmma),
-        Check::WgmmaClusters => proof::of_clusters(gpu),
+        Check::Cublas => checks::of_cublas(gpu),
+        Check::Mma => checks::of_family(gpu, KernelFamily::Mma),
+        Check::Wgmma => checks::of_family(gpu, KernelFamily::Wgmma),
+        Check::MmaOverlap => checks::of_overlap(gpu, KernelFamily::Mma),
+        Check::WgmmaOverlap => checks::of_overlap(gpu, KernelFamily::Wgmma),
+        Check::WgmmaClusters => checks::of_clusters(gpu),
     }
 }

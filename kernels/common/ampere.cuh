@@ -23,7 +23,7 @@ DEVICE float low_half(u32 pair) { return __uint_as_float(pair << 16); }
 DEVICE float high_half(u32 pair) { return __uint_as_float(pair & 0xFFFF0000u); }
 
 // Unlike fmaxf, NaN if either is.
-DEVICE float larger(float first, float second) {
+DEVICE float max_or_nan(float first, float second) {
     float result;
     asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(first), "f"(second));
     return result;

@@ -1,4 +1,4 @@
-// What one step of an SGD-like method draws: the layout of `Plan` in src/method.rs.
+// What one step of an SGD-like method draws.
 #pragma once
 #include "common/types.cuh"
 

@@ -2,14 +2,11 @@
 #pragma once
 #include "common/types.cuh"
 
+// The purposes that hand-written kernels draw for. Generated code gives others by number.
 enum class Purpose : u32 {
-    Noise = 0,
-    Start = 1,
     Index = 2,
     Coefficient = 3,
     Augmentation = 4,
-    Reflection = 8,
-    Meeting = 9,
 };
 
 struct Words {
@@ -17,38 +14,42 @@ struct Words {
 };
 
 constexpr int PHILOX_ROUNDS = 7;
+constexpr u32 PHILOX_MULTIPLIER_0 = 0xD2511F53u, PHILOX_MULTIPLIER_1 = 0xCD9E8D57u;
+constexpr u32 PHILOX_INCREMENT_0 = 0x9E3779B9u, PHILOX_INCREMENT_1 = 0xBB67AE85u;
 
 // The key of each of Philox's rounds, which a seed converts to. A hot loop takes them ready made from its kernel's
-// argument, or the compiler may work them out again in every turn.
-struct Keys {
+// argument, or the compiler may work them out again in every iteration.
+struct PhiloxKeys {
     u32 at[PHILOX_ROUNDS][2];
 
-    DEVICE Keys(u64 seed) {
+    DEVICE PhiloxKeys(u64 seed) {
 #pragma unroll
         for (u32 round = 0; round < PHILOX_ROUNDS; ++round)
-            at[round][0] = u32(seed) + round * 0x9E3779B9u, at[round][1] = u32(seed >> 32) + round * 0xBB67AE85u;
+            at[round][0] = u32(seed) + round * PHILOX_INCREMENT_0,
+            at[round][1] = u32(seed >> 32) + round * PHILOX_INCREMENT_1;
     }
 };
 
-DEVICE Words philox(Words counter, const Keys& keys) {
+DEVICE Words philox(Words counter, const PhiloxKeys& keys) {
 #pragma unroll
     for (int round = 0; round < PHILOX_ROUNDS; ++round) {
         const u32 first = counter.at[0], second = counter.at[2];
         // Written as 64-bit products, these come out with a needless addition each.
-        counter = {{__umulhi(0xCD9E8D57u, second) ^ counter.at[1] ^ keys.at[round][0], 0xCD9E8D57u * second,
-                    __umulhi(0xD2511F53u, first) ^ counter.at[3] ^ keys.at[round][1], 0xD2511F53u * first}};
+        counter = {
+            {__umulhi(PHILOX_MULTIPLIER_1, second) ^ counter.at[1] ^ keys.at[round][0], PHILOX_MULTIPLIER_1 * second,
+             __umulhi(PHILOX_MULTIPLIER_0, first) ^ counter.at[3] ^ keys.at[round][1], PHILOX_MULTIPLIER_0 * first}};
     }
     return counter;
 }
 
 DEVICE Words philox(Words counter, u32 key0, u32 key1) { return philox(counter, u64(key1) << 32 | key0); }
 
-DEVICE Words random_words(const Keys& keys, Purpose purpose, u64 owner, u64 block) {
+DEVICE Words random_words(const PhiloxKeys& keys, Purpose purpose, u64 owner, u64 block) {
     return philox({{u32(block), u32(block >> 32), u32(owner), u32(owner >> 32) | u32(purpose) << 24}}, keys);
 }
 
 // One of the blocks that a particle draws in a round.
-DEVICE Words round_words(const Keys& keys, Purpose purpose, u64 particle, u64 round, u32 block) {
+DEVICE Words round_words(const PhiloxKeys& keys, Purpose purpose, u64 particle, u64 round, u32 block) {
     return random_words(keys, purpose, particle, round | u64(block) << 56);
 }
 

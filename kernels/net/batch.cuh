@@ -1,4 +1,4 @@
-// The images of one piece of work, and their loss: what the f32 and bf16 paths share at both ends of a network.
+// A microbatch of images, and its loss: what the f32 and bf16 paths share at both ends of a network.
 #pragma once
 #include "common/ampere.cuh"
 
@@ -7,7 +7,7 @@ constexpr int IMAGE_CHANNELS = 3;
 constexpr int CLASSES = 10;
 constexpr int PADDING = 4;
 
-// The layout of `Draw` in src/net/draws.rs.
+// One image of a step: which, its weight in the loss, and its augmentation.
 struct Draw {
     u32 index;
     float coefficient;
@@ -22,7 +22,7 @@ struct Batch {
     const u8* labels;
     // Null for the first `count` images as they are stored.
     const Draw* draws;
-    // Each image's loss, and 1 if it is classified rightly. May be null.
+    // Each image's loss, and 1 if it is classified correctly. May be null.
     float2* scores;
     // Set when a loss is not finite. May be null.
     u32* diverged;
@@ -30,7 +30,7 @@ struct Batch {
     // The pools that come before any weights.
     u32 pools;
     float mean[IMAGE_CHANNELS];
-    float deviation[IMAGE_CHANNELS];
+    float standard_deviation[IMAGE_CHANNELS];
 
     DEVICE Draw draw(u32 slot) const { return draws ? draws[slot] : Draw{slot, 0.0f, PADDING, PADDING, 0, 0}; }
 
@@ -42,7 +42,8 @@ struct Batch {
         return row < IMAGE_SIDE && column < IMAGE_SIDE ? pixels[(plane * IMAGE_SIDE + row) * IMAGE_SIDE + column] : 0;
     }
 
-    // What the first layer with weights sees at one place of COUNT images. Normalising keeps order, so it comes last.
+    // What the first weighted layer sees at one position of COUNT images. Normalising is monotonic, so it follows the
+    // max pools.
     template <int COUNT>
     DEVICE void inputs(const Draw* drawn, u32 channel, u32 y, u32 x, float (&values)[COUNT]) const {
         u32 brightest[COUNT] = {};
@@ -56,35 +57,36 @@ struct Batch {
         }
 #pragma unroll
         for (int image = 0; image < COUNT; ++image) {
-            values[image] = (float(brightest[image]) - mean[channel]) / deviation[channel];
+            values[image] = (float(brightest[image]) - mean[channel]) / standard_deviation[channel];
         }
     }
 
     // Scores a slot, and turns its logits into the gradient of its weighted loss.
     DEVICE void cross_entropy(u32 slot, u32 label, float coefficient, float (&logits)[CLASSES]) const {
-        float top = logits[0], own = logits[0];
-        u32 guess = 0;
+        float top = logits[0], true_logit = logits[0];
+        u32 prediction = 0;
 #pragma unroll
-        for (int kind = 1; kind < CLASSES; ++kind) {
-            guess = logits[kind] > top ? kind : guess;
-            top = larger(top, logits[kind]);
-            own = kind == label ? logits[kind] : own;
+        for (int k = 1; k < CLASSES; ++k) {
+            prediction = logits[k] > top ? k : prediction;
+            top = max_or_nan(top, logits[k]);
+            true_logit = k == label ? logits[k] : true_logit;
         }
         // The true class has p - 1 = -(the others' sum), which does not cancel as p nears 1.
         float others = 0.0f;
 #pragma unroll
-        for (int kind = 0; kind < CLASSES; ++kind) {
-            logits[kind] = expf(logits[kind] - top);
-            others += kind == label ? 0.0f : logits[kind];
+        for (int k = 0; k < CLASSES; ++k) {
+            logits[k] = expf(logits[k] - top);
+            others += k == label ? 0.0f : logits[k];
         }
-        const float total = others + expf(own - top), scale = coefficient / total;
+        const float total = others + expf(true_logit - top), scale = coefficient / total;
 #pragma unroll
-        for (int kind = 0; kind < CLASSES; ++kind) {
-            logits[kind] = scale * (kind == label ? -others : logits[kind]);
+        for (int k = 0; k < CLASSES; ++k) {
+            logits[k] = scale * (k == label ? -others : logits[k]);
         }
-        const float loss = own == top ? log1pf(total == total ? others : total) : logf(total) + (top - own);
+        const float loss =
+            true_logit == top ? log1pf(total == total ? others : total) : logf(total) + (top - true_logit);
         if (scores) {
-            scores[slot] = {loss, guess == label && top == top ? 1.0f : 0.0f};
+            scores[slot] = {loss, prediction == label && top == top ? 1.0f : 0.0f};
         }
         if (diverged && !isfinite(loss)) {
             *diverged = 1;

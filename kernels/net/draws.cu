@@ -5,7 +5,7 @@
 
 constexpr int THREADS = 256;
 
-struct Drawing {
+struct DrawArguments {
     Plan plan;
     u64 seed;
     u64 first_step;
@@ -17,24 +17,24 @@ struct Drawing {
     u32 augment;
 };
 
-DEVICE double coefficient_normal(const Drawing& job, u32 slot, u64 step) {
-    const Words words = random_words(job.seed, Purpose::Coefficient, slot, step);
+DEVICE double coefficient_normal(const DrawArguments& args, u32 slot, u64 step) {
+    const Words words = random_words(args.seed, Purpose::Coefficient, slot, step);
     double first, second;
     normal_pair(words.at[0], words.at[1], first, second);
     return first;
 }
 
 // A block for each group and step.
-extern "C" __global__ void __launch_bounds__(THREADS) average_normals(const __grid_constant__ Drawing job) {
+extern "C" __global__ void __launch_bounds__(THREADS) average_normals(const __grid_constant__ DrawArguments args) {
     __shared__ double sums[THREADS];
     u32 first = 0;
     for (u32 group = 0; group < blockIdx.x; ++group) {
-        first += job.plan.groups[group].count;
+        first += args.plan.groups[group].count;
     }
-    const u32 count = job.plan.groups[blockIdx.x].count;
+    const u32 count = args.plan.groups[blockIdx.x].count;
     double sum = 0.0;
     for (u32 member = threadIdx.x; member < count; member += THREADS) {
-        sum += coefficient_normal(job, first + member, job.first_step + blockIdx.y);
+        sum += coefficient_normal(args, first + member, args.first_step + blockIdx.y);
     }
     sums[threadIdx.x] = sum;
     __syncthreads();
@@ -42,36 +42,36 @@ extern "C" __global__ void __launch_bounds__(THREADS) average_normals(const __gr
         for (u32 thread = 1; thread < THREADS; ++thread) {
             sum += sums[thread];
         }
-        job.means[blockIdx.y * MAX_GROUPS + blockIdx.x] = sum / count;
+        args.means[blockIdx.y * MAX_GROUPS + blockIdx.x] = sum / count;
     }
 }
 
 // A thread for each slot and step.
-extern "C" __global__ void __launch_bounds__(THREADS) draw_slots(const __grid_constant__ Drawing job) {
+extern "C" __global__ void __launch_bounds__(THREADS) draw_slots(const __grid_constant__ DrawArguments args) {
     const u32 slot = blockIdx.x * THREADS + threadIdx.x;
-    if (slot >= job.slots) {
+    if (slot >= args.slots) {
         return;
     }
-    const u64 step = job.first_step + blockIdx.y;
-    u32 member = slot, place = 0;
-    while (member >= job.plan.groups[place].count) {
-        member -= job.plan.groups[place++].count;
+    const u64 step = args.first_step + blockIdx.y;
+    u32 member = slot, group_index = 0;
+    while (member >= args.plan.groups[group_index].count) {
+        member -= args.plan.groups[group_index++].count;
     }
-    const Group& group = job.plan.groups[place];
+    const Group& group = args.plan.groups[group_index];
     Draw draw = {member, float(group.base), PADDING, PADDING, 0, 0};
     if (!group.in_order) {
-        const Words words = random_words(job.seed, Purpose::Index, slot, step);
-        draw.index = index_below(job.plan.rows, words.at[0], words.at[1]);
+        const Words words = random_words(args.seed, Purpose::Index, slot, step);
+        draw.index = index_below(args.plan.rows, words.at[0], words.at[1]);
     }
     if (group.jitter != 0.0) {
-        const double centred = coefficient_normal(job, slot, step) - job.means[blockIdx.y * MAX_GROUPS + place];
+        const double centred = coefficient_normal(args, slot, step) - args.means[blockIdx.y * MAX_GROUPS + group_index];
         draw.coefficient = float(group.base + __dmul_rn(group.jitter, centred));
     }
-    if (job.augment) {
-        const u32 word = random_words(job.seed, Purpose::Augmentation, slot, step).at[0];
+    if (args.augment) {
+        const u32 word = random_words(args.seed, Purpose::Augmentation, slot, step).at[0];
         draw.crop_row = word & 7;
         draw.crop_column = word >> 3 & 7;
         draw.flip = word >> 6 & 1;
     }
-    job.draws[u64(blockIdx.y) * job.slots + slot] = draw;
+    args.draws[u64(blockIdx.y) * args.slots + slot] = draw;
 }

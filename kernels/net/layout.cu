@@ -1,9 +1,10 @@
 // Moves a layer's parameters between PyTorch's layout and the 8x8 matrices of the bf16 path.
 #include "common/ampere.cuh"
 
-struct Arrangement {
-    // (output, channel, position), then the biases.
+struct LayoutArguments {
+    // PyTorch's layout: (output, channel, position), then the biases.
     float* plain;
+    // 8x8 matrices, in f32 and in bf16.
     float* blocked;
     u16* rounded;
     u32 outputs, channels, positions;
@@ -26,16 +27,16 @@ struct Arrangement {
     }
 };
 
-extern "C" __global__ void block_parameters(const Arrangement job) {
-    if (const u32 index = blockIdx.x * blockDim.x + threadIdx.x; index < job.count()) {
-        const u32 place = job.blocked_index(index);
-        job.blocked[place] = job.plain[index];
-        job.rounded[place] = u16(round_pair(job.plain[index], 0.0f));
+extern "C" __global__ void block_parameters(const LayoutArguments args) {
+    if (const u32 index = blockIdx.x * blockDim.x + threadIdx.x; index < args.count()) {
+        const u32 to = args.blocked_index(index);
+        args.blocked[to] = args.plain[index];
+        args.rounded[to] = u16(round_pair(args.plain[index], 0.0f));
     }
 }
 
-extern "C" __global__ void unblock_parameters(const Arrangement job) {
-    if (const u32 index = blockIdx.x * blockDim.x + threadIdx.x; index < job.count()) {
-        job.plain[index] = job.blocked[job.blocked_index(index)];
+extern "C" __global__ void unblock_parameters(const LayoutArguments args) {
+    if (const u32 index = blockIdx.x * blockDim.x + threadIdx.x; index < args.count()) {
+        args.plain[index] = args.blocked[args.blocked_index(index)];
     }
 }

@@ -1,41 +1,42 @@
-// The product kernels of every card from sm_80 on: all threads fill a ring of stages with cp.async, and multiply from
-// it with ldmatrix and mma.sync. A block takes one share.
+// The GEMM kernels of every card from sm_80 on: all threads fill a pipeline of shared-memory stages with cp.async, and
+// multiply from it with ldmatrix and mma.sync. A block takes one work item.
 #include "common/overlap.cuh"
-#include "net/propagate.cuh"
-#include "net/weight_gradient.cuh"
+#include "net/passes.cuh"
 
-// What the copy engine would do. A thread keeps its place along the first dimension.
-template <class Shape, int THREADS> DEVICE void load_box(u32 to, const Tensor& tensor, int4 corner) {
-    constexpr int PIECES = Shape::LENGTH / 2, LINES = Shape::SECOND * Shape::THIRD * Shape::FOURTH;
-    static_assert(THREADS % PIECES == 0, "the threads cover whole lines");
-    const u32 piece = threadIdx.x % PIECES, element = corner.x + 2 * piece;
+// Copies a box as TMA would, with zeros outside the tensor. A thread copies the same 16-byte chunk of each of its
+// lines.
+template <class Shape, int THREADS> DEVICE void load_box(u32 to, const TensorView& tensor, int4 corner) {
+    constexpr int CHUNKS = Shape::LENGTH / 2, LINES = Shape::SECOND * Shape::THIRD * Shape::FOURTH;
+    static_assert(THREADS % CHUNKS == 0, "the threads cover whole lines");
+    const u32 chunk = threadIdx.x % CHUNKS, element = corner.x + 2 * chunk;
 #pragma unroll 4
-    for (u32 line = threadIdx.x / PIECES; line < LINES; line += THREADS / PIECES) {
+    for (u32 line = threadIdx.x / CHUNKS; line < LINES; line += THREADS / CHUNKS) {
         const u32 second = corner.y + line % Shape::SECOND, third = corner.z + line / Shape::SECOND % Shape::THIRD;
         const u32 fourth = corner.w + line / (Shape::SECOND * Shape::THIRD);
         const bool inside = element < tensor.sizes[0] && second < tensor.sizes[1] && third < tensor.sizes[2] &&
                             fourth < tensor.sizes[3];
         const u32 offset =
             element + second * tensor.strides[0] + third * tensor.strides[1] + fourth * tensor.strides[2];
-        copy_async(to + (line * PIECES + piece) * 16, tensor.base + (inside ? offset : 0), inside);
+        copy_async(to + (line * CHUNKS + chunk) * 16, tensor.base + (inside ? offset : 0), inside);
     }
 }
 
-// A warp takes SLICES of its team's four slices of 16 rows.
-template <class ThePass, int STAGES, int SLICES> struct mma_kernel {
-    using Pass = ThePass;
-    using Job = typename Pass::Job;
+// A warp takes SLICES of its warpgroup's four slices of 16 rows.
+template <class PassType, int STAGES, int SLICES> struct mma_kernel {
+    using Pass = PassType;
+    using Arguments = typename Pass::Arguments;
     using A = typename Pass::A;
     using B = typename Pass::B;
     using Sums = float[SLICES][Pass::LINES][Pass::COLUMNS / 8][4];
-    static constexpr int WARPS_PER_TEAM = 4 / SLICES, THREADS = 32 * WARPS_PER_TEAM * Pass::TEAMS, BOUND = THREADS;
+    static constexpr int WARPS_PER_GROUP = 4 / SLICES, THREADS = 32 * WARPS_PER_GROUP * Pass::WARPGROUPS,
+                         BOUND = THREADS;
     static constexpr int STAGE_BYTES = A::BYTES + B::BYTES, SHARED_BYTES = STAGES * STAGE_BYTES;
     static constexpr int RESIDENT = 2;
     static constexpr bool CAN_CLUSTER = false;
     static_assert(SHARED_BYTES <= 99 * 1024, "the most that a block has on sm_86 and sm_89");
 
     // `a` and `b` are the rows that this lane names to ldmatrix.
-    template <class Lines> static DEVICE void multiply(Sums& sums, u32 a, u32 b, Lines takes_part) {
+    template <class Lines> static DEVICE void multiply(Sums& sums, u32 a, u32 b, Lines is_active) {
         u32 left[SLICES][4];
 #pragma unroll
         for (int slice = 0; slice < SLICES; ++slice) {
@@ -43,7 +44,7 @@ template <class ThePass, int STAGES, int SLICES> struct mma_kernel {
         }
 #pragma unroll
         for (int line = 0; line < Pass::LINES; ++line) {
-            if (!takes_part(line)) {
+            if (!is_active(line)) {
                 continue;
             }
 #pragma unroll
@@ -59,10 +60,12 @@ template <class ThePass, int STAGES, int SLICES> struct mma_kernel {
         }
     }
 
-    // Calls also(stage) at every step.
-    template <class Also> static DEVICE void sum_tile(const Job& job, const Work& work, Also also) {
+    // The main loop and the epilogue. It calls on_stage(stage) at every K step.
+    template <class OnStage>
+    static DEVICE void sum_tile(const Arguments& args, const WorkItem& work, OnStage on_stage) {
         extern __shared__ __align__(128) u8 stages[];
-        const u32 warp = threadIdx.x / 32, team = warp / WARPS_PER_TEAM, first_slice = warp % WARPS_PER_TEAM * SLICES;
+        const u32 warp = threadIdx.x / 32, warpgroup = warp / WARPS_PER_GROUP,
+                  first_slice = warp % WARPS_PER_GROUP * SLICES;
         const u32 row = shared_address(stages) + lane_index() % 8 * 16, odd = lane_index() / 8 % 2,
                   late = lane_index() / 16;
         const u32 a = row + (2 * first_slice + odd) * A::MN_STRIDE + late * A::K_STRIDE;
@@ -75,46 +78,46 @@ template <class ThePass, int STAGES, int SLICES> struct mma_kernel {
             __syncthreads();
             if (const u32 ahead = done + STAGES - 1; ahead < steps) {
                 int4 a_corner, b_corner;
-                Pass::corners(job, work, work.first_step + ahead, a_corner, b_corner);
+                Pass::corners(args, work, work.first_step + ahead, a_corner, b_corner);
                 const u32 stage = shared_address(stages) + ahead % STAGES * STAGE_BYTES;
-                load_box<A, THREADS>(stage, job.a, a_corner);
-                load_box<B, THREADS>(stage + A::BYTES, job.b, b_corner);
+                load_box<A, THREADS>(stage, args.a, a_corner);
+                load_box<B, THREADS>(stage + A::BYTES, args.b, b_corner);
             }
             commit_copies();
             if (done >= 0) {
                 const u32 stage = u32(done) % STAGES * STAGE_BYTES;
-                const Padding padding = Pass::padding(job, work, work.first_step + done, team);
-                Pass::products(team, padding, [&](u32 in_a, u32 in_b, auto takes_part) {
-                    multiply(sums, a + stage + in_a, b + stage + in_b, takes_part);
+                const Padding padding = Pass::padding(args, work, work.first_step + done, warpgroup);
+                Pass::products(warpgroup, padding, [&](u32 in_a, u32 in_b, auto is_active) {
+                    multiply(sums, a + stage + in_a, b + stage + in_b, is_active);
                 });
-                also(stages + stage);
+                on_stage(stages + stage);
             }
         }
-        if (job.tiling.hands_over) {
+        if (args.tiling.launches_dependents) {
             let_next_kernel_start();
         }
 #pragma unroll
         for (int slice = 0; slice < SLICES; ++slice) {
-            typename Pass::Epilogue(job, work, team, first_slice + slice).finish(job, work, sums[slice]);
+            typename Pass::Epilogue(args, work, warpgroup, first_slice + slice).finish(args, work, sums[slice]);
         }
     }
 
-    static DEVICE void run(const Job& job) {
-        const Work work = job.tiling.work(blockIdx.x);
+    static DEVICE void run(const Arguments& args) {
+        const WorkItem work = args.tiling.work(blockIdx.x);
         wait_for_earlier_kernels();
         if constexpr (Pass::NAME == PassName::weights) {
-            typename Pass::Bias bias(job, work, threadIdx.x);
+            typename Pass::Bias bias(args, work, threadIdx.x);
             const bool sums_bias = threadIdx.x < bias.THREADS;
-            sum_tile(job, work, [&](const u8* stage) {
+            sum_tile(args, work, [&](const u8* stage) {
                 if (sums_bias) {
                     bias.add(stage, threadIdx.x);
                 }
             });
             if (sums_bias) {
-                bias.finish(job, work, threadIdx.x);
+                bias.finish(args, work, threadIdx.x);
             }
         } else {
-            sum_tile(job, work, [](const u8*) {});
+            sum_tile(args, work, [](const u8*) {});
         }
     }
 };

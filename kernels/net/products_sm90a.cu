@@ -1,34 +1,35 @@
-// Hopper's product kernels. One thread feeds a ring of stages through the copy engine, and each team is a warpgroup
-// that multiplies from it with wgmma. A block takes every gridDim.x-th share, so loads run ahead through the epilogues.
+// Hopper's GEMM kernels, warp-specialised and persistent. One producer thread fills a ring of shared-memory stages by
+// TMA, and the consumer warpgroups multiply from it with wgmma. A block takes every gridDim.x-th work item, so the next
+// item's loads overlap this one's epilogue.
 #include "common/hopper.cuh"
 #include "common/overlap.cuh"
-#include "net/propagate.cuh"
-#include "net/weight_gradient.cuh"
+#include "net/passes.cuh"
 
-// Every thread starts with REGISTERS, and the feeding warpgroup then gives most of its own to the teams.
-template <class ThePass, int STAGES, int REGISTERS> struct wgmma_kernel {
-    using Pass = ThePass;
-    using Job = typename Pass::Job;
+// Every thread starts with REGISTERS, and the producer warpgroup then gives most of its own to the consumers.
+template <class PassType, int STAGES, int REGISTERS> struct wgmma_kernel {
+    using Pass = PassType;
+    using Arguments = typename Pass::Arguments;
     using A = typename Pass::A;
     using B = typename Pass::B;
     using Sums = float[Pass::LINES][Pass::COLUMNS / 8][4];
-    static constexpr int TEAMS = Pass::TEAMS, THREADS = 128 * (TEAMS + 1);
+    static constexpr int WARPGROUPS = Pass::WARPGROUPS, THREADS = 128 * (WARPGROUPS + 1);
     static constexpr int STAGE_BYTES = A::BYTES + B::BYTES, SHARED_BYTES = STAGES * (STAGE_BYTES + 16);
     static constexpr bool SUMS_BIAS = Pass::NAME == PassName::weights;
-    // Teams that start a step apart stay so, and then one multiplies while the other writes its tile.
-    static constexpr bool STAGGERED = !SUMS_BIAS && TEAMS == 2;
+    // Warpgroups that start a step apart stay so, and then one multiplies while the other writes its tile.
+    static constexpr bool STAGGERED = !SUMS_BIAS && WARPGROUPS == 2;
     // The widest tiles have no registers to spare for it, and their maps have enough tiles without splitting.
     static constexpr bool CAN_CLUSTER = !SUMS_BIAS && B::THIRD < 16;
     static constexpr int STAGGER_BARRIER = 1, RING_IDLE_BARRIER = 2;
-    static constexpr int FEEDER_REGISTERS = 40,
-                         TEAM_REGISTERS = (REGISTERS * (TEAMS + 1) - FEEDER_REGISTERS) / TEAMS / 8 * 8;
+    static constexpr int PRODUCER_REGISTERS = 40,
+                         CONSUMER_REGISTERS = (REGISTERS * (WARPGROUPS + 1) - PRODUCER_REGISTERS) / WARPGROUPS / 8 * 8;
     // Launch bounds are the only way to cap a kernel's registers that every CUDA 12 has.
     static constexpr int BOUND = 65536 / REGISTERS / 128 * 128;
     static constexpr int RESIDENT = 2 * THREADS <= BOUND && 2 * (SHARED_BYTES + 1024) <= 228 * 1024 ? 2 : 1;
     static_assert(65536 / BOUND / 8 * 8 == REGISTERS && THREADS <= BOUND, "the cap must be one that a bound gives");
     static_assert(SHARED_BYTES <= 227 * 1024, "the most that a block has");
 
-    // One role's position in the ring. Each stage has a barrier for being full and one for being free again.
+    // The producer's or a consumer's position in the ring. Each stage has a barrier for being full and one for being
+    // free again.
     struct Ring {
         u32 base, stage = 0, parity = 0;
 
@@ -51,65 +52,65 @@ template <class ThePass, int STAGES, int REGISTERS> struct wgmma_kernel {
         }
     }
 
-    static DEVICE void feed(const Job& job, Ring ring) {
-        for (u32 share = blockIdx.x; share < job.tiling.shares; share += gridDim.x) {
-            const Work work = job.tiling.work(share);
-            // Only now, so that the first share's divisions overlap the kernel before.
+    static DEVICE void produce(const Arguments& args, Ring ring) {
+        for (u32 item = blockIdx.x; item < args.tiling.work_items; item += gridDim.x) {
+            const WorkItem work = args.tiling.work(item);
+            // Only now, so that the first work item's divisions overlap the kernel before.
             wait_for_earlier_kernels();
 #pragma unroll 1
             for (u32 step = work.first_step; step < work.end_step; ++step, ring.advance()) {
                 int4 a, b;
-                Pass::corners(job, work, step, a, b);
+                Pass::corners(args, work, step, a, b);
                 wait_for_phase(ring.free(), ring.parity ^ 1);
                 arrive_expecting(ring.full(), STAGE_BYTES);
-                copy_box(ring.base + ring.offset(), &job.a, a, ring.full());
-                copy_box(ring.base + ring.offset() + A::BYTES, &job.b, b, ring.full());
+                copy_box(ring.base + ring.offset(), &args.a, a, ring.full());
+                copy_box(ring.base + ring.offset() + A::BYTES, &args.b, b, ring.full());
             }
         }
         // No sooner: blocks that only wait would keep other streams' work off their SMs.
-        if (job.tiling.hands_over) {
+        if (args.tiling.launches_dependents) {
             let_next_kernel_start();
         }
     }
 
-    static DEVICE void sum_bias(const Job& job, Ring ring, const u8* stages, u32 thread) {
-        for (u32 share = blockIdx.x; share < job.tiling.shares; share += gridDim.x) {
-            const Work work = job.tiling.work(share);
-            typename Pass::Bias bias(job, work, thread);
+    static DEVICE void sum_bias(const Arguments& args, Ring ring, const u8* stages, u32 thread) {
+        for (u32 item = blockIdx.x; item < args.tiling.work_items; item += gridDim.x) {
+            const WorkItem work = args.tiling.work(item);
+            typename Pass::Bias bias(args, work, thread);
 #pragma unroll 1
             for (u32 step = work.first_step; step < work.end_step; ++step, ring.advance()) {
                 wait_for_phase(ring.full(), ring.parity);
                 bias.add(stages + ring.offset(), thread);
-                order_before_copies();
+                fence_async_proxy();
                 release(ring.free());
             }
-            bias.finish(job, work, thread);
+            bias.finish(args, work, thread);
         }
     }
 
-    static DEVICE void issue(Sums& sums, u32 stage, u32 team, Padding padding) {
+    static DEVICE void issue(Sums& sums, u32 stage, u32 warpgroup, Padding padding) {
         const u64 a = matrix_descriptor(stage, A::K_STRIDE, A::MN_STRIDE);
         const u64 b = matrix_descriptor(stage + A::BYTES, B::K_STRIDE, B::MN_STRIDE);
-        begin_products();
-        Pass::products(team, padding, [&](u32 in_a, u32 in_b, auto takes_part) {
+        wgmma_fence();
+        Pass::products(warpgroup, padding, [&](u32 in_a, u32 in_b, auto is_active) {
 #pragma unroll
             for (int line = 0; line < Pass::LINES; ++line) {
-                if (takes_part(line)) {
+                if (is_active(line)) {
                     warpgroup_multiply<A::TRANSPOSED, B::TRANSPOSED>(sums[line], advanced(a, in_a),
                                                                      advanced(b, in_b + line * Pass::LINE_STRIDE));
                 }
             }
         });
-        commit_products();
+        wgmma_commit();
     }
 
-    // Shows a warp's sums to the cluster, in the ring, and returns whether it is this block's turn to add them up.
-    // The block has one share, and must not exit before a last `wait_for_cluster`.
-    static DEVICE bool join_in_cluster(Sums& sums, u8* stages, u32 warp, u32 split, u32 splits) {
+    // Publishes a warp's sums to the cluster, in the idle ring, and returns whether this is the block that adds them
+    // up. The block has one work item, and must not exit before a last `wait_for_cluster`.
+    static DEVICE bool reduce_in_cluster(Sums& sums, u8* stages, u32 warp, u32 split, u32 splits) {
         constexpr int FRAGMENTS = Pass::COLUMNS / 8, COUNT = Pass::LINES * FRAGMENTS;
-        static_assert(4 * TEAMS * sizeof(Sums) * 32 <= STAGES * STAGE_BYTES, "the ring holds a tile's sums");
+        static_assert(4 * WARPGROUPS * sizeof(Sums) * 32 <= STAGES * STAGE_BYTES, "the ring holds a tile's sums");
         float4* const own = reinterpret_cast<float4*>(stages) + warp * COUNT * 32 + lane_index();
-        wait_at_named_barrier<RING_IDLE_BARRIER, 128 * TEAMS>();
+        wait_at_named_barrier<RING_IDLE_BARRIER, 128 * WARPGROUPS>();
 #pragma unroll
         for (int index = 0; index < COUNT; ++index) {
             const float (&sum)[4] = sums[index / FRAGMENTS][index % FRAGMENTS];
@@ -127,55 +128,57 @@ template <class ThePass, int STAGES, int REGISTERS> struct wgmma_kernel {
         return adds;
     }
 
-    static DEVICE void multiply(const Job& job, Ring ring, u8* stages, u32 team, u32 slice) {
-        bool leads = STAGGERED && team == 0;
-        if (STAGGERED && team == 1) {
+    static DEVICE void multiply(const Arguments& args, Ring ring, u8* stages, u32 warpgroup, u32 slice) {
+        bool leads = STAGGERED && warpgroup == 0;
+        if (STAGGERED && warpgroup == 1) {
             wait_at_named_barrier<STAGGER_BARRIER, 256>();
         }
-        for (u32 share = blockIdx.x; share < job.tiling.shares; share += gridDim.x) {
-            const Work work = job.tiling.work(share);
-            const typename Pass::Epilogue epilogue(job, work, team, slice);
+        for (u32 item = blockIdx.x; item < args.tiling.work_items; item += gridDim.x) {
+            const WorkItem work = args.tiling.work(item);
+            const typename Pass::Epilogue epilogue(args, work, warpgroup, slice);
             Sums sums = {};
             pin_all(sums);
             u32 in_use = 0;
 #pragma unroll 1
             for (u32 step = work.first_step; step < work.end_step; ++step, ring.advance()) {
-                const Padding padding = Pass::padding(job, work, step, team);
+                const Padding padding = Pass::padding(args, work, step, warpgroup);
                 wait_for_phase(ring.full(), ring.parity);
                 // ptxas keeps products back to back only if no branch comes between them.
                 const u32 stage = ring.base + ring.offset();
                 if (padding.above) {
-                    padding.below ? issue(sums, stage, team, {true, true}) : issue(sums, stage, team, {true, false});
+                    padding.below ? issue(sums, stage, warpgroup, {true, true})
+                                  : issue(sums, stage, warpgroup, {true, false});
                 } else {
-                    padding.below ? issue(sums, stage, team, {false, true}) : issue(sums, stage, team, {false, false});
+                    padding.below ? issue(sums, stage, warpgroup, {false, true})
+                                  : issue(sums, stage, warpgroup, {false, false});
                 }
                 if (leads) {
-                    pass_named_barrier<STAGGER_BARRIER, 256>();
+                    arrive_at_named_barrier<STAGGER_BARRIER, 256>();
                     leads = false;
                 }
-                wait_for_products<1>();
+                wgmma_wait<1>();
                 if (step > work.first_step) {
                     release(in_use);
                 }
                 in_use = ring.free();
             }
-            wait_for_products<0>();
+            wgmma_wait<0>();
             pin_all(sums);
             release(in_use);
             if constexpr (CAN_CLUSTER) {
-                if (job.tiling.clustered &&
-                    !join_in_cluster(sums, stages, 4 * team + slice, work.split, job.tiling.splits)) {
+                if (args.tiling.clustered &&
+                    !reduce_in_cluster(sums, stages, 4 * warpgroup + slice, work.split, args.tiling.splits)) {
                     break;
                 }
             }
-            epilogue.finish(job, work, sums);
+            epilogue.finish(args, work, sums);
         }
     }
 
-    static DEVICE void prefetch_upcoming(const Propagated& result) {
+    static DEVICE void prefetch_next_weights(const PropagationOutput& result) {
 #pragma unroll 1
-        for (u32 line = blockIdx.x * 32 + lane_index(); line < result.upcoming_lines; line += gridDim.x * 32) {
-            prefetch_to_l2(result.upcoming + u64(line) * MATRIX_BYTES);
+        for (u32 line = blockIdx.x * 32 + lane_index(); line < result.next_weight_lines; line += gridDim.x * 32) {
+            prefetch_to_l2(result.next_weights + u64(line) * MATRIX_BYTES);
         }
     }
 
@@ -186,37 +189,37 @@ template <class ThePass, int STAGES, int REGISTERS> struct wgmma_kernel {
         }
     }
 
-    static DEVICE void run(const Job& job) {
+    static DEVICE void run(const Arguments& args) {
         extern __shared__ __align__(128) u8 stages[];
         const Ring ring = {shared_address(stages)};
         // The shuffle tells the compiler that all lanes agree, which keeps the descriptors in uniform registers.
         const u32 warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
         if (threadIdx.x == 0) {
-            prefetch_tensor_map(&job.a);
-            prefetch_tensor_map(&job.b);
+            prefetch_tensor_map(&args.a);
+            prefetch_tensor_map(&args.b);
             for (Ring each = ring; each.parity == 0; each.advance()) {
-                start_barrier(each.full(), 1);
-                start_barrier(each.free(), 4 * TEAMS + (SUMS_BIAS ? 2 : 0));
+                init_barrier(each.full(), 1);
+                init_barrier(each.free(), 4 * WARPGROUPS + (SUMS_BIAS ? 2 : 0));
             }
             publish_barriers();
         }
         __syncthreads();
         if (warp < 4) {
-            shrink_registers<FEEDER_REGISTERS>();
+            shrink_registers<PRODUCER_REGISTERS>();
             if (threadIdx.x == 0) {
-                feed(job, ring);
+                produce(args, ring);
             }
             if constexpr (SUMS_BIAS) {
                 if (warp >= 2) {
                     wait_for_earlier_kernels();
-                    sum_bias(job, ring, stages, threadIdx.x - 64);
+                    sum_bias(args, ring, stages, threadIdx.x - 64);
                 }
             } else {
                 if (warp == 1) {
-                    prefetch_upcoming(job.result);
+                    prefetch_next_weights(args.result);
                 }
                 // Every thread of a cluster takes part in its barriers.
-                if (CAN_CLUSTER && job.tiling.clustered) {
+                if (CAN_CLUSTER && args.tiling.clustered) {
                     __syncwarp();
                     arrive_in_cluster();
                     wait_for_cluster();
@@ -224,11 +227,11 @@ template <class ThePass, int STAGES, int REGISTERS> struct wgmma_kernel {
                 }
             }
         } else {
-            grow_registers<TEAM_REGISTERS>();
+            grow_registers<CONSUMER_REGISTERS>();
             wait_for_earlier_kernels();
-            multiply(job, ring, stages, warp / 4 - 1, warp % 4);
+            multiply(args, ring, stages, warp / 4 - 1, warp % 4);
         }
-        if (CAN_CLUSTER && job.tiling.clustered) {
+        if (CAN_CLUSTER && args.tiling.clustered) {
             wait_for_cluster();
         }
     }

@@ -1,7 +1,9 @@
-// What the two families of product kernels and the three passes agree on.
+// What the two families of GEMM kernels (mma and wgmma) and the three passes have in common.
 //
-// A pass is a type that says which two boxes of 8x8 matrices each step of a tile loads, which 64 x COLUMNS x 16
-// products each team of warps takes from them, and what becomes of the sums. A family moves the boxes and multiplies.
+// A pass (forward, data gradient or weight gradient) is a type that says which two boxes of 8x8 matrices each K step of
+// a tile loads, which 64 x COLUMNS x 16 products each warpgroup takes from them, and what the epilogue does with the
+// accumulators. A family moves the boxes to shared memory and multiplies. A warpgroup owns 64 rows of the result, in
+// four slices of 16; the mma family gives that work to two or four ordinary warps.
 #pragma once
 #include "net/maps.cuh"
 
@@ -9,8 +11,8 @@ constexpr int MATRIX_BYTES = 128;
 // The first dimension of a tensor counts 8-byte elements, so that a box can be 16 matrices long.
 constexpr int MATRIX_ELEMENTS = MATRIX_BYTES / 8;
 
-// A four-dimensional tensor. For the copy engine the same bytes hold a tensor map instead.
-struct alignas(64) Tensor {
+// A four-dimensional tensor. For TMA the same 128 bytes hold a CUtensorMap instead.
+struct alignas(64) TensorView {
     const u64* base;
     u32 sizes[4];
     u32 strides[3];
@@ -24,16 +26,16 @@ template <int MATRICES, int SIZE1, int SIZE2, int SIZE3, int MN_STEP, int K_STEP
     static constexpr int BYTES = MATRICES * SIZE1 * SIZE2 * SIZE3 * MATRIX_BYTES;
     static constexpr int MN_STRIDE = MN_STEP * MATRIX_BYTES, K_STRIDE = K_STEP * MATRIX_BYTES;
     static constexpr bool TRANSPOSED = IS_TRANSPOSED;
-    static_assert(LENGTH <= 256, "the copy engine's limit");
+    static_assert(LENGTH <= 256, "TMA's limit");
 };
 
-// One block's share of a product: a tile, and a range of its steps along K.
-struct Work {
+// A unit of work for one block: a tile, and a range of its steps along K.
+struct WorkItem {
     u32 tile, split, first_step, end_step;
     u32 at[4];
 };
 
-// Whether the first and the last row of input that a team would read are padding, and can be left out.
+// Whether the first and the last row of input that a warpgroup would read are padding, and can be left out.
 struct Padding {
     bool above, below;
 };
@@ -45,19 +47,20 @@ struct EveryLine {
 struct Tiling {
     // Tiles along each of the pass's axes, the fastest first.
     u32 counts[3];
+    // Iterations along K, and the ranges into which split-K cuts them.
     u32 steps;
     u32 splits;
     // Tiles times splits.
-    u32 shares;
-    // Whether the next kernel may be placed before this one's blocks have all left.
-    u32 hands_over;
-    // Whether the splits of a tile are the blocks of one cluster, which join their sums in shared memory.
+    u32 work_items;
+    // Whether the next kernel may start before all of this one's blocks have exited.
+    u32 launches_dependents;
+    // Whether the splits of a tile are the blocks of one cluster, which reduce their sums in shared memory.
     u32 clustered;
 
-    DEVICE Work work(u32 share) const {
-        Work work;
-        work.tile = share / splits;
-        work.split = share % splits;
+    DEVICE WorkItem work(u32 item) const {
+        WorkItem work;
+        work.tile = item / splits;
+        work.split = item % splits;
         work.first_step = work.split * steps / splits;
         work.end_step = (work.split + 1) * steps / splits;
         u32 rest = work.tile;
@@ -71,34 +74,37 @@ struct Tiling {
     }
 };
 
-// A product kernel's argument.
-template <class Result> struct Product {
-    Tensor a, b;
+template <class Result> struct GemmArguments {
+    TensorView a, b;
     Tiling tiling;
     Result result;
 };
 
 enum class PassName : u32 { forward, backward, weights };
 
-// What the host must know of a kernel: `Description` in src/net/cuda/products.rs.
-struct Description {
-    PassName pass;
+// What the host must know to launch a kernel.
+struct TileDescription {
+    u32 pass;
     u32 shape[4];
     u32 stages, threads, shared_bytes, resident, can_cluster;
-    struct {
-        u32 sizes[4];
-    } boxes[2];
+    u32 boxes[2][4];
 };
 
-template <class Kernel> DEVICE Description describe(u32 channels, u32 width, u32 rows, u32 images, u32 stages) {
+struct DescribeArguments {
+    TileDescription* descriptions;
+};
+
+template <class Kernel> DEVICE TileDescription describe(u32 channels, u32 width, u32 rows, u32 images, u32 stages) {
     using A = typename Kernel::Pass::A;
     using B = typename Kernel::Pass::B;
-    const u32 threads = Kernel::THREADS, bytes = Kernel::SHARED_BYTES, resident = Kernel::RESIDENT;
-    Description description = {Kernel::Pass::NAME, {channels, width, rows, images}, stages, threads, bytes, resident};
-    description.can_cluster = Kernel::CAN_CLUSTER;
-    description.boxes[0] = {A::LENGTH, A::SECOND, A::THIRD, A::FOURTH};
-    description.boxes[1] = {B::LENGTH, B::SECOND, B::THIRD, B::FOURTH};
-    return description;
+    return {u32(Kernel::Pass::NAME),
+            {channels, width, rows, images},
+            stages,
+            Kernel::THREADS,
+            Kernel::SHARED_BYTES,
+            Kernel::RESIDENT,
+            Kernel::CAN_CLUSTER,
+            {{A::LENGTH, A::SECOND, A::THIRD, A::FOURTH}, {B::LENGTH, B::SECOND, B::THIRD, B::FOURTH}}};
 }
 
 // A family lists its tiles as TILE(family, pass, channels, width, rows, images, stages, a parameter of its own).
@@ -106,15 +112,20 @@ template <class Kernel> DEVICE Description describe(u32 channels, u32 width, u32
 
 #define DEFINE_KERNEL(family, pass, c, w, r, i, s, own)                                                                \
     extern "C" __global__ void __launch_bounds__((KERNEL_OF(family, pass, c, w, r, i, s, own)::BOUND), 1)              \
-        family##_##pass##_##c##x##w##x##r##x##i##_##s(const __grid_constant__ pass##_pass<c, w, r, i>::Job job) {      \
-        KERNEL_OF(family, pass, c, w, r, i, s, own)::run(job);                                                         \
+        family##_##pass##_##c##x##w##x##r##x##i##_##s(                                                                 \
+            const __grid_constant__ pass##_pass<c, w, r, i>::Arguments args) {                                         \
+        KERNEL_OF(family, pass, c, w, r, i, s, own)::run(args);                                                        \
     }
 
 #define DESCRIBE_KERNEL(family, pass, c, w, r, i, s, own)                                                              \
     *next++ = describe<KERNEL_OF(family, pass, c, w, r, i, s, own)>(c, w, r, i, s);
 
+// The forward pass and the data gradient use the same tiles.
 #define BOTH_WAYS(TILE, family, ...) TILE(family, forward, __VA_ARGS__) TILE(family, backward, __VA_ARGS__)
 
 #define DEFINE_FAMILY(TILES)                                                                                           \
     TILES(DEFINE_KERNEL)                                                                                               \
-    extern "C" __global__ void describe_tiles(Description* next) { TILES(DESCRIBE_KERNEL) }
+    extern "C" __global__ void describe_tiles(const DescribeArguments args) {                                          \
+        TileDescription* next = args.descriptions;                                                                     \
+        TILES(DESCRIBE_KERNEL)                                                                                         \
+    }

@@ -3,7 +3,7 @@
 #include "common/ampere.cuh"
 
 // value += sign * (shrink * value + gradient).
-struct Target {
+struct UpdateTarget {
     float* values;
     // The bf16 copy of the values, in pairs. May be null.
     u32* rounded;

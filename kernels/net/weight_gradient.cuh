@@ -1,17 +1,17 @@
 // The weight gradient: outputs on M, taps and inputs on N, positions and images on K.
 //
-// A step of a convolution loads a square of the output gradient and the same square of the input with its halo. Each of
-// three teams takes a row of taps, as one product: the next tap's inputs follow in shared memory. A square two wide is
-// a whole map, whose halo rows no team reads. A square of one position is a dense layer's, whose two teams take 64
-// outputs each.
+// A K step of a convolution loads a square of the output gradient and the same square of the input with its halo. Each
+// of three warpgroups takes a row of taps, as one product: the next tap's inputs follow in shared memory. A square two
+// wide is a whole map, whose halo rows no warpgroup reads. A square of one position is a dense layer's, whose two
+// warpgroups take 64 outputs each.
 #pragma once
 #include "net/tile.cuh"
 #include "net/update.cuh"
 
-struct Gradients {
+struct WeightGradientOutput {
     // The layer's weights, then its biases.
-    Target target;
-    // For split sums, which the update kernel then adds: (split, pair of parameters).
+    UpdateTarget target;
+    // For split-K, the partial sums that the update kernel then adds: (split, pair of parameters).
     float2* parts;
     u32 pairs;
     u32 inputs;
@@ -23,39 +23,39 @@ struct Gradients {
 
 // Tiles are counted along inputs and outputs, and steps along columns, rows and groups.
 template <int INPUTS, int WIDTH, int ROWS, int IMAGES> struct weights_pass {
-    using Job = Product<Gradients>;
+    using Arguments = GemmArguments<WeightGradientOutput>;
     static constexpr PassName NAME = PassName::weights;
     static constexpr bool DENSE = ROWS == 1, WHOLE = WIDTH == 2;
     static constexpr int GROUPS = IMAGES / 8, HALO = DENSE ? 0 : 1, HALO_ROWS = WHOLE ? 0 : HALO;
     static constexpr int OUTPUTS = DENSE ? 128 : 64, SPAN = INPUTS / 8;
-    static constexpr int TEAMS = DENSE ? 2 : 3, LINES = 1, LINE_STRIDE = 0, COLUMNS = DENSE ? INPUTS : 3 * INPUTS;
+    static constexpr int WARPGROUPS = DENSE ? 2 : 3, LINES = 1, LINE_STRIDE = 0, COLUMNS = DENSE ? INPUTS : 3 * INPUTS;
     static_assert(WIDTH == ROWS && (DENSE ? GROUPS : WIDTH) % 2 == 0, "a product takes two positions or groups");
 
     using A = Box<OUTPUTS / 8, WIDTH, ROWS, GROUPS, 1, OUTPUTS / 8, false>;
     using B = Box<SPAN, WIDTH + 2 * HALO, ROWS + 2 * HALO_ROWS, GROUPS, 1, SPAN, false>;
 
-    static DEVICE Place place(const Job& job, u32 step) {
-        const u32 shift = 31 - __clz(max(job.result.side / WIDTH, 1u)), mask = (1 << shift) - 1;
+    static DEVICE Coordinates place(const Arguments& args, u32 step) {
+        const u32 shift = 31 - __clz(max(args.result.side / WIDTH, 1u)), mask = (1 << shift) - 1;
         return {(step >> 2 * shift) * GROUPS, (step >> shift & mask) * ROWS, (step & mask) * WIDTH, 0};
     }
 
-    static DEVICE void corners(const Job& job, const Work& work, u32 step, int4& a, int4& b) {
-        const Place at = place(job, step);
+    static DEVICE void corners(const Arguments& args, const WorkItem& work, u32 step, int4& a, int4& b) {
+        const Coordinates at = place(args, step);
         a = {int(work.at[1] * A::LENGTH), int(at.x), int(at.y), int(at.group)};
         b = {int(work.at[0] * B::LENGTH), a.y - HALO, a.z - HALO_ROWS, a.w};
     }
 
-    static DEVICE Padding padding(const Job& job, const Work&, u32 step, u32 team) {
-        const u32 y = (WHOLE ? 0 : place(job, step).y) + team;
-        return {!DENSE && y == 0, !DENSE && (WHOLE ? team == 2 : y + ROWS - 2 >= job.result.side)};
+    static DEVICE Padding padding(const Arguments& args, const WorkItem&, u32 step, u32 warpgroup) {
+        const u32 y = (WHOLE ? 0 : place(args, step).y) + warpgroup;
+        return {!DENSE && y == 0, !DENSE && (WHOLE ? warpgroup == 2 : y + ROWS - 2 >= args.result.side)};
     }
 
-    // Calls multiply(offset in A, offset in B, whether a line takes part).
-    template <class Multiply> static DEVICE void products(u32 team, Padding padding, Multiply multiply) {
+    // Calls multiply(offset in A, offset in B, whether a line is active).
+    template <class Multiply> static DEVICE void products(u32 warpgroup, Padding padding, Multiply multiply) {
         if constexpr (DENSE) {
 #pragma unroll
             for (int group = 0; group < GROUPS; group += 2) {
-                multiply(team * 8 * A::MN_STRIDE + group * A::K_STRIDE, group * B::K_STRIDE, EveryLine());
+                multiply(warpgroup * 8 * A::MN_STRIDE + group * A::K_STRIDE, group * B::K_STRIDE, EveryLine());
             }
         } else {
 #pragma unroll
@@ -65,7 +65,7 @@ template <int INPUTS, int WIDTH, int ROWS, int IMAGES> struct weights_pass {
                     for (int pair = 0; pair < GROUPS * WIDTH / 2; ++pair) {
                         const int group = 2 * pair / WIDTH, x = 2 * pair % WIDTH;
                         multiply(((group * ROWS + y) * WIDTH + x) * A::K_STRIDE,
-                                 ((group * B::THIRD + y + team + HALO_ROWS - 1) * B::SECOND + x) * B::K_STRIDE,
+                                 ((group * B::THIRD + y + warpgroup + HALO_ROWS - 1) * B::SECOND + x) * B::K_STRIDE,
                                  EveryLine());
                     }
                 }
@@ -73,26 +73,26 @@ template <int INPUTS, int WIDTH, int ROWS, int IMAGES> struct weights_pass {
         }
     }
 
-    // For the 16 outputs of one of a team's four slices.
+    // For the 16 outputs of one of a warpgroup's four slices.
     struct Epilogue {
         // In pairs of parameters: the slice's first matrix, and from there to the next eight outputs and the next tap.
         u32 first, half_step, tap_step;
         // The matrices along the inputs that the layer has here: none if it lacks these outputs.
         u32 span;
 
-        DEVICE Epilogue(const Job& job, const Work& work, u32 team, u32 slice)
-            : half_step(job.result.inputs * 4), tap_step(job.result.outputs / 8 * half_step) {
-            const u32 output = work.at[1] * OUTPUTS + (DENSE ? 64 * team : 0) + 16 * slice;
-            first = (DENSE ? 0 : 3 * team) * tap_step + output / 8 * half_step + work.at[0] * SPAN * 32;
-            span = output < job.result.outputs ? job.result.inputs / 8 - work.at[0] * SPAN : 0;
-            if (job.result.parts) {
+        DEVICE Epilogue(const Arguments& args, const WorkItem& work, u32 warpgroup, u32 slice)
+            : half_step(args.result.inputs * 4), tap_step(args.result.outputs / 8 * half_step) {
+            const u32 output = work.at[1] * OUTPUTS + (DENSE ? 64 * warpgroup : 0) + 16 * slice;
+            first = (DENSE ? 0 : 3 * warpgroup) * tap_step + output / 8 * half_step + work.at[0] * SPAN * 32;
+            span = output < args.result.outputs ? args.result.inputs / 8 - work.at[0] * SPAN : 0;
+            if (args.result.parts) {
                 return;
             }
-            // The old weights come from memory while the sums are made. A matrix of them is two lines of the cache.
+            // The old weights come from memory while the sums are made. A matrix of them is two cache lines.
 #pragma unroll 1
             for (u32 line = lane_index(); line < COLUMNS / 2; line += 32) {
                 if (line / 4 % SPAN < span) {
-                    prefetch_to_l2(job.result.target.values + 2 * pair_of(line / 4, line / 2 % 2, line % 2 * 16));
+                    prefetch_to_l2(args.result.target.values + 2 * pair_of(line / 4, line / 2 % 2, line % 2 * 16));
                 }
             }
         }
@@ -102,8 +102,9 @@ template <int INPUTS, int WIDTH, int ROWS, int IMAGES> struct weights_pass {
             return u64(first + lane + fragment / SPAN * tap_step + half * half_step) + fragment % SPAN * 32;
         }
 
-        DEVICE void finish(const Job& job, const Work& work, const float (&sums)[LINES][COLUMNS / 8][4]) const {
-            const Gradients& result = job.result;
+        DEVICE void finish(const Arguments& args, const WorkItem& work,
+                           const float (&sums)[LINES][COLUMNS / 8][4]) const {
+            const WeightGradientOutput& result = args.result;
             if (span == 0) {
                 return;
             }
@@ -148,11 +149,11 @@ template <int INPUTS, int WIDTH, int ROWS, int IMAGES> struct weights_pass {
         static constexpr int THREADS = 64;
         float sums[OUTPUTS / THREADS] = {};
 
-        // The tiles along the inputs all see these outputs, and share them out eight at a time.
+        // The tiles along the inputs all see these outputs, and divide them up eight at a time.
         bool wanted;
 
-        DEVICE Bias(const Job& job, const Work& work, u32 thread)
-            : wanted(thread / 8 % job.tiling.counts[0] == work.at[0]) {}
+        DEVICE Bias(const Arguments& args, const WorkItem& work, u32 thread)
+            : wanted(thread / 8 % args.tiling.counts[0] == work.at[0]) {}
 
         DEVICE void add(const u8* box, u32 thread) {
             if (!wanted) {
@@ -169,8 +170,8 @@ template <int INPUTS, int WIDTH, int ROWS, int IMAGES> struct weights_pass {
             }
         }
 
-        DEVICE void finish(const Job& job, const Work& work, u32 thread) const {
-            const Gradients& result = job.result;
+        DEVICE void finish(const Arguments& args, const WorkItem& work, u32 thread) const {
+            const WeightGradientOutput& result = args.result;
 #pragma unroll
             for (int part = 0; part < OUTPUTS / THREADS; ++part) {
                 const u32 output = work.at[1] * OUTPUTS + part * THREADS + thread;

@@ -1,33 +1,13 @@
 // The stepping kernel of every particle study: the state stays in registers for a whole launch.
 //
-// src/formula/cuda.rs defines `real` and a program's constants, includes this, and then prints its stages.
+// src/formula/cuda.rs defines `real` and a program's constants, includes this, and then prints its stages. A stage
+// has `draw`, which makes the random variates of one round of PERIOD iterations from whole Philox blocks, and `update`,
+// which takes one iteration. A thread advances WIDTH particles.
 #pragma once
+#include "particles/arguments.cuh"
 #include "particles/math.cuh"
 
-constexpr int THREADS = 128;
-constexpr int MAX_UNIFORMS = 128;
-
-// `Span` of src/particles/backend.rs.
-struct Span {
-    u64 from_step, from_slot, to_step, to_slot;
-    u64 next_record, stride, last_step;
-    u64 starts;
-};
-
-struct Arguments {
-    Span span;
-    const real* earlier; // the state before the span, or null for zeros
-    real* state;         // [field][particle]
-    real* observed;      // [record][channel][particle]
-    const u32* order;    // the particles with the running ones first, or null to take them as they come
-    u64 first_particle;
-    u32 particles;
-    const real* table;
-    Keys keys;
-    u64 ticks, padded_ticks;
-    u32 rows, columns;
-    real uniforms[MAX_UNIFORMS];
-};
+using Arguments = AdvanceArguments<real>;
 
 DEVICE real cell(const Arguments& run, real row, u32 column) {
     return __ldg(run.table + u32(row) * run.columns + column);
@@ -61,8 +41,8 @@ template <int WIDTH> struct Particles {
     DEVICE explicit Particles(const Arguments& run) : run(run) {
 #pragma unroll
         for (int which = 0; which < WIDTH; ++which) {
-            const u32 turn = (blockIdx.x * WIDTH + which) * THREADS + threadIdx.x;
-            places[which] = RUNNING >= 0 && run.order && turn < run.particles ? run.order[turn] : turn;
+            const u32 index = (blockIdx.x * WIDTH + which) * THREADS + threadIdx.x;
+            places[which] = RUNNING >= 0 && run.order && index < run.particles ? run.order[index] : index;
         }
     }
 

@@ -1,15 +1,20 @@
-// Reduces observed columns to sums, in a fixed order, and to integer histograms. The types are
-// src/particles/tally.rs's.
+// Reduces observed columns to sums, in a fixed order, and to integer histograms. A block takes one chunk of one
+// column. The Rust structs of the same names say what the fields mean.
 #include "common/types.cuh"
 
 constexpr u32 THREADS = 256;
-constexpr u32 PIECE = 32768;
+constexpr u32 CHUNK = 32768;
 constexpr u32 SHARED_BINS = 8192;
 // The values that a thread loads together.
 constexpr u32 BATCH = 8;
 
+struct Outside {
+    double below, above, shortfall, excess;
+};
+
 struct Sums {
-    double count, shift, first, second, third, least, most, below, above, shortfall, excess;
+    double count, shift, powers[3], least, most;
+    Outside outside;
 };
 
 struct Axis {
@@ -22,13 +27,13 @@ struct Frame {
     u64 offset;
 };
 
-template <class T> struct Columns {
+template <class T> struct DeviceColumns {
     const T* values; // [column][particle]
-    u32 particles, pieces;
+    u32 particles, chunks;
 
     // The part of a column that this block takes.
-    DEVICE const T* piece(u32 column) const { return values + u64(column) * particles + blockIdx.x % pieces * PIECE; }
-    DEVICE u32 length() const { return min(PIECE, particles - blockIdx.x % pieces * PIECE); }
+    DEVICE const T* chunk(u32 column) const { return values + u64(column) * particles + blockIdx.x % chunks * CHUNK; }
+    DEVICE u32 length() const { return min(CHUNK, particles - blockIdx.x % chunks * CHUNK); }
 };
 
 // Loading these from one address, before any is used, hides the latency and saves most of the address arithmetic.
@@ -37,29 +42,29 @@ template <class T> struct Batch {
 
     DEVICE explicit Batch(const T* first) {
 #pragma unroll
-        for (u32 turn = 0; turn < BATCH; ++turn)
-            values[turn] = first[turn * THREADS];
+        for (u32 item = 0; item < BATCH; ++item)
+            values[item] = first[item * THREADS];
     }
 };
 
 // Calls `visit` for each of this thread's particles in their order, with its value in each of the columns.
 template <class Visit, class... T> DEVICE void each_value(u32 length, Visit visit, const T*... columns) {
-    u32 place = threadIdx.x;
-    for (; place + (BATCH - 1) * THREADS < length; place += BATCH * THREADS) {
+    u32 index = threadIdx.x;
+    for (; index + (BATCH - 1) * THREADS < length; index += BATCH * THREADS) {
         const auto visit_batches = [&](const auto... batches) {
 #pragma unroll
-            for (u32 turn = 0; turn < BATCH; ++turn)
-                visit(batches.values[turn]...);
+            for (u32 item = 0; item < BATCH; ++item)
+                visit(batches.values[item]...);
         };
-        visit_batches(Batch<T>(columns + place)...);
+        visit_batches(Batch<T>(columns + index)...);
     }
 #pragma unroll 1
-    for (; place < length; place += THREADS)
-        visit(columns[place]...);
+    for (; index < length; index += THREADS)
+        visit(columns[index]...);
 }
 
-// Every thread gets the result.
-template <class Combine> DEVICE double across_block(double value, Combine combine) {
+// A block-wide reduction, whose result every thread gets.
+template <class Combine> DEVICE double block_reduce(double value, Combine combine) {
     __shared__ double of_warp[THREADS / 32];
     for (int distance = 16; distance > 0; distance /= 2)
         value = combine(value, __shfl_xor_sync(~0u, value, distance));
@@ -74,19 +79,19 @@ template <class Combine> DEVICE double across_block(double value, Combine combin
 }
 
 DEVICE double total(double value) {
-    return across_block(value, [](double a, double b) { return a + b; });
+    return block_reduce(value, [](double a, double b) { return a + b; });
 }
 
-template <class T> struct SumJob {
-    Columns<T> columns;
+template <class T> struct SumArguments {
+    DeviceColumns<T> columns;
     const double* limits; // [channel][2]
-    Sums* sums;           // [column][piece]
+    Sums* sums;           // [column][chunk]
     u64 channels;
 };
 
-template <class T> DEVICE void sum_piece(const SumJob<T>& job) {
-    const u32 column = blockIdx.x / job.columns.pieces, length = job.columns.length();
-    const T* values = job.columns.piece(column);
+template <class T> DEVICE void sum_chunk(const SumArguments<T>& args) {
+    const u32 column = blockIdx.x / args.columns.chunks, length = args.columns.length();
+    const T* values = args.columns.chunk(column);
     const auto each_finite = [&](auto visit) {
         const auto if_finite = [&](T value) {
             if (isfinite(value))
@@ -99,31 +104,32 @@ template <class T> DEVICE void sum_piece(const SumJob<T>& job) {
     u32 count = 0;
     each_finite([&](T value) { least = min(least, value), most = max(most, value), ++count; });
     Sums sums{total(count)};
-    sums.least = across_block(least, [](double a, double b) { return min(a, b); });
-    sums.most = across_block(most, [](double a, double b) { return max(a, b); });
+    sums.least = block_reduce(least, [](double a, double b) { return min(a, b); });
+    sums.most = block_reduce(most, [](double a, double b) { return max(a, b); });
     sums.shift = sums.least / 2 + sums.most / 2;
 
     each_finite([&](double value) {
         const double offset = value - sums.shift, square = offset * offset;
-        sums.first += offset, sums.second += square, sums.third += square * offset;
+        sums.powers[0] += offset, sums.powers[1] += square, sums.powers[2] += square * offset;
     });
-    sums.first = total(sums.first), sums.second = total(sums.second), sums.third = total(sums.third);
+    sums.powers[0] = total(sums.powers[0]), sums.powers[1] = total(sums.powers[1]),
+    sums.powers[2] = total(sums.powers[2]);
 
-    const double low = job.limits[column % job.channels * 2], high = job.limits[column % job.channels * 2 + 1];
+    const double low = args.limits[column % args.channels * 2], high = args.limits[column % args.channels * 2 + 1];
     if (sums.least < low || sums.most > high) {
         each_finite([&](double value) {
-            sums.below += value < low, sums.shortfall += max(low - value, 0.0);
-            sums.above += value > high, sums.excess += max(value - high, 0.0);
+            sums.outside.below += value < low, sums.outside.shortfall += max(low - value, 0.0);
+            sums.outside.above += value > high, sums.outside.excess += max(value - high, 0.0);
         });
-        sums.below = total(sums.below), sums.shortfall = total(sums.shortfall);
-        sums.above = total(sums.above), sums.excess = total(sums.excess);
+        sums.outside.below = total(sums.outside.below), sums.outside.shortfall = total(sums.outside.shortfall);
+        sums.outside.above = total(sums.outside.above), sums.outside.excess = total(sums.outside.excess);
     }
     if (threadIdx.x == 0)
-        job.sums[blockIdx.x] = sums;
+        args.sums[blockIdx.x] = sums;
 }
 
-template <class T> struct CountJob {
-    Columns<T> columns;
+template <class T> struct CountArguments {
+    DeviceColumns<T> columns;
     const Frame* frames;
     u32* counts;
 };
@@ -133,21 +139,21 @@ template <class T> struct Binner {
     T low, high, scale, first;
     u32 last;
 
-    DEVICE Binner(const Columns<T>& columns, const Axis& axis)
-        : values(columns.piece(axis.column)), low(axis.low), high(axis.high), scale(axis.scale), first(axis.first),
+    DEVICE Binner(const DeviceColumns<T>& columns, const Axis& axis)
+        : values(columns.chunk(axis.column)), low(axis.low), high(axis.high), scale(axis.scale), first(axis.first),
           last(axis.bins - 1) {}
 
     DEVICE bool holds(T value) const { return (low <= value) & (value <= high); }
     DEVICE u32 bin(T value) const { return min(u32(floor(value * scale) - first), last); }
 };
 
-template <class T> DEVICE void count_piece(const CountJob<T>& job) {
-    // What is not counted here goes to a spare place at the end, which costs less than a branch.
-    __shared__ u32 nearby[SHARED_BINS + 1];
-    const Frame frame = job.frames[blockIdx.x / job.columns.pieces];
-    const Binner<T> along(job.columns, frame.axes[0]), across(job.columns, frame.axes[1]);
-    const u32 width = frame.axes[1].bins, bins = frame.axes[0].bins * width, length = job.columns.length();
-    u32* counts = job.counts + frame.offset;
+template <class T> DEVICE void count_chunk(const CountArguments<T>& args) {
+    // What is not counted here goes to a spare bin at the end, which costs less than a branch.
+    __shared__ u32 shared_counts[SHARED_BINS + 1];
+    const Frame frame = args.frames[blockIdx.x / args.columns.chunks];
+    const Binner<T> along(args.columns, frame.axes[0]), across(args.columns, frame.axes[1]);
+    const u32 width = frame.axes[1].bins, bins = frame.axes[0].bins * width, length = args.columns.length();
+    u32* counts = args.counts + frame.offset;
     // Calls `visit` with the bin of each of this thread's particles among the first so many, or `bins` if it has none.
     const auto each_bin = [&](u32 particles, auto visit) {
         const auto single = [&](T value) {
@@ -165,14 +171,14 @@ template <class T> DEVICE void count_piece(const CountJob<T>& job) {
     };
 
     for (u32 slot = threadIdx.x; slot <= min(bins, SHARED_BINS); slot += THREADS)
-        nearby[slot] = 0;
+        shared_counts[slot] = 0;
     __syncthreads();
     if (bins <= SHARED_BINS) {
-        each_bin(length, [&](u32 bin) { atomicAdd(nearby + bin, 1u); });
+        each_bin(length, [&](u32 bin) { atomicAdd(shared_counts + bin, 1u); });
         __syncthreads();
         for (u32 bin = threadIdx.x; bin < bins; bin += THREADS)
-            if (nearby[bin] > 0)
-                atomicAdd(counts + bin, nearby[bin]);
+            if (shared_counts[bin] > 0)
+                atomicAdd(counts + bin, shared_counts[bin]);
         return;
     }
 
@@ -180,42 +186,44 @@ template <class T> DEVICE void count_piece(const CountJob<T>& job) {
     // is all but sure to hold one of the first particles, so their bins get slots in shared memory.
     constexpr u32 SLOT_BITS = 12, SLOTS = 1 << SLOT_BITS;
     static_assert(2 * SLOTS <= SHARED_BINS);
-    u32* owners = nearby + SLOTS; // the bin of each slot
+    u32* slot_bins = shared_counts + SLOTS; // the bin of each slot
     const auto slot_of = [](u32 bin) { return bin * 0x9E3779B9u >> (32 - SLOT_BITS); };
-    each_bin(min(length, THREADS), [&](u32 bin) { atomicMax(owners + slot_of(bin), bin); });
+    each_bin(min(length, THREADS), [&](u32 bin) { atomicMax(slot_bins + slot_of(bin), bin); });
     __syncthreads();
     each_bin(length, [&](u32 bin) {
         const u32 slot = slot_of(bin);
-        const bool has_slot = owners[slot] == bin;
-        atomicAdd(nearby + (has_slot ? slot : SHARED_BINS), 1u);
+        const bool has_slot = slot_bins[slot] == bin;
+        atomicAdd(shared_counts + (has_slot ? slot : SHARED_BINS), 1u);
         if (!has_slot && bin < bins)
             atomicAdd(counts + bin, 1u);
     });
     __syncthreads();
     for (u32 slot = threadIdx.x; slot < SLOTS; slot += THREADS)
-        if (nearby[slot] > 0 && owners[slot] < bins)
-            atomicAdd(counts + owners[slot], nearby[slot]);
+        if (shared_counts[slot] > 0 && slot_bins[slot] < bins)
+            atomicAdd(counts + slot_bins[slot], shared_counts[slot]);
 }
 
 // The first `taken` particles of each column, packed for one copy to the host.
-template <class T> struct HeadJob {
-    Columns<T> columns;
+template <class T> struct PackArguments {
+    DeviceColumns<T> columns;
     T* heads;
     u64 taken, total;
 };
 
-template <class T> DEVICE void pack_heads(const HeadJob<T>& job) {
-    const u32 place = blockIdx.x * THREADS + threadIdx.x;
-    if (place < job.total)
-        job.heads[place] = job.columns.values[u64(place / job.taken) * job.columns.particles + place % job.taken];
+template <class T> DEVICE void pack_heads(const PackArguments<T>& args) {
+    const u32 index = blockIdx.x * THREADS + threadIdx.x;
+    if (index < args.total)
+        args.heads[index] = args.columns.values[u64(index / args.taken) * args.columns.particles + index % args.taken];
 }
 
 #define KERNELS(T, suffix)                                                                                             \
-    extern "C" __global__ void __launch_bounds__(THREADS) tally_sums_##suffix(const SumJob<T> job) { sum_piece(job); } \
-    extern "C" __global__ void __launch_bounds__(THREADS) tally_counts_##suffix(const CountJob<T> job) {               \
-        count_piece(job);                                                                                              \
+    extern "C" __global__ void __launch_bounds__(THREADS) tally_sums_##suffix(const SumArguments<T> args) {            \
+        sum_chunk(args);                                                                                               \
     }                                                                                                                  \
-    extern "C" __global__ void pack_heads_##suffix(const HeadJob<T> job) { pack_heads(job); }
+    extern "C" __global__ void __launch_bounds__(THREADS) tally_counts_##suffix(const CountArguments<T> args) {        \
+        count_chunk(args);                                                                                             \
+    }                                                                                                                  \
+    extern "C" __global__ void pack_heads_##suffix(const PackArguments<T> args) { pack_heads(args); }
 
 KERNELS(float, f32)
 KERNELS(double, f64)

@@ -13,13 +13,15 @@ mod parse;
 mod program;
 mod scope;
 mod stable;
+mod symbols;
 
 pub use code::{Code, Line};
 pub use graph::{Expr, Graph};
-pub use model::{Column, Definition, Instance, MAX_DIMENSION, ModelFile, Parameter};
+pub use model::{Definition, Instance, MAX_DIMENSION, ModelFile};
 pub use op::{Input, Op, Test, Variate, Word};
 pub use parse::Formula;
 pub use program::{Program, Stage};
+pub use symbols::{Column, Parameter};
 
 /// The value of a formula over named numbers.
 pub fn constant(text: &str, names: &[(String, f64)]) -> crate::error::Result<f64> {

@@ -2,24 +2,15 @@
 
 use super::parse::is_name_letter;
 use super::scope::{MAX_THETAS, RESERVED, Scope};
-use super::{Code, Expr, Formula, Graph, Input, Op};
+use super::symbols::{Column, Parameter, Symbols};
+use super::{Code, Expr, Formula, Graph, Input};
 use crate::error::{Context, Result, refuse, require, suggestion};
-use std::cell::{Cell, RefCell};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use toml::{Table, Value};
 
 pub const MAX_DIMENSION: usize = 64;
 const KEYS: [&str; 10] =
     ["description", "dimension", "potential", "drift", "loss", "data", "table", "diffusion", "noise", "parameters"];
-
-/// A number, a list or a matrix.
-#[derive(Debug, Clone)]
-pub struct Parameter {
-    pub name: String,
-    pub shape: Vec<usize>,
-    /// In row-major order.
-    pub values: Vec<f64>,
-}
 
 #[derive(Debug, Clone)]
 enum Force {
@@ -29,7 +20,7 @@ enum Force {
 }
 
 #[derive(Debug, Clone)]
-enum Noise {
+enum NoiseFormulas {
     None,
     Diagonal(Vec<Formula>),
     /// In row-major order.
@@ -49,15 +40,7 @@ pub struct ModelFile {
     /// Every key that decides a run, other than the parameters.
     pub formulas: Table,
     force: Force,
-    noise: Noise,
-}
-
-/// A column of the table, as the loss reads it.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Column {
-    pub place: usize,
-    /// With this, its value is 1 where it holds this text and 0 elsewhere.
-    pub label: Option<String>,
+    noise: NoiseFormulas,
 }
 
 /// A model whose names all have a meaning.
@@ -71,7 +54,7 @@ pub struct Definition {
     pub depends_on_time: bool,
     /// Whether a formula is computed in another form than it was written in, so as not to overflow.
     pub is_stabilised: bool,
-    /// The columns that the loss reads; [`Op::Cell`] counts along this list.
+    /// The columns that the loss reads; [`Op::Cell`](super::Op::Cell) counts along this list.
     pub used_columns: Vec<Column>,
     /// The table's header.
     pub columns: Vec<String>,
@@ -116,11 +99,11 @@ impl ModelFile {
         let noise = match (table.get("diffusion"), table.get("noise")) {
             (Some(_), Some(_)) => refuse!("give `diffusion` or `noise`, not both"),
             (Some(Value::Array(rows)), _) if rows.iter().any(Value::is_array) => {
-                Noise::Matrix(matrix(rows, dimension)?)
+                NoiseFormulas::Matrix(matrix(rows, dimension)?)
             }
-            (Some(diagonal), _) => Noise::Diagonal(vector("diffusion", diagonal, dimension)?),
-            (_, Some(noise)) => Noise::General(vector("noise", noise, dimension)?),
-            _ if is_sum => Noise::None,
+            (Some(diagonal), _) => NoiseFormulas::Diagonal(vector("diffusion", diagonal, dimension)?),
+            (_, Some(noise)) => NoiseFormulas::General(vector("noise", noise, dimension)?),
+            _ if is_sum => NoiseFormulas::None,
             _ => refuse!("the model has no noise; add `diffusion = \"1\"` or a `noise`, above any [parameters]"),
         };
         table.remove("description");
@@ -160,8 +143,8 @@ impl ModelFile {
     /// Checks every name, given the header of the table if there is one.
     pub fn resolve(self, columns: Vec<String>) -> Result<Definition> {
         let thetas = match self.noise {
-            Noise::None => 0,
-            Noise::General(_) => MAX_THETAS,
+            NoiseFormulas::None => 0,
+            NoiseFormulas::General(_) => MAX_THETAS,
             _ => self.dimension,
         };
         let trial = Definition {
@@ -181,7 +164,7 @@ impl ModelFile {
         let (drift, noise) = (model.drift(&x, time, graph.input(Input::Slot))?, model.noise(&x, time, &theta)?);
 
         let (mut thetas, mut noise_is_linear) = (thetas, true);
-        if let Noise::General(_) = trial.file.noise {
+        if let NoiseFormulas::General(_) = trial.file.noise {
             let drawn = Code::new(&noise);
             let highest =
                 drawn.inputs().filter_map(|input| if let Input::Draw(draw) = input { Some(draw) } else { None });
@@ -190,7 +173,7 @@ impl ModelFile {
             noise_is_linear = drawn.is_linear_in_draws();
         }
         let depends_on_time = Code::new(&[drift, noise].concat()).inputs().any(|input| input == Input::Step);
-        let mut used: Vec<_> = model.used_columns.take().into_iter().collect();
+        let mut used: Vec<_> = model.symbols.used_columns.take().into_iter().collect();
         used.sort_by_key(|(_, cell)| *cell);
         let (used_columns, is_stabilised) =
             (used.into_iter().map(|(column, _)| column).collect(), model.is_stabilised());
@@ -250,24 +233,8 @@ fn matrix(rows: &[Value], dimension: usize) -> Result<Vec<Formula>> {
 
 impl Definition {
     pub fn instance<'g>(&'g self, graph: &'g Graph) -> Instance<'g> {
-        let nodes = |parameter: &'g Parameter| {
-            let values = parameter.values.iter().map(|&value| graph.parameter(value)).collect();
-            (parameter.name.as_str(), (parameter, values))
-        };
-        let mut places: HashMap<_, Vec<_>> = HashMap::new();
-        for (place, name) in self.columns.iter().enumerate() {
-            places.entry(name.as_str()).or_default().push(place);
-        }
-        Instance {
-            graph,
-            definition: self,
-            columns: &self.columns,
-            parameters: self.file.parameters.iter().map(nodes).collect(),
-            places,
-            used_columns: RefCell::new(self.used_columns.iter().cloned().zip(0..).collect()),
-            terms: Cell::new(0),
-            is_stabilised: Cell::new(false),
-        }
+        let symbols = Symbols::new(graph, &self.file.parameters, &self.columns, &self.used_columns);
+        Instance { graph, definition: self, symbols }
     }
 }
 
@@ -275,26 +242,18 @@ impl Definition {
 pub struct Instance<'g> {
     pub graph: &'g Graph,
     pub definition: &'g Definition,
-    pub(super) columns: &'g [String],
-    /// The places of the columns that have each name.
-    pub(super) places: HashMap<&'g str, Vec<usize>>,
-    pub(super) parameters: HashMap<&'g str, (&'g Parameter, Vec<Expr<'g>>)>,
-    /// Each with the number that [`Op::Cell`] knows it by.
-    used_columns: RefCell<HashMap<Column, usize>>,
-    /// The terms of the formulas built so far.
-    pub(super) terms: Cell<usize>,
-    pub(super) is_stabilised: Cell<bool>,
+    symbols: Symbols<'g>,
 }
 
 impl<'g> Instance<'g> {
     /// [`Definition::is_stabilised`], for the formulas built so far.
     pub fn is_stabilised(&self) -> bool {
-        self.is_stabilised.get()
+        self.symbols.is_stabilised.get()
     }
 
     /// A formula of the position, the time and the parameters.
     pub fn value(&self, formula: &Formula, x: &[Expr<'g>], time: Expr<'g>) -> Result<Expr<'g>> {
-        Scope::new(self, formula, x, time).build()
+        Scope::new(&self.symbols, formula, x, time).build()
     }
 
     pub fn potential(&self, x: &[Expr<'g>], time: Expr<'g>) -> Option<Result<Expr<'g>>> {
@@ -309,7 +268,7 @@ impl<'g> Instance<'g> {
             Force::Potential(potential) => (potential, None),
             Force::Loss(loss) => (loss, Some(row)),
         };
-        let mut scope = Scope::new(self, formula, x, time);
+        let mut scope = Scope::new(&self.symbols, formula, x, time);
         scope.row = row;
         Ok(scope.build()?.gradient(x).into_iter().map(|slope| -slope).collect())
     }
@@ -317,15 +276,15 @@ impl<'g> Instance<'g> {
     /// The ξ of these θ.
     pub fn noise(&self, x: &[Expr<'g>], time: Expr<'g>, theta: &[Expr<'g>]) -> Result<Vec<Expr<'g>>> {
         Ok(match &self.definition.file.noise {
-            Noise::None => vec![self.graph.literal(0.0); x.len()],
-            Noise::General(noise) => self.vector(noise, x, time, Some(theta))?,
-            Noise::Diagonal(diagonal) => self
+            NoiseFormulas::None => vec![self.graph.literal(0.0); x.len()],
+            NoiseFormulas::General(noise) => self.vector(noise, x, time, Some(theta))?,
+            NoiseFormulas::Diagonal(diagonal) => self
                 .vector(diagonal, x, time, None)?
                 .into_iter()
                 .zip(theta)
                 .map(|(size, &theta)| size * theta)
                 .collect(),
-            Noise::Matrix(entries) => {
+            NoiseFormulas::Matrix(entries) => {
                 let entries = entries.iter().map(|entry| self.value(entry, x, time)).collect::<Result<Vec<_>>>()?;
                 entries.chunks(x.len()).map(|row| self.graph.dot(row, theta)).collect()
             }
@@ -347,19 +306,13 @@ impl<'g> Instance<'g> {
         time: Expr<'g>,
         theta: Option<&[Expr<'g>]>,
     ) -> Result<Vec<Expr<'g>>> {
-        let names_coordinate = formulas.len() == 1 && !self.parameters.contains_key("i");
+        let names_coordinate = formulas.len() == 1 && !self.symbols.parameters.contains_key("i");
         let entry = |(coordinate, formula)| {
-            let mut scope = Scope::new(self, formula, x, time);
+            let mut scope = Scope::new(&self.symbols, formula, x, time);
             scope.theta = theta;
             scope.indices.extend(names_coordinate.then_some(("i", coordinate)));
             scope.build()
         };
         formulas.iter().cycle().take(x.len()).enumerate().map(entry).collect()
-    }
-
-    pub(super) fn cell(&self, row: Expr<'g>, column: Column) -> Expr<'g> {
-        let mut used = self.used_columns.borrow_mut();
-        let next = used.len();
-        row.map(Op::Cell(*used.entry(column).or_insert(next)))
     }
 }

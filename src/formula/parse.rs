@@ -25,11 +25,11 @@ pub struct Formula {
 pub(super) struct Tree {
     /// The byte of the text at which it starts.
     pub at: usize,
-    pub shape: Shape,
+    pub syntax: Syntax,
 }
 
 #[derive(Debug, Clone)]
-pub(super) enum Shape {
+pub(super) enum Syntax {
     Number(f64),
     /// Text in quotes, for comparing with a column.
     Label(String),
@@ -46,17 +46,17 @@ pub(super) enum Shape {
 impl Tree {
     /// Every name but those of functions and of sums' indices.
     pub fn free_names(&self) -> Vec<&str> {
-        match &self.shape {
-            Shape::Number(_) | Shape::Label(_) => Vec::new(),
-            Shape::Name(name, indices) => indices.iter().flat_map(Self::free_names).chain([name.as_str()]).collect(),
-            Shape::Call(name, arguments) => {
+        match &self.syntax {
+            Syntax::Number(_) | Syntax::Label(_) => Vec::new(),
+            Syntax::Name(name, indices) => indices.iter().flat_map(Self::free_names).chain([name.as_str()]).collect(),
+            Syntax::Call(name, arguments) => {
                 let bound = if name == "sum" { arguments[0].free_names() } else { Vec::new() };
                 let terms = arguments.iter().skip(usize::from(name == "sum"));
                 terms.flat_map(Self::free_names).filter(|name| !bound.contains(name)).collect()
             }
-            Shape::Negative(inner) | Shape::Not(inner) => inner.free_names(),
-            Shape::Power(base, exponent) => [base.free_names(), exponent.free_names()].concat(),
-            Shape::Chain(first, rest) => {
+            Syntax::Negative(inner) | Syntax::Not(inner) => inner.free_names(),
+            Syntax::Power(base, exponent) => [base.free_names(), exponent.free_names()].concat(),
+            Syntax::Chain(first, rest) => {
                 rest.iter().map(|link| &link.1).chain([&**first]).flat_map(Self::free_names).collect()
             }
         }
@@ -148,34 +148,34 @@ impl<'t> Parser<'t> {
         let Some(operators) = LEVELS.get(level) else { return self.signed() };
         let at = self.text.len() - self.rest().len();
         if level == COMPARISONS && self.take("not") {
-            return Ok(Tree { at, shape: Shape::Not(self.nested(|parser| parser.level(level))?.into()) });
+            return Ok(Tree { at, syntax: Syntax::Not(self.nested(|parser| parser.level(level))?.into()) });
         }
         let (first, mut rest) = (self.level(level + 1)?, Vec::new());
         while let Some(operator) = operators.iter().find(|operator| self.take(operator)) {
             rest.push((*operator, self.level(level + 1)?));
         }
-        Ok(if rest.is_empty() { first } else { Tree { at, shape: Shape::Chain(first.into(), rest) } })
+        Ok(if rest.is_empty() { first } else { Tree { at, syntax: Syntax::Chain(first.into(), rest) } })
     }
 
     /// A power binds tighter than the sign before it, and its exponent may have a sign of its own.
     fn signed(&mut self) -> Result<Tree> {
         let at = self.text.len() - self.rest().len();
         if self.take("-") {
-            return Ok(Tree { at, shape: Shape::Negative(self.nested(Self::signed)?.into()) });
+            return Ok(Tree { at, syntax: Syntax::Negative(self.nested(Self::signed)?.into()) });
         }
         if self.take("+") {
             return self.nested(Self::signed);
         }
         let base = self.atom()?;
         if self.take("^") || self.take("**") {
-            return Ok(Tree { at, shape: Shape::Power(base.into(), self.nested(Self::signed)?.into()) });
+            return Ok(Tree { at, syntax: Syntax::Power(base.into(), self.nested(Self::signed)?.into()) });
         }
         Ok(base)
     }
 
     fn atom(&mut self) -> Result<Tree> {
         let (rest, at) = (self.rest(), self.at);
-        let shape = match rest.chars().next() {
+        let syntax = match rest.chars().next() {
             Some('(') => {
                 self.at += 1;
                 let inner = self.nested(|parser| parser.level(0))?;
@@ -185,28 +185,28 @@ impl<'t> Parser<'t> {
             Some(quote @ ('\'' | '"')) => {
                 let (label, _) = rest[1..].split_once(quote).ok_or_else(|| self.mistake("this quote is not closed"))?;
                 self.at += label.len() + 2;
-                Shape::Label(label.into())
+                Syntax::Label(label.into())
             }
             Some(letter) if is_name_letter(letter) => {
                 let name = &rest[..rest.find(|letter| !is_name_letter(letter)).unwrap_or(rest.len())];
                 self.at += name.len();
                 if self.take("(") {
-                    Shape::Call(name.into(), self.list(")")?)
+                    Syntax::Call(name.into(), self.list(")")?)
                 } else {
                     let mut indices = Vec::new();
                     while self.take("[") {
                         indices.extend(self.list("]")?);
                     }
-                    Shape::Name(name.into(), indices)
+                    Syntax::Name(name.into(), indices)
                 }
             }
             Some(other) => return Err(self.mistake(format_args!("expected a number, a name or `(`, not `{other}`"))),
             None => return Err(self.mistake("the formula ends where a number, a name or `(` is expected")),
         };
-        Ok(Tree { at, shape })
+        Ok(Tree { at, syntax })
     }
 
-    fn number(&mut self) -> Result<Shape> {
+    fn number(&mut self) -> Result<Syntax> {
         let rest = self.rest();
         let digits =
             |from: usize| from + rest[from..].bytes().take_while(|byte| b"0123456789._".contains(byte)).count();
@@ -220,7 +220,7 @@ impl<'t> Parser<'t> {
         let value = crate::number::finite(&rest[..end].replace('_', ""));
         let value = value.map_err(|_| self.mistake(format_args!("`{}` is not a finite number", &rest[..end])))?;
         self.at += end;
-        Ok(Shape::Number(value))
+        Ok(Syntax::Number(value))
     }
 
     fn list(&mut self, closing: &str) -> Result<Vec<Tree>> {

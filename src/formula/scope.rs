@@ -1,9 +1,10 @@
 //! The meaning of a formula's names: from its syntax to a graph.
 
 use super::graph::Node;
-use super::parse::{Shape, Tree};
+use super::parse::{Syntax, Tree};
 use super::stable::Stabiliser;
-use super::{Column, Expr, Formula, Instance, Op, Test};
+use super::symbols::{Column, Symbols};
+use super::{Expr, Formula, Op, Test};
 use crate::error::{Error, Result, suggestion};
 
 /// The most nodes that a model's formulas may make.
@@ -31,7 +32,7 @@ const LABEL_USE: &str = "a label can only be compared with a column, by `==` or 
 
 /// What one formula can see.
 pub(super) struct Scope<'a, 'g> {
-    model: &'a Instance<'g>,
+    symbols: &'a Symbols<'g>,
     formula: &'a Formula,
     x: &'a [Expr<'g>],
     time: Expr<'g>,
@@ -46,15 +47,15 @@ pub(super) struct Scope<'a, 'g> {
 }
 
 impl<'a, 'g> Scope<'a, 'g> {
-    pub fn new(model: &'a Instance<'g>, formula: &'a Formula, x: &'a [Expr<'g>], time: Expr<'g>) -> Self {
+    pub fn new(symbols: &'a Symbols<'g>, formula: &'a Formula, x: &'a [Expr<'g>], time: Expr<'g>) -> Self {
         let (indices, stabiliser) = (Vec::new(), Stabiliser::default());
-        Self { model, formula, x, time, theta: None, row: None, indices, index_reads: 0, terms: 0, stabiliser }
+        Self { symbols, formula, x, time, theta: None, row: None, indices, index_reads: 0, terms: 0, stabiliser }
     }
 
     pub fn build(mut self) -> Result<Expr<'g>> {
         let value = self.value(&self.formula.root)?;
-        self.model.terms.update(|terms| terms + self.terms);
-        self.model.is_stabilised.update(|so_far| so_far || self.stabiliser.has_rewritten);
+        self.symbols.terms.update(|terms| terms + self.terms);
+        self.symbols.is_stabilised.update(|so_far| so_far || self.stabiliser.has_rewritten);
         Ok(value)
     }
 
@@ -63,31 +64,31 @@ impl<'a, 'g> Scope<'a, 'g> {
     }
 
     fn value(&mut self, tree: &'a Tree) -> Result<Expr<'g>> {
-        let graph = self.model.graph;
+        let graph = self.symbols.graph;
         self.terms += 1;
-        if self.terms > MAX_TERMS || self.model.terms.get() > MAX_MODEL_TERMS || graph.size() > MAX_NODES {
+        if self.terms > MAX_TERMS || self.symbols.terms.get() > MAX_MODEL_TERMS || graph.size() > MAX_NODES {
             let limit = format!("with its sums written out, a model may have at most {MAX_NODES} operations");
             return Err(self.mistake(&self.formula.root, limit));
         }
-        Ok(match &tree.shape {
-            Shape::Number(value) => graph.literal(*value),
-            Shape::Label(_) => return Err(self.mistake(tree, LABEL_USE)),
-            Shape::Name(name, indices) => self.name(tree, name, indices, None)?,
-            Shape::Call(name, arguments) => self.call(tree, name, arguments)?,
-            Shape::Negative(inner) => -self.value(inner)?,
-            Shape::Not(inner) => self.value(inner)?.compare(Test::Equal, graph.literal(0.0)),
-            Shape::Power(base, exponent) => {
+        Ok(match &tree.syntax {
+            Syntax::Number(value) => graph.literal(*value),
+            Syntax::Label(_) => return Err(self.mistake(tree, LABEL_USE)),
+            Syntax::Name(name, indices) => self.name(tree, name, indices, None)?,
+            Syntax::Call(name, arguments) => self.call(tree, name, arguments)?,
+            Syntax::Negative(inner) => -self.value(inner)?,
+            Syntax::Not(inner) => self.value(inner)?.compare(Test::Equal, graph.literal(0.0)),
+            Syntax::Power(base, exponent) => {
                 let (base, exponent) = (self.value(base)?, self.value(exponent)?);
                 self.stabiliser.power(base, exponent)
             }
-            Shape::Chain(first, rest) => self.chain(first, rest)?,
+            Syntax::Chain(first, rest) => self.chain(first, rest)?,
         })
     }
 
     fn chain(&mut self, first: &'a Tree, rest: &'a [(&str, Tree)]) -> Result<Expr<'g>> {
         if let [(operator @ ("==" | "!="), second)] = rest
-            && let (column, Tree { shape: Shape::Label(label), .. }) | (Tree { shape: Shape::Label(label), .. }, column) =
-                (first, second)
+            && let (column, Tree { syntax: Syntax::Label(label), .. })
+            | (Tree { syntax: Syntax::Label(label), .. }, column) = (first, second)
         {
             let has_label = self.has_label(column, label)?;
             return Ok(if *operator == "==" { has_label } else { -has_label + 1.0 });
@@ -119,7 +120,7 @@ impl<'a, 'g> Scope<'a, 'g> {
 
     /// 1 on the rows where a column holds this text, and 0 on the others.
     fn has_label(&mut self, column: &'a Tree, label: &str) -> Result<Expr<'g>> {
-        let Shape::Name(name, indices) = &column.shape else { return Err(self.mistake(column, LABEL_USE)) };
+        let Syntax::Name(name, indices) = &column.syntax else { return Err(self.mistake(column, LABEL_USE)) };
         let value = self.name(column, name, indices, Some(label))?;
         if matches!(value.node(), Node::Apply(Op::Cell(_), _)) {
             Ok(value)
@@ -154,7 +155,7 @@ impl<'a, 'g> Scope<'a, 'g> {
     }
 
     fn sum(&mut self, tree: &Tree, arguments: &'a [Tree]) -> Result<Expr<'g>> {
-        let [Tree { shape: Shape::Name(index, subscripts), .. }, term] = arguments else {
+        let [Tree { syntax: Syntax::Name(index, subscripts), .. }, term] = arguments else {
             return Err(self.mistake(tree, "a sum is written `sum(i, formula)`"));
         };
         if !subscripts.is_empty() || RESERVED.contains(&index.as_str()) {
@@ -171,12 +172,12 @@ impl<'a, 'g> Scope<'a, 'g> {
 
     /// A column is compared with `label`, if there is one.
     fn name(&mut self, tree: &Tree, name: &str, indices: &'a [Tree], label: Option<&str>) -> Result<Expr<'g>> {
-        let (model, graph) = (self.model, self.model.graph);
-        let places = model.places.get(name).map_or(&[][..], Vec::as_slice);
+        let (symbols, graph) = (self.symbols, self.symbols.graph);
+        let places = symbols.places.get(name).map_or(&[][..], Vec::as_slice);
         let column = self.row.zip(places.first().copied());
-        let cell = |row, place| model.cell(row, Column { place, label: label.map(String::from) });
+        let cell = |row, place| symbols.cell(row, Column { place, label: label.map(String::from) });
         let index = self.indices.iter().rev().find(|index| index.0 == name).map(|index| index.1);
-        let parameter = model.parameters.get(name);
+        let parameter = symbols.parameters.get(name);
         if let (Some((_, place)), None) = (column, index) {
             // A table's `x` may lie beside the position, which then has an index.
             let is_taken =
@@ -220,7 +221,7 @@ impl<'a, 'g> Scope<'a, 'g> {
                 (None, _) => Err(self.mistake(tree, "only `noise` may use `theta`")),
             },
             ("row", ..) => match (self.row, indices) {
-                (Some(row), [index]) => Ok(cell(row, self.index(index, name, model.columns.len(), false)?)),
+                (Some(row), [index]) => Ok(cell(row, self.index(index, name, symbols.columns.len(), false)?)),
                 (Some(_), _) => Err(self.mistake(tree, "`row` takes one index")),
                 (None, _) => Err(self.mistake(tree, "only `loss` may use `row`")),
             },
@@ -229,14 +230,14 @@ impl<'a, 'g> Scope<'a, 'g> {
     }
 
     fn unknown(&self, name: &str, is_scalar: bool) -> String {
-        let columns = || self.model.columns.iter().map(String::as_str).filter(|column| !column.is_empty());
+        let columns = || self.symbols.columns.iter().map(String::as_str).filter(|column| !column.is_empty());
         if is_scalar || RESERVED.contains(&name) {
             return format!("`{name}` cannot be used in this way");
         }
         if self.row.is_none() && columns().any(|column| column == name) {
             return format!("only `loss` may use the column `{name}`");
         }
-        let parameters = self.model.definition.file.parameters.iter().map(|parameter| parameter.name.as_str());
+        let parameters = self.symbols.declared.iter().map(|parameter| parameter.name.as_str());
         let hint = match suggestion(name, parameters.chain(columns()).chain(RESERVED)) {
             _ if FORMS.contains(&name) || FUNCTIONS.iter().any(|function| function.0 == name) => {
                 format!("; a function is written `{name}(…)`")

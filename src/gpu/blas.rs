@@ -22,7 +22,7 @@ impl Blas {
         let workspace = stream.zeros(WORKSPACE_BYTES)?;
         let _guard = stream.gpu.exclude_capture();
         let handle = CudaBlas::new(stream.inner.clone()).or_failed("cuBLAS does not start")?;
-        // SAFETY: the workspace lives as long as the handle. Pedantic math keeps TF32 out of strict f32.
+        // SAFETY: the workspace lives as long as the handle. Pedantic math keeps TF32 out of f32.
         unsafe {
             sys::cublasSetWorkspace_v2(*handle.handle(), workspace.pointer().0 as _, WORKSPACE_BYTES)
                 .result()

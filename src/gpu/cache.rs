@@ -15,11 +15,11 @@ use std::sync::{Mutex, PoisonError};
 /// The entries that this process has made, as JSON.
 static MADE_HERE: Mutex<BTreeMap<PathBuf, Vec<u8>>> = Mutex::new(BTreeMap::new());
 
-pub(super) struct Entry(PathBuf);
+pub(super) struct CacheEntry(PathBuf);
 
 /// The right to make an entry, while this is held.
-pub(super) struct Claim {
-    _lock: Option<File>,
+pub(super) struct EntryLock {
+    _file: Option<File>,
 }
 
 impl Card {
@@ -34,8 +34,8 @@ impl Card {
     }
 
     /// `subject` names the entry for a reader, and `details` tells it from others of that subject.
-    pub(super) fn entry(&self, subject: &str, details: &str) -> Entry {
-        Entry(self.cache_folder().join(file_name(subject, details) + ".json"))
+    pub(super) fn entry(&self, subject: &str, details: &str) -> CacheEntry {
+        CacheEntry(self.cache_folder().join(file_name(subject, details) + ".json"))
     }
 }
 
@@ -45,7 +45,7 @@ fn file_name(subject: &str, details: &str) -> String {
     format!("{readable}-{}", hex::encode(&Sha256::digest(format!("{subject}\n{details}"))[..8]))
 }
 
-impl Entry {
+impl CacheEntry {
     pub fn read<T: DeserializeOwned>(&self) -> Option<T> {
         let made_here = MADE_HERE.lock().unwrap_or_else(PoisonError::into_inner).get(&self.0).cloned();
         serde_json::from_slice(&made_here.or_else(|| fs::read(&self.0).ok())?).ok()
@@ -63,12 +63,12 @@ impl Entry {
     }
 
     /// `None` while another job is making this entry. Where there are no locks, every job may make it.
-    pub fn claim(&self) -> Option<Claim> {
+    pub fn lock(&self) -> Option<EntryLock> {
         let folder = self.0.parent().map_or(Ok(()), fs::create_dir_all);
-        let lock = folder.and_then(|()| File::create(self.0.with_extension("lock"))).ok();
-        match lock.as_ref().map(File::try_lock) {
+        let file = folder.and_then(|()| File::create(self.0.with_extension("lock"))).ok();
+        match file.as_ref().map(File::try_lock) {
             Some(Err(TryLockError::WouldBlock)) => None,
-            _ => Some(Claim { _lock: lock }),
+            _ => Some(EntryLock { _file: file }),
         }
     }
 }

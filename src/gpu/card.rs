@@ -49,6 +49,11 @@ impl Card {
     pub fn is_hopper(&self) -> bool {
         self.capability == (9, 0)
     }
+
+    /// Whether kernels may overlap. Drivers before CUDA 12.3 cannot capture a programmatic dependent launch in a graph.
+    pub fn can_overlap(&self) -> bool {
+        super::driver_version() >= Some((12, 3))
+    }
 }
 
 impl fmt::Display for Card {

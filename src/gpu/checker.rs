@@ -51,7 +51,7 @@ pub(super) fn is_this_process() -> bool {
     IS_CHECKER.get() == Some(&true)
 }
 
-/// Says what a check is about to run, so that a trap or a hang can be laid to it.
+/// Says what a check is about to run, so that a trap or a hang can be blamed on it.
 pub fn checking(what: impl Display) {
     if is_this_process() {
         Message::Checking(what.to_string()).send();
@@ -74,7 +74,7 @@ pub(crate) fn serve_if_asked(prove: fn(&Arc<Gpu>, Check) -> Result<Vec<Finding>>
         checking("its kernels");
         prove(&gpu, check)
     };
-    let answer = match check.library().and_then(|_| Gpu::open(ordinal, &Control::default())).map(start) {
+    let answer = match check.library().and_then(|_| Gpu::new(Card::at(ordinal)?)).map(start) {
         Ok(Ok(findings)) => Message::Done(Verdict { findings, fault: None }),
         Ok(Err(cause)) => fault_of(&cause).map_or(Message::Postponed(cause.to_string()), |fault| {
             Message::Done(Verdict { findings: Vec::new(), fault: Some(fault) })

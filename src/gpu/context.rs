@@ -1,18 +1,17 @@
 //! One GPU, and what the runs on it share.
 
-use super::{Card, Check, IMAGES, Kernel, Stream};
-use crate::control::Control;
+use super::{Card, IMAGES, Module};
 use crate::error::{Error, Result};
+use cudarc::driver::CudaContext;
 use cudarc::driver::sys::{self, CUctx_flags};
-use cudarc::driver::{CudaContext, CudaModule};
 use cudarc::nvrtc::Ptx;
 use std::any::Any;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::fmt;
 use std::ops::Deref;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 
-/// An open GPU. Several threads may drive it, each through its own [`Stream`].
+/// An open GPU. Several threads may drive it, each through its own [`Stream`](super::Stream).
 pub struct Gpu {
     pub(super) context: Arc<CudaContext>,
     card: Card,
@@ -22,30 +21,10 @@ pub struct Gpu {
     pub(super) turns: RwLock<()>,
 }
 
-/// Loaded machine code.
-pub struct Module(Arc<CudaModule>);
-
 impl Gpu {
-    /// A card is opened once and stays open. All its users share one driver context, so they must share one capture
-    /// lock too, and none may unload code, which waits for the whole device.
-    pub fn open(ordinal: usize, control: &Control) -> Result<Arc<Self>> {
-        static OPEN: Mutex<BTreeMap<usize, Arc<Gpu>>> = Mutex::new(BTreeMap::new());
-        let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(gpu) = open.get(&ordinal) {
-            return Ok(gpu.clone());
-        }
-        let gpu = Self::new(ordinal, control)?;
-        open.insert(ordinal, gpu.clone());
-        Ok(gpu)
-    }
-
-    fn new(ordinal: usize, control: &Control) -> Result<Arc<Self>> {
-        let card = Card::at(ordinal)?;
-        if card.is_exclusive {
-            // No checker can open the card once we have. A check that cannot run is reported where it is needed.
-            Check::all(&card).into_iter().for_each(|check| drop(card.verdict(check, control)));
-        }
-        let context = CudaContext::new(ordinal)?;
+    /// Makes the context. Runs use [`open`](Self::open), which does so once for each card.
+    pub(super) fn new(card: Card) -> Result<Arc<Self>> {
+        let context = CudaContext::new(card.ordinal)?;
         // SAFETY: streams order their own work; cudarc's tracking would break graph capture.
         unsafe { context.disable_event_tracking() };
         // Packed runs each wait on a thread of their own, and a batch job may have few cores to spin on.
@@ -70,10 +49,6 @@ impl Gpu {
     /// False once a kernel has faulted: every later call fails until the process ends.
     pub fn is_healthy(&self) -> bool {
         self.context.new_stream().and_then(|stream| stream.synchronize()).is_ok()
-    }
-
-    pub fn stream(self: &Arc<Self>) -> Result<Stream> {
-        Ok(Stream { inner: self.context.new_stream()?, gpu: self.clone() })
     }
 
     /// The code built from `kernels/NAME.cu`.
@@ -108,16 +83,6 @@ impl Gpu {
     fn load(&self, image: Vec<u8>) -> Result<Module> {
         let _guard = self.exclude_capture();
         Ok(Module(self.context.load_module(Ptx::from_binary(image))?))
-    }
-}
-
-impl Module {
-    /// The `extern "C"` kernel of this name.
-    pub fn kernel(&self, name: &str) -> Result<Kernel> {
-        self.0
-            .load_function(name)
-            .map(Kernel)
-            .map_err(|cause| Error::Failed(format!("cannot load kernel {name} ({:?})", cause.0)))
     }
 }
 

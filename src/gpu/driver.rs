@@ -1,8 +1,9 @@
 //! Finding the driver, and explaining its errors.
 
-use super::{TOOLKIT_VERSION, library};
+use super::TOOLKIT_VERSION;
+use super::library::{self, driver_version};
 use crate::error::{Error, Result};
-use cudarc::driver::sys::{self, CUresult};
+use cudarc::driver::sys::CUresult;
 use cudarc::driver::{CudaContext, DriverError};
 use std::env;
 use std::fs::File;
@@ -51,15 +52,6 @@ fn sign_of_a_gpu() -> Option<&'static str> {
     }
     // A job without GPUs sees the files of its node's cards too, but may not open them.
     (0..16).any(|card| File::open(format!("/dev/nvidia{card}")).is_ok()).then_some("this machine has a GPU")
-}
-
-/// The newest CUDA version that the driver supports, if there is a driver.
-pub fn driver_version() -> Option<(u32, u32)> {
-    library::driver()?;
-    let mut version = 0;
-    // SAFETY: the library is loaded, and the call only writes `version`.
-    unsafe { sys::cuDriverGetVersion(&mut version) };
-    Some((version as u32 / 1000, version as u32 % 1000 / 10))
 }
 
 /// The driver's own version, such as `570.86.15`: that in its library's name, or else the kernel module's.

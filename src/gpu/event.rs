@@ -1,30 +1,16 @@
-//! Points in a stream that the host can wait for and time, and streams that go before others.
+//! Points in a stream that the host can wait for and time.
 
-use super::{Gpu, Stream};
+use super::Stream;
 use crate::error::{Context, Result};
 use cudarc::driver::CudaEvent;
 use cudarc::driver::sys::{self, CUevent_flags};
-use std::sync::Arc;
 use std::time::Duration;
 
 /// The moment at which a stream has done all that was put in it before.
 pub struct Event(CudaEvent);
 
-impl Gpu {
-    /// A stream whose blocks take the next free places on the card, ahead of those that ordinary streams have waiting.
-    pub fn high_priority_stream(self: &Arc<Self>) -> Result<Stream> {
-        self.context.bind_to_thread()?;
-        let (mut lowest, mut highest) = (0, 0);
-        // SAFETY: the call only writes the two numbers.
-        unsafe { sys::cuCtxGetStreamPriorityRange(&mut lowest, &mut highest) }.result()?;
-        let mut stream = self.stream()?;
-        stream.inner = self.context.new_stream_with_priority(highest)?;
-        Ok(stream)
-    }
-}
-
 impl Stream {
-    pub fn mark(&self) -> Result<Event> {
+    pub fn record_event(&self) -> Result<Event> {
         Ok(Event(self.inner.record_event(Some(CUevent_flags::CU_EVENT_BLOCKING_SYNC))?))
     }
 }

@@ -3,7 +3,7 @@
 mod alias;
 mod folders;
 
-use super::{TOOLKIT_VERSION, driver_version};
+use super::TOOLKIT_VERSION;
 use crate::error::{Context, Error, Result};
 use libloading::os::unix::Library;
 use std::env;
@@ -53,6 +53,15 @@ pub fn driver() -> Option<&'static Path> {
         keep_as("libcuda.so", library)
     };
     FILE.get_or_init(find).as_deref()
+}
+
+/// The newest CUDA version that the driver supports, if there is a driver.
+pub fn driver_version() -> Option<(u32, u32)> {
+    driver()?;
+    let mut version = 0;
+    // SAFETY: the library is loaded, and the call only writes `version`.
+    unsafe { cudarc::driver::sys::cuDriverGetVersion(&mut version) };
+    Some((version as u32 / 1000, version as u32 % 1000 / 10))
 }
 
 /// Makes sure that NVRTC can be called.

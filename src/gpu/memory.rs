@@ -1,6 +1,6 @@
 //! Device memory.
 
-use super::Stream;
+use super::{Mirrored, Stream};
 use crate::error::Result;
 use bytemuck::{Pod, Zeroable};
 use cudarc::driver::{CudaSlice, DevicePtr};
@@ -10,6 +10,13 @@ use std::marker::PhantomData;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct Pointer(pub u64);
+
+impl Mirrored for Pointer {
+    #[cfg(test)]
+    fn cuda_type() -> String {
+        "void*".into()
+    }
+}
 
 impl Pointer {
     pub const NULL: Self = Self(0);
@@ -30,7 +37,10 @@ impl<T: Pod> Buffer<T> {
     pub fn is_empty(&self) -> bool {
         self.length == 0
     }
+}
 
+/// A kernel can be given only elements whose layout it shares.
+impl<T: Mirrored> Buffer<T> {
     pub fn pointer(&self) -> Pointer {
         self.at(0)
     }

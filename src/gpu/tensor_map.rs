@@ -1,4 +1,4 @@
-//! Descriptions of tensors for Hopper's copy engine.
+//! Tensor maps, which describe global memory to Hopper's tensor memory accelerator (TMA).
 
 use super::{Gpu, Pointer};
 use crate::error::Result;

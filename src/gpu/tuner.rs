@@ -13,11 +13,11 @@ use std::cell::Cell;
 use std::sync::{PoisonError, RwLockReadGuard};
 use std::time::Instant;
 
-const MOST_SECONDS: f64 = 5.0;
-const MOST_SHARE: f64 = 0.02;
-const FEWEST_SECONDS: f64 = 0.2;
+const MAX_SECONDS: f64 = 5.0;
+const MAX_SHARE: f64 = 0.02;
+const MIN_SECONDS: f64 = 0.2;
 /// The share of the time that a change must save, twice, to be more than noise.
-const LEAST_GAIN: f64 = 0.003;
+const MIN_GAIN: f64 = 0.003;
 
 thread_local! {
     static IS_TUNING: Cell<bool> = const { Cell::new(false) };
@@ -48,7 +48,7 @@ pub struct Knobs {
 /// `None` if it says `off`.
 pub fn budget(run_seconds: f64) -> Result<Option<f64>> {
     Ok(match std::env::var("LANGEVIN_TUNE").unwrap_or_default().as_str() {
-        "" => Some(MOST_SECONDS.min(MOST_SHARE * run_seconds)),
+        "" => Some(MAX_SECONDS.min(MAX_SHARE * run_seconds)),
         "off" => None,
         text => Some(number::non_negative(text).or_input("LANGEVIN_TUNE, which is `off` or a number of seconds")?),
     })
@@ -56,7 +56,7 @@ pub fn budget(run_seconds: f64) -> Result<Option<f64>> {
 
 /// Whether a budget would pay for a first comparison.
 pub fn is_enough(budget: f64) -> bool {
-    budget >= FEWEST_SECONDS
+    budget >= MIN_SECONDS
 }
 
 /// A search, as far as it has come.
@@ -135,12 +135,12 @@ impl Search {
             let mut changed = self.best.clone();
             changed[knob] = option;
             let mut seconds = seconds_of(&changed)?;
-            if seconds < best_seconds * (1.0 - LEAST_GAIN) {
+            if seconds < best_seconds * (1.0 - MIN_GAIN) {
                 (best_seconds, seconds) = (seconds_of(&self.best)?, seconds_of(&changed)?);
             }
             if seconds.is_infinite() {
                 self.discarded.push(changed);
-            } else if seconds < best_seconds * (1.0 - LEAST_GAIN) {
+            } else if seconds < best_seconds * (1.0 - MIN_GAIN) {
                 (self.best, best_seconds) = (changed, seconds);
             }
             self.tried += 1;
@@ -169,7 +169,7 @@ impl Gpu {
             return Ok(search);
         }
         // Another job may be searching, and its trials would spoil ours.
-        let Some(_claim) = entry.claim() else { return Ok(search) };
+        let Some(_lock) = entry.lock() else { return Ok(search) };
         let _alone = self.turns.write().unwrap_or_else(PoisonError::into_inner);
         let _range = super::range(format_args!("tune {subject}"));
         let (mut search, started) = (cached(), Instant::now());

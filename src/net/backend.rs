@@ -52,7 +52,7 @@ pub struct Tuned {
     pub discarded: usize,
 }
 
-/// Mean cross-entropy and the share of right answers.
+/// Mean cross-entropy and the fraction of correct answers.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Score {
     pub loss: f64,
@@ -78,7 +78,7 @@ pub trait NetBackend: Send {
         Ok(None)
     }
 
-    /// Takes these steps and waits for them. Returns how many it took: fewer only after a stop request, and an
+    /// Takes these steps and waits for them. Returns how many it took: fewer only after cancelling, and an
     /// abandoned step leaves no trace. The bits do not depend on how a run is cut into calls.
     fn advance(&mut self, steps: Range<u64>) -> Result<u64>;
 

@@ -16,7 +16,7 @@ pub struct Draw {
     pub crop_row: u8,
     pub crop_column: u8,
     pub flip: u8,
-    unused: u8,
+    pub(super) unused: u8,
 }
 
 impl Draw {

@@ -23,6 +23,7 @@ impl fmt::Display for Precision {
 /// `f32` or `f64`.
 pub trait Real:
     Pod
+    + crate::gpu::Mirrored
     + PartialOrd
     + Send
     + Sync

@@ -15,7 +15,7 @@ const LARGEST: f64 = 1e300;
 const LETTERS: f64 = 65.0;
 
 #[derive(Clone)]
-pub(super) struct Axis {
+pub(super) struct PlotAxis {
     scale: Scale,
     /// In logarithms on a logarithmic axis.
     ends: Range<f64>,
@@ -37,7 +37,7 @@ impl Scale {
     }
 }
 
-impl Axis {
+impl PlotAxis {
     /// The chosen range, or else one that holds `values` with a margin.
     pub fn new(scale: Scale, chosen: Option<Range<f64>>, values: impl Iterator<Item = f64>) -> Self {
         if let Some(range) =
@@ -77,7 +77,7 @@ impl Axis {
     }
 }
 
-impl Ranged for Axis {
+impl Ranged for PlotAxis {
     type FormatOption = NoDefaultFormatting;
     type ValueType = f64;
 
@@ -108,7 +108,7 @@ impl Ranged for Axis {
     }
 }
 
-impl ValueFormatter<f64> for Axis {
+impl ValueFormatter<f64> for PlotAxis {
     fn format_ext(&self, value: &f64) -> String {
         if let Some(name) = self.names.get((*value as usize).wrapping_sub(1)) {
             return name.clone();

@@ -1,6 +1,6 @@
 //! Draws a figure as SVG.
 
-use super::axis::{Axis, OVERSAMPLING};
+use super::axis::{OVERSAMPLING, PlotAxis};
 use super::legend::{self, Legend};
 use super::{Figure, Heatmap, Mark, Panel, Series};
 use crate::error::{Context, Result};
@@ -31,7 +31,7 @@ const PALETTE: [RGBColor; 9] = [
 
 type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 type Drawn = Result<(), DrawingAreaErrorKind<std::io::Error>>;
-type Chart<'c, 'a> = ChartContext<'c, SVGBackend<'a>, Cartesian2d<Axis, Axis>>;
+type Chart<'c, 'a> = ChartContext<'c, SVGBackend<'a>, Cartesian2d<PlotAxis, PlotAxis>>;
 
 /// Pixels in the oversampled units that we draw in.
 fn px(pixels: f64) -> i32 {
@@ -102,10 +102,10 @@ fn wrapped(sentence: &str, letters: usize) -> Vec<String> {
     lines
 }
 
-fn axes(panel: &Panel) -> (Axis, Axis) {
+fn axes(panel: &Panel) -> (PlotAxis, PlotAxis) {
     let points = || panel.series.iter().flat_map(|series| &series.points).filter(|point| panel.y_scale.shows(point.1));
     let x_range = panel.x_range.clone().or(panel.heatmap.as_ref().map(|map| map.x.clone()));
-    let mut x = Axis::new(panel.x_scale, x_range, points().map(|point| point.0));
+    let mut x = PlotAxis::new(panel.x_scale, x_range, points().map(|point| point.0));
     x.names.clone_from(&panel.x_names);
     let heights = panel.series.iter().flat_map(|series| {
         let floor = (series.mark == Mark::Bars).then_some(0.0);
@@ -113,8 +113,11 @@ fn axes(panel: &Panel) -> (Axis, Axis) {
         let error = |place: usize| series.errors.get(place).copied().unwrap_or(0.0);
         shown.flat_map(move |(place, point)| [point.1, point.1 - error(place), point.1 + error(place)]).chain(floor)
     });
-    let y =
-        Axis::new(panel.y_scale, panel.y_range.clone().or(panel.heatmap.as_ref().map(|map| map.y.clone())), heights);
+    let y = PlotAxis::new(
+        panel.y_scale,
+        panel.y_range.clone().or(panel.heatmap.as_ref().map(|map| map.y.clone())),
+        heights,
+    );
     (x, y)
 }
 
@@ -175,7 +178,7 @@ fn colour_of(series: &Series) -> RGBColor {
     series.colour.map_or(GREY, |place| PALETTE[place % PALETTE.len()])
 }
 
-fn draw_series(chart: &mut Chart, series: &Series, x: &Axis, y: &Axis) -> Drawn {
+fn draw_series(chart: &mut Chart, series: &Series, x: &PlotAxis, y: &PlotAxis) -> Drawn {
     let colour = colour_of(series);
     let inside = |point: &(f64, f64)| x.holds(point.0) && y.holds(point.1);
     let stretches = || series.points.split(|point| !inside(point));

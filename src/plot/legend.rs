@@ -1,6 +1,6 @@
 //! Where a legend hides the least. Places are shares of the plotting area, from its lower left corner.
 
-use super::axis::Axis;
+use super::axis::PlotAxis;
 use super::{Mark, Panel, Series};
 
 /// In pixels: the plotting area, a line of the legend, and the space around it.
@@ -10,7 +10,7 @@ pub(super) const GAP: f64 = 6.0;
 /// The factors by which the y axis may grow to make room.
 const STRETCHES: [f64; 5] = [1.0, 1.1, 1.25, 1.45, 1.7];
 /// The points at which a line across the whole area is looked at.
-const LOOKS: f64 = 60.0;
+const SAMPLES: f64 = 60.0;
 
 pub(super) struct Legend<'a> {
     pub entries: Vec<&'a Series>,
@@ -22,7 +22,7 @@ pub(super) struct Legend<'a> {
 
 impl<'a> Legend<'a> {
     /// Lengthens a `y` that the panel leaves open, if that clears a place.
-    pub fn new(panel: &'a Panel, x: &Axis, y: &mut Axis) -> Option<Self> {
+    pub fn new(panel: &'a Panel, x: &PlotAxis, y: &mut PlotAxis) -> Option<Self> {
         let entries: Vec<&Series> = panel.series.iter().filter(|series| !series.label.is_empty()).collect();
         let letters = entries.iter().map(|series| series.label.chars().count()).max()?;
         let size = (36.0 + 6.2 * letters as f64, LINE * entries.len() as f64 + GAP);
@@ -46,7 +46,7 @@ impl<'a> Legend<'a> {
 }
 
 /// Places all along a series' marks, lines and bars.
-fn ink(series: &Series, x: &Axis, y: &Axis) -> Vec<(f64, f64)> {
+fn ink(series: &Series, x: &PlotAxis, y: &PlotAxis) -> Vec<(f64, f64)> {
     let mut ink = Vec::new();
     for (place, &point) in series.points.iter().enumerate().filter(|(_, point)| x.holds(point.0) && y.holds(point.1)) {
         let reach = series.errors.get(place).into_iter().flat_map(|error| [point.1 - error, point.1 + error]);
@@ -54,7 +54,7 @@ fn ink(series: &Series, x: &Axis, y: &Axis) -> Vec<(f64, f64)> {
         let next = series.points.get(place + 1).filter(|_| matches!(series.mark, Mark::Line | Mark::Dashed));
         for end in upright.chain(next.copied()).chain([point]).filter(|end| x.holds(end.0) && y.holds(end.1)) {
             let [from, to] = [point, end].map(|point| (x.share(point.0), y.share(point.1)));
-            let looks = 1 + (LOOKS * (to.0 - from.0).hypot(to.1 - from.1)) as usize;
+            let looks = 1 + (SAMPLES * (to.0 - from.0).hypot(to.1 - from.1)) as usize;
             let along = |part: f64| (from.0 + part * (to.0 - from.0), from.1 + part * (to.1 - from.1));
             ink.extend((1..=looks).map(|look| along(look as f64 / looks as f64)));
         }

@@ -19,11 +19,12 @@ const HEARTBEAT: Duration = Duration::from_secs(2);
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 /// The machines' clocks may disagree, so a silence must also be witnessed for this long.
 const SHORTEST_WATCH: Duration = Duration::from_secs(5);
-/// How long a killed owner may take to vanish, and a glance from another process to end.
+/// How long a killed owner may take to vanish, and another process's look at the file to end.
 const GRACE: Duration = Duration::from_millis(500);
 const POLL: Duration = Duration::from_millis(50);
 
-static THIS_PROCESS: LazyLock<Owner> = LazyLock::new(|| Owner { machine: machine(), process: Process::find("self") });
+static THIS_PROCESS: LazyLock<LockOwner> =
+    LazyLock::new(|| LockOwner { machine: machine(), process: ProcessIdentity::find("self") });
 
 /// What a running job last said about itself. It lives in the lock file, so other machines can read it too.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -31,32 +32,32 @@ pub struct Activity {
     /// The share of the work that is done.
     pub fraction: f64,
     pub seconds_left: Option<f64>,
-    /// For how long a job on another machine has missed its signs of life, if it has.
+    /// For how long a job on another machine has missed its heartbeats, if it has.
     #[serde(skip)]
     pub silence: Option<Duration>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Record {
+struct LockRecord {
     #[serde(flatten)]
     activity: Activity,
-    owner: Option<Owner>,
+    owner: Option<LockOwner>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Owner {
+struct LockOwner {
     machine: Option<String>,
-    process: Option<Process>,
+    process: Option<ProcessIdentity>,
 }
 
 /// With its start, because ids are used again.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-struct Process {
+struct ProcessIdentity {
     id: u32,
     start: u64,
 }
 
-impl Process {
+impl ProcessIdentity {
     fn find(name: &str) -> Option<Self> {
         let stat = fs::read_to_string(format!("/proc/{name}/stat")).ok()?;
         // proc(5): the id, the command in brackets, and then the state first and the start twentieth.
@@ -75,37 +76,38 @@ fn machine() -> Option<String> {
     Some(format!("{} {} {} {user}", host.trim(), boot.trim(), namespace.display()))
 }
 
-/// One look at a lock file.
-struct Glance {
+/// A lock file as it was at one moment.
+struct LockSnapshot {
     file: File,
-    record: Option<Record>,
-    touched: SystemTime,
-    /// Unknown where the owner is out of sight, and holds no `flock` that reaches this machine.
+    record: Option<LockRecord>,
+    modified: SystemTime,
+    /// Unknown where the owner's process cannot be seen, and holds no `flock` that reaches this machine.
     is_alive: Option<bool>,
 }
 
-impl Glance {
+impl LockSnapshot {
     fn at(path: &Path) -> io::Result<Self> {
         let file = File::open(path)?;
         let is_locked = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
         file.unlock().ok();
-        let record: Option<Record> = serde_json::from_str(&io::read_to_string(&file).unwrap_or_default()).ok();
+        let record: Option<LockRecord> = serde_json::from_str(&io::read_to_string(&file).unwrap_or_default()).ok();
         let owner = record.as_ref().and_then(|record| record.owner.as_ref());
-        let in_sight = owner.filter(|owner| owner.machine.is_some() && owner.machine == THIS_PROCESS.machine);
-        let is_running = |process: Process| Process::find(&process.id.to_string()) == Some(process);
-        let is_alive = if is_locked { Some(true) } else { in_sight.and_then(|owner| owner.process).map(is_running) };
-        Ok(Self { touched: file.metadata()?.modified()?, file, record, is_alive })
+        let on_this_machine = owner.filter(|owner| owner.machine.is_some() && owner.machine == THIS_PROCESS.machine);
+        let is_running = |process: ProcessIdentity| ProcessIdentity::find(&process.id.to_string()) == Some(process);
+        let is_alive =
+            if is_locked { Some(true) } else { on_this_machine.and_then(|owner| owner.process).map(is_running) };
+        Ok(Self { modified: file.metadata()?.modified()?, file, record, is_alive })
     }
 
     fn silence(&self) -> Duration {
-        self.touched.elapsed().unwrap_or_default()
+        self.modified.elapsed().unwrap_or_default()
     }
 
     fn names_an_owner(&self) -> bool {
         self.record.as_ref().is_some_and(|record| record.owner.is_some())
     }
 
-    /// Whether an owner that is out of sight is dead, given that the file has stayed as it is for `watched`.
+    /// Whether an owner on another machine is dead, given that the file has stayed as it is for `watched`.
     fn has_expired(&self, watched: Duration) -> bool {
         let silence = self.silence().max(watched);
         match self.names_an_owner() {
@@ -127,11 +129,11 @@ impl Glance {
 
 /// The state of the lock's owner, if it has a living one.
 pub(super) fn activity(path: &Path) -> Option<Activity> {
-    let glance = Glance::at(path).ok()?;
-    let silence = glance.silence();
-    let is_alive = glance.is_alive.unwrap_or(glance.names_an_owner() && silence < LONGEST_SILENCE);
-    let silence = (glance.is_alive.is_none() && silence > SHORTEST_WATCH).then_some(silence);
-    glance.record.filter(|_| is_alive).map(|record| Activity { silence, ..record.activity })
+    let snapshot = LockSnapshot::at(path).ok()?;
+    let silence = snapshot.silence();
+    let is_alive = snapshot.is_alive.unwrap_or(snapshot.names_an_owner() && silence < LONGEST_SILENCE);
+    let silence = (snapshot.is_alive.is_none() && silence > SHORTEST_WATCH).then_some(silence);
+    snapshot.record.filter(|_| is_alive).map(|record| Activity { silence, ..record.activity })
 }
 
 pub(super) struct Lock {
@@ -144,21 +146,21 @@ pub(super) struct Lock {
 impl Lock {
     /// Takes the lock, from a dead owner if need be. Gives `None` if it has a living one, or if `control` is cancelled.
     pub fn acquire(path: &Path, control: &Control) -> io::Result<Option<Self>> {
-        let (started, mut first_touch) = (Instant::now(), None);
+        let (started, mut first_modified) = (Instant::now(), None);
         loop {
             match File::create_new(path) {
                 Ok(file) => return Self::sign(path, file).map(Some),
                 Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {}
                 Err(cause) => return Err(cause),
             }
-            let outcome = match Glance::at(path) {
-                Ok(glance) => {
-                    let has_moved = *first_touch.get_or_insert(glance.touched) != glance.touched;
+            let outcome = match LockSnapshot::at(path) {
+                Ok(snapshot) => {
+                    let has_moved = *first_modified.get_or_insert(snapshot.modified) != snapshot.modified;
                     let watched = started.elapsed();
-                    match glance.is_alive.or(has_moved.then_some(true)) {
+                    match snapshot.is_alive.or(has_moved.then_some(true)) {
                         Some(true) if watched > GRACE => return Ok(None),
-                        Some(false) => glance.remove(path),
-                        None if glance.has_expired(watched) => glance.remove(path),
+                        Some(false) => snapshot.remove(path),
+                        None if snapshot.has_expired(watched) => snapshot.remove(path),
                         _ if control.is_cancelled() => return Ok(None),
                         _ => {
                             thread::sleep(POLL);
@@ -196,7 +198,7 @@ impl Lock {
     }
 
     pub fn announce(&self, activity: Activity) -> io::Result<()> {
-        let record = Record { activity, owner: Some(THIS_PROCESS.clone()) };
+        let record = LockRecord { activity, owner: Some(THIS_PROCESS.clone()) };
         // A fixed width lets one write replace the last.
         self.file.write_all_at(format!("{:<400}\n", serde_json::to_string(&record)?).as_bytes(), 0)
     }

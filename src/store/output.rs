@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 const ATTEMPT_ENDING: &str = "attempt";
 /// As many as Linux follows.
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
 /// The sole right to write one path.
 pub struct Output {
@@ -101,7 +101,7 @@ pub fn attempted_output(path: &Path) -> Option<PathBuf> {
 /// Follows symbolic links, even to a file that does not exist yet, so that a link stays one and shares its target's lock.
 pub fn resolve(path: &Path) -> PathBuf {
     let target = |link: &PathBuf| fs::read_link(link).ok().map(|target| folder_of(link).join(target));
-    std::iter::successors(Some(path.to_path_buf()), target).take(MOST_LINKS).last().unwrap_or_default()
+    std::iter::successors(Some(path.to_path_buf()), target).take(MAX_LINKS).last().unwrap_or_default()
 }
 
 fn lock_path(path: &Path) -> PathBuf {

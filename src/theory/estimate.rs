@@ -2,7 +2,7 @@
 //!
 //! Each constant is the worst case that a search found, so the true one can only be worse.
 
-use super::search::{Probe, Search, norm};
+use super::search::{Maximiser, SearchPoint, norm};
 use rayon::prelude::*;
 
 /// A constant that changes by this factor when the searched ball grows tenfold is taken to have no limit.
@@ -45,12 +45,12 @@ fn difference(a: Vec<f64>, b: Vec<f64>) -> impl Iterator<Item = f64> {
 }
 
 impl Estimator<'_> {
-    fn search(&self, extent: f64) -> Search {
-        Search { dimension: self.model.dimension(), outcome_size: self.model.outcome_size(), extent }
+    fn search(&self, extent: f64) -> Maximiser {
+        Maximiser { dimension: self.model.dimension(), outcome_size: self.model.outcome_size(), extent }
     }
 
     /// A quantity in the ball, and in one ten times as wide.
-    fn near_and_far<T: Send>(&self, measure: impl Fn(Search) -> T + Sync) -> (T, T) {
+    fn near_and_far<T: Send>(&self, measure: impl Fn(Maximiser) -> T + Sync) -> (T, T) {
         rayon::join(|| measure(self.search(self.extent)), || measure(self.search(10.0 * self.extent)))
     }
 
@@ -85,19 +85,19 @@ impl Estimator<'_> {
         field: impl Fn(&[f64], &[f64]) -> Vec<f64> + Sync,
         [jumps, grows]: [&'static str; 2],
     ) -> ConstantEstimate {
-        let slope = |probe: &Probe, half: f64| {
-            norm(difference(field(&probe.shifted(half), &probe.outcome), field(&probe.shifted(-half), &probe.outcome)))
+        let slope = |point: &SearchPoint, half: f64| {
+            norm(difference(field(&point.shifted(half), &point.outcome), field(&point.shifted(-half), &point.outcome)))
                 / (2.0 * half)
         };
         // Long chords find jumps and short ones find detail. Halving towards the steeper part then tells them apart.
-        let refined = |search: &Search, mut half: f64| {
-            let (found, mut probe) = search.maximise(|probe| slope(probe, half));
+        let refined = |search: &Maximiser, mut half: f64| {
+            let (found, mut point) = search.maximise(|point| slope(point, half));
             let mut slopes = vec![found];
             while half > 1e-7 * search.extent {
                 half /= 2.0;
-                let parts = [-half, half].map(|shift| Probe { position: probe.shifted(shift), ..probe.clone() });
-                probe = parts.into_iter().max_by(|a, b| slope(a, half).total_cmp(&slope(b, half))).expect("two parts");
-                slopes.push(slope(&probe, half));
+                let parts = [-half, half].map(|shift| SearchPoint { position: point.shifted(shift), ..point.clone() });
+                point = parts.into_iter().max_by(|a, b| slope(a, half).total_cmp(&slope(b, half))).expect("two parts");
+                slopes.push(slope(&point, half));
             }
             let last = slopes[slopes.len() - 1].max(found);
             if last <= 4.0 * slopes[slopes.len() - 7] + NEGLIGIBLE { last } else { f64::INFINITY }
@@ -119,7 +119,7 @@ impl Estimator<'_> {
     /// β.
     pub fn noise_bound(&self) -> ConstantEstimate {
         let (value, far) = self
-            .near_and_far(|search| search.maximise(|probe| norm(self.model.noise(&probe.position, &probe.outcome))).0);
+            .near_and_far(|search| search.maximise(|point| norm(self.model.noise(&point.position, &point.outcome))).0);
         ConstantEstimate {
             value,
             failure: (far > RUNAWAY * value || far.is_infinite()).then_some("‖ξ‖ grows without bound"),
@@ -128,8 +128,9 @@ impl Estimator<'_> {
 
     /// c_m: half the least singular value of M.
     pub fn ellipticity(&self) -> ConstantEstimate {
-        let least =
-            |search: Search| -search.maximise(|probe| -self.model.variance_along(&probe.position, &probe.direction)).0;
+        let least = |search: Maximiser| {
+            -search.maximise(|point| -self.model.variance_along(&point.position, &point.direction)).0
+        };
         let (near, far) = self.near_and_far(least);
         let [value, far] = [near, far].map(|variance| variance.max(0.0).sqrt() / 2.0);
         match value {
@@ -149,12 +150,12 @@ impl Estimator<'_> {
         let first = least_radius.max(1e-3 * self.extent);
         let rungs = (4.0 * (100.0 * self.extent / first).log2()).max(14.0) as i32;
         let at_distance = |distance: f64| {
-            let push_apart = |probe: &Probe| {
+            let push_apart = |point: &SearchPoint| {
                 let change = difference(
-                    self.model.drift(&probe.shifted(distance / 2.0)),
-                    self.model.drift(&probe.shifted(-distance / 2.0)),
+                    self.model.drift(&point.shifted(distance / 2.0)),
+                    self.model.drift(&point.shifted(-distance / 2.0)),
                 );
-                change.zip(&probe.direction).map(|(change, along)| change * along).sum::<f64>() / distance
+                change.zip(&point.direction).map(|(change, along)| change * along).sum::<f64>() / distance
             };
             (distance, -self.search(self.extent + distance).maximise(push_apart).0)
         };

@@ -168,7 +168,7 @@ fn a_continued_cuda_run_keeps_its_family_and_splits() {
     let Some(_) = gpu() else { return };
     let scratch = Scratch::new();
     scratch.succeed(&format!("{TRAIN} --steps 4 -o whole.h5"));
-    let table = langevin::net::cuda::selection::Table::built_in().to_string();
+    let table = langevin::net::cuda::selection::SelectionTable::built_in().to_string();
     let unsplit = scratch.write("unsplit.csv", table.replace("    132\n", "      1\n"));
     let otherwise = |arguments: &str| {
         let mut command = scratch.command(&format!("{TRAIN} {arguments}"));

@@ -2,7 +2,7 @@
 
 use crate::common;
 use langevin::method::Method;
-use langevin::net::cuda::Drawer;
+use langevin::net::cuda::DeviceSampler;
 use langevin::net::draws::Sampler;
 
 #[test]
@@ -20,10 +20,10 @@ fn every_method_draws_as_the_sampler_does_smoke() {
     for method in methods {
         for (seed, augment, first) in [(0, true, 0), (u64::MAX - 7, false, (1 << 32) - 2)] {
             let sampler = Sampler { seed, plan: method.plan(0.01, 777), augment };
-            let mut drawer = Drawer::new(&stream, sampler, 3).unwrap();
-            drawer.draw(first..first + 3).unwrap();
+            let mut device_sampler = DeviceSampler::new(&stream, sampler, 3).unwrap();
+            device_sampler.draw(first..first + 3).unwrap();
             let expected: Vec<_> = (first..first + 3).flat_map(|step| sampler.draws(step)).collect();
-            assert_eq!(stream.download(&drawer.draws).unwrap(), expected, "{method:?}");
+            assert_eq!(stream.download(&device_sampler.draws).unwrap(), expected, "{method:?}");
         }
     }
 }

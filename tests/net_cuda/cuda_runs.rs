@@ -1,10 +1,10 @@
 //! What may not change a run's bits, and what must end it.
 
 use crate::common;
-use crate::problems::{ROWS, at_full_size, bits, lively_weights, paths, problem, selections, sgd, started, started_as};
+use crate::problems::{ROWS, at_full_size, bits, paths, problem, selections, sgd, started, started_as, test_weights};
 use langevin::net::backend::{NetPrecision, Problem};
-use langevin::net::cuda::Variant;
-use langevin::net::cuda::selection::{Family, Selection, Table};
+use langevin::net::cuda::StepVariant;
+use langevin::net::cuda::selection::{KernelFamily, KernelSelection, SelectionTable};
 use langevin::net::data::Split;
 use langevin::net::draws::Draw;
 use std::sync::Arc;
@@ -46,7 +46,7 @@ fn packed_runs_have_the_bits_of_lone_ones_without_overlap() {
         let run = |(net, batch): (&str, u64), overlap| {
             let mut problem = problem(net, precision, sgd(batch));
             problem.sampler.plan = sgd(batch).plan(step_size, ROWS as u32);
-            let mut backend = started_as(&gpu, &problem, &selection, Variant::untuned(overlap));
+            let mut backend = started_as(&gpu, &problem, &selection, StepVariant::untuned(overlap));
             backend.advance(0..17).unwrap();
             bits(&mut *backend)
         };
@@ -74,7 +74,7 @@ fn nan_in_any_tensor_is_not_swallowed_smoke() {
     let Some(gpu) = common::gpu() else { return };
     for (precision, selection) in paths(&gpu) {
         let problem = problem(NET, precision, sgd(3));
-        let (mut backend, healthy) = (started(&gpu, &problem, &selection), lively_weights(&problem));
+        let (mut backend, healthy) = (started(&gpu, &problem, &selection), test_weights(&problem));
         backend.advance(0..1).unwrap();
         let expected = bits(&mut *backend);
         for tensor in problem.net.tensors() {
@@ -113,9 +113,9 @@ fn a_table_with_a_gap_or_an_unknown_tile_is_refused() {
     let selection = selections(&gpu).remove(0);
     let mut misspelt = selection.table.clone();
     misspelt.0.iter_mut().for_each(|rule| rule.tile = "1x2x3x4".into());
-    for (table, words) in [(Table(Vec::new()), "needs a last"), (misspelt, "where this build has")] {
+    for (table, words) in [(SelectionTable(Vec::new()), "needs a last"), (misspelt, "where this build has")] {
         let mut backend =
-            started(&gpu, &problem(NET, NetPrecision::Bf16, sgd(1)), &Selection { table, ..selection.clone() });
+            started(&gpu, &problem(NET, NetPrecision::Bf16, sgd(1)), &KernelSelection { table, ..selection.clone() });
         assert!(backend.advance(0..1).unwrap_err().to_string().contains(words));
     }
 }
@@ -124,8 +124,8 @@ fn a_table_with_a_gap_or_an_unknown_tile_is_refused() {
 fn the_environment_chooses_the_kernels_or_is_refused() {
     let Some(_) = common::gpu() else { return };
     let scratch = common::Scratch::new();
-    let mut table = Table::built_in();
-    table.0.retain(|rule| rule.family == Family::Mma);
+    let mut table = SelectionTable::built_in();
+    table.0.retain(|rule| rule.family == KernelFamily::Mma);
     scratch.write("mma.csv", table.to_string());
     scratch.write("broken.csv", "family, kind\nmma, round\n");
     let train = |settings: &[(&str, &str)]| {

@@ -1,11 +1,11 @@
 //! Whole passes and steps against f64.
 
 use crate::common::{self, assert_near};
-use crate::problems::{lively_weights, paths, problem, sgd, started};
+use crate::problems::{paths, problem, sgd, started, test_weights};
 use langevin::method::Method;
 use langevin::net::backend::{NetPrecision, Problem};
 use langevin::net::cuda::reference;
-use langevin::net::cuda::specimen::{exact, worst_tensor};
+use langevin::net::cuda::test_problems::{exact, worst_tensor};
 use langevin::net::data::Split;
 use langevin::net::draws::Draw;
 
@@ -21,7 +21,7 @@ fn check_step(net: &str, method: Method, shrink: f32, [in_f32, in_bf16]: [f64; 2
     let Some(gpu) = common::gpu() else { return };
     for same_precision in paths(&gpu).chunk_by(|first, second| first.0 == second.0) {
         let problem = Problem { shrink, ..problem(net, same_precision[0].0, method) };
-        let start = lively_weights(&problem);
+        let start = test_weights(&problem);
         let expected = exact(&problem, &problem.data.train, &problem.sampler.draws(5)).gradient;
         for (precision, selection) in same_precision {
             let mut backend = started(&gpu, &problem, selection);
@@ -75,7 +75,7 @@ fn steps_of_unusual_nets_are_right() {
 }
 
 #[test]
-fn a_step_of_several_pieces_is_right() {
+fn a_step_of_several_microbatches_is_right() {
     check_step("P P P 4 P fc10", Method::Multiplicative { batch: 2061, variance: 1.0 }, 0.01, SHALLOW);
 }
 
@@ -85,7 +85,7 @@ fn gradients_of_given_draws_are_right() {
     for (precision, selection) in paths(&gpu) {
         let problem = problem("P P 5 P fc12 fc10", precision, sgd(4));
         let mut backend = started(&gpu, &problem, &selection);
-        // More sizes than the backend keeps programs for.
+        // More sizes than the backend keeps plans for.
         for count in [1, 9, 17, 25, 33, 41, 49, 2] {
             let draws: Vec<_> =
                 (0..count).map(|slot| Draw::plain(slot * 7 % 40, 1.0 - slot as f32).augmented(slot * 37)).collect();
@@ -95,7 +95,7 @@ fn gradients_of_given_draws_are_right() {
         }
         assert!(backend.gradient(&[]).unwrap().iter().all(|&value| value == 0.0));
         assert!(backend.gradient(&[Draw::plain(40, 1.0)]).is_err());
-        assert_eq!(backend.weights().unwrap(), lively_weights(&problem));
+        assert_eq!(backend.weights().unwrap(), test_weights(&problem));
     }
 }
 

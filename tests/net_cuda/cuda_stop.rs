@@ -1,9 +1,9 @@
 //! Cancelling ends a run at a whole step, and leaves other runs alone.
 
 use crate::common;
-use crate::problems::{lively_weights, problem, selections, sgd, started};
+use crate::problems::{problem, selections, sgd, started, test_weights};
 use langevin::net::backend::NetPrecision;
-use langevin::net::cuda::{Variant, open_unchecked};
+use langevin::net::cuda::{StepVariant, open_unchecked};
 use langevin::net::data::Split;
 use langevin::net::draws::Draw;
 use langevin::{Control, Error};
@@ -18,9 +18,9 @@ fn an_abandoned_step_leaves_no_trace() {
     let mut undisturbed = started(&gpu, &problem, &selection);
 
     let control = Control::default();
-    let variant = Variant::untuned(gpu.can_overlap());
+    let variant = StepVariant::untuned(gpu.can_overlap());
     let mut cancelled = open_unchecked(&gpu, problem.clone(), selection, variant, &control).unwrap();
-    cancelled.set_weights(&lively_weights(&problem)).unwrap();
+    cancelled.set_weights(&test_weights(&problem)).unwrap();
     cancelled.advance(0..1).unwrap();
     // Whenever the request lands, the result must be the same.
     thread::spawn(move || {

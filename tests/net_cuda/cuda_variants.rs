@@ -4,20 +4,26 @@ use crate::common;
 use crate::problems::{at_full_size, bits, problem, selections, sgd, started_as};
 use langevin::gpu::Gpu;
 use langevin::net::backend::{NetPrecision, Problem};
-use langevin::net::cuda::selection::{Family, Selection};
-use langevin::net::cuda::{Space, Stage, Switch, Tile, Variant};
+use langevin::net::cuda::selection::{KernelFamily, KernelSelection};
+use langevin::net::cuda::{StepVariant, Switch, Tile, VariantSpace, WeightedLayer};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 /// From weights whose sums are not exact, so that their order shows.
-fn bits_after(gpu: &Arc<Gpu>, problem: &Problem, selection: &Selection, variant: Variant, steps: u64) -> Vec<u32> {
+fn bits_after(
+    gpu: &Arc<Gpu>,
+    problem: &Problem,
+    selection: &KernelSelection,
+    variant: StepVariant,
+    steps: u64,
+) -> Vec<u32> {
     let mut backend = started_as(gpu, problem, selection, variant);
     backend.set_weights(&problem.net.initial_weights(1)).unwrap();
     backend.advance(0..steps).unwrap();
     bits(&mut *backend)
 }
 
-fn with_blocks(selection: &Selection, blocks: usize) -> Selection {
+fn with_blocks(selection: &KernelSelection, blocks: usize) -> KernelSelection {
     let mut selection = selection.clone();
     selection.table.0.iter_mut().for_each(|rule| rule.blocks = blocks);
     selection
@@ -36,10 +42,12 @@ fn every_tile_that_may_stand_in_for_another_gives_its_bits() {
         for (net, batch) in runs {
             let problem = problem(net, NetPrecision::Bf16, sgd(batch));
             let [split, whole] = [selection.clone(), with_blocks(&selection, 1)].map(|selection| {
-                let space = Space::new(&selection, &tiles, &Stage::of(&problem.net).1, batch as usize, false).unwrap();
+                let space =
+                    VariantSpace::new(&selection, &tiles, &WeightedLayer::of(&problem.net).1, batch as usize, false)
+                        .unwrap();
                 let (counts, expected) =
-                    (space.knobs().options, bits_after(&gpu, &problem, &selection, Variant::default(), 1));
-                // All products take their nth option at once. So do the switches, which puts every tile in a cluster.
+                    (space.knobs().options, bits_after(&gpu, &problem, &selection, StepVariant::default(), 1));
+                // All GEMMs take their nth option at once. So do the switches, which puts every tile in a cluster.
                 for nth in 1..*counts.iter().max().unwrap() {
                     let variant = space.variant(&counts.iter().map(|count| nth.min(count - 1)).collect::<Vec<_>>());
                     let name = variant.to_string();
@@ -50,7 +58,7 @@ fn every_tile_that_may_stand_in_for_another_gives_its_bits() {
             });
             assert!(split != whole, "other splits should give other bits, or this test shows nothing");
         }
-        assert!(used.len() >= if selection.family == Family::Wgmma { 14 } else { 2 }, "{used:?}");
+        assert!(used.len() >= if selection.family == KernelFamily::Wgmma { 14 } else { 2 }, "{used:?}");
     }
 }
 
@@ -62,11 +70,11 @@ fn every_switch_gives_the_bits_of_one_kernel_at_a_time() {
     for selection in selections(&gpu) {
         // A graph holds sixteen steps, and the last one here follows it alone.
         let after = |variant| bits_after(&gpu, &problem, &selection, variant, 17);
-        let (expected, all) = (after(Variant::default()), Switch::all(selection.family, gpu.can_overlap()));
+        let (expected, all) = (after(StepVariant::default()), Switch::all(selection.family, gpu.can_overlap()));
         let overlap = gpu.can_overlap().then_some(Switch::Overlap);
-        let alone = all.iter().map(|&switch| Variant::with(overlap.into_iter().chain([switch])));
-        let serial = Variant::with(all.iter().copied().filter(|&switch| switch != Switch::Overlap));
-        for variant in alone.chain([Variant::with(all.clone()), serial]) {
+        let alone = all.iter().map(|&switch| StepVariant::with(overlap.into_iter().chain([switch])));
+        let serial = StepVariant::with(all.iter().copied().filter(|&switch| switch != Switch::Overlap));
+        for variant in alone.chain([StepVariant::with(all.clone()), serial]) {
             assert!(after(variant.clone()) == expected, "{} with {variant}", selection.family);
         }
     }

@@ -3,9 +3,9 @@
 use langevin::gpu::Gpu;
 use langevin::method::Method;
 use langevin::net::backend::{NetBackend, NetPrecision, Problem};
-use langevin::net::cuda::selection::Selection;
-pub use langevin::net::cuda::specimen::{ROWS, lively_weights, problem};
-use langevin::net::cuda::{Variant, open_unchecked};
+use langevin::net::cuda::selection::KernelSelection;
+pub use langevin::net::cuda::test_problems::{ROWS, problem, test_weights};
+use langevin::net::cuda::{StepVariant, open_unchecked};
 use std::sync::Arc;
 
 /// Whether to take sizes that fill a real card, where kernels overlap and blocks take many tiles.
@@ -18,25 +18,30 @@ pub fn sgd(batch: u64) -> Method {
 }
 
 /// One for each family of this card.
-pub fn selections(gpu: &Gpu) -> Vec<Selection> {
-    Selection::preferences(gpu).unwrap()
+pub fn selections(gpu: &Gpu) -> Vec<KernelSelection> {
+    KernelSelection::preferences(gpu).unwrap()
 }
 
 /// Every way in which this card can run a network: bf16 in each family, and f32.
-pub fn paths(gpu: &Gpu) -> Vec<(NetPrecision, Selection)> {
+pub fn paths(gpu: &Gpu) -> Vec<(NetPrecision, KernelSelection)> {
     let families = selections(gpu).into_iter().map(|selection| (NetPrecision::Bf16, selection));
     families.chain([(NetPrecision::F32, selections(gpu).remove(0))]).collect()
 }
 
-/// A backend at the lively weights.
-pub fn started(gpu: &Arc<Gpu>, problem: &Problem, selection: &Selection) -> Box<dyn NetBackend> {
-    started_as(gpu, problem, selection, Variant::untuned(gpu.can_overlap()))
+/// A backend at the test weights.
+pub fn started(gpu: &Arc<Gpu>, problem: &Problem, selection: &KernelSelection) -> Box<dyn NetBackend> {
+    started_as(gpu, problem, selection, StepVariant::untuned(gpu.can_overlap()))
 }
 
-pub fn started_as(gpu: &Arc<Gpu>, problem: &Problem, selection: &Selection, variant: Variant) -> Box<dyn NetBackend> {
+pub fn started_as(
+    gpu: &Arc<Gpu>,
+    problem: &Problem,
+    selection: &KernelSelection,
+    variant: StepVariant,
+) -> Box<dyn NetBackend> {
     let mut backend =
         open_unchecked(gpu, problem.clone(), selection.clone(), variant, &langevin::Control::default()).unwrap();
-    backend.set_weights(&lively_weights(problem)).unwrap();
+    backend.set_weights(&test_weights(problem)).unwrap();
     backend
 }
 

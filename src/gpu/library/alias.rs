@@ -5,6 +5,7 @@
 //! library's dependencies too. So we load an empty library that has the bare name and depends on the file we chose.
 
 use libc::{PF_R, PF_W, PT_DYNAMIC, PT_GNU_STACK, PT_LOAD};
+use libloading::os::unix::Library;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::FromRawFd;
@@ -20,7 +21,8 @@ pub fn register(name: &str, target: &Path) -> Option<()> {
     // SAFETY: the descriptor is new, so nothing else owns it.
     let mut file = (descriptor >= 0).then(|| unsafe { File::from_raw_fd(descriptor as i32) })?;
     file.write_all(&empty_library(header, name, target)).ok()?;
-    let library = super::open(Path::new(&format!("/proc/self/fd/{descriptor}")))?;
+    // SAFETY: it has no initialisers of its own, and its dependency is already loaded.
+    let library = unsafe { Library::new(format!("/proc/self/fd/{descriptor}")) }.ok()?;
     // The loader knows it by that path too, so the descriptor must never be another file's.
     std::mem::forget((library, file));
     Some(())

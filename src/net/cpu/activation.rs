@@ -1,15 +1,15 @@
-//! Bias, ReLU and pools in one pass over an image's sums, and the way back.
+//! Bias, ReLU and pools in one pass over an image's sums, and their backward pass.
 //!
 //! Each output has a route: the number of the sum in its window that it came from, or [`CLOSED`] if ReLU cut it off.
 
-use super::lanes::{Effect, Vector, vectors, vectors_mut};
-use super::shape::Shape;
+use super::lanes::{Vector, WriteMode, vectors, vectors_mut};
+use super::shape::LayerShape;
 use pulp::Simd;
 
 const CLOSED: f32 = -1.0;
 
 /// The pixels of a window, counted from its corner, in the order in which repeated 2×2 pools prefer equal values.
-pub fn window(shape: &Shape) -> Vec<usize> {
+pub fn window(shape: &LayerShape) -> Vec<usize> {
     (0..shape.pools).fold(vec![0], |smaller, level| {
         let corners = [0, 1, shape.side, shape.side + 1].map(|corner| corner << level);
         corners.iter().flat_map(|corner| smaller.iter().map(move |pixel| corner + pixel)).collect()
@@ -18,7 +18,7 @@ pub fn window(shape: &Shape) -> Vec<usize> {
 
 /// The corner of each output pixel's window.
 #[inline(always)]
-fn corner(shape: &Shape, pixel: usize) -> usize {
+fn corner(shape: &LayerShape, pixel: usize) -> usize {
     let bits = shape.sum_side().ilog2() - shape.pools;
     ((pixel >> bits) * shape.sum_side() + (pixel & ((1 << bits) - 1))) << shape.pools
 }
@@ -26,7 +26,7 @@ fn corner(shape: &Shape, pixel: usize) -> usize {
 #[inline(always)]
 pub fn forward<S: Simd>(
     simd: S,
-    (shape, window): (&Shape, &[usize]),
+    (shape, window): (&LayerShape, &[usize]),
     sums: &[f32],
     biases: &[f32],
     output: &mut [f32],
@@ -61,7 +61,7 @@ pub fn forward<S: Simd>(
 #[inline(always)]
 pub fn backward<S: Simd>(
     simd: S,
-    (shape, window): (&Shape, &[usize]),
+    (shape, window): (&LayerShape, &[usize]),
     sums: &mut [f32],
     biases: &mut [f32],
     output: &[f32],
@@ -79,7 +79,7 @@ pub fn backward<S: Simd>(
                 sums[place * width + lane] = simd.select_f32s(taken, output[lane], zero);
             }
             let closed = simd.equal_f32s(routes[lane], simd.splat_f32s(CLOSED));
-            Effect::Add.on(&mut biases[lane], Vector(simd, simd.select_f32s(closed, zero, output[lane])));
+            WriteMode::Add.on(&mut biases[lane], Vector(simd, simd.select_f32s(closed, zero, output[lane])));
         }
     }
 }

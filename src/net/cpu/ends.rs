@@ -36,14 +36,14 @@ pub fn load(images: &Images, draw: &Draw, side: usize, map: &mut [f32]) {
     }
 }
 
-/// What the net made of one image.
-pub struct Verdict {
+/// One image's loss, and whether it was classified correctly.
+pub struct ImageScore {
     pub loss: f32,
-    pub right: bool,
+    pub is_correct: bool,
 }
 
 /// Scores an image's logits, and replaces them by the gradient of `coefficient` times its loss.
-pub fn judge(logits: &mut [f32], label: usize, coefficient: f32) -> Verdict {
+pub fn cross_entropy(logits: &mut [f32], label: usize, coefficient: f32) -> ImageScore {
     let (logits, padding) = logits.split_at_mut(CLASSES);
     padding.fill(0.0);
     let finite = logits.iter().all(|logit| logit.is_finite());
@@ -57,5 +57,5 @@ pub fn judge(logits: &mut [f32], label: usize, coefficient: f32) -> Verdict {
     let (rivals, wrong) = (without(best), without(label));
     logits[label] = -wrong;
     logits.iter_mut().for_each(|odds| *odds *= coefficient / (1.0 + rivals));
-    Verdict { loss: if finite { gap + libm::log1pf(rivals) } else { f32::NAN }, right: finite && best == label }
+    ImageScore { loss: if finite { gap + libm::log1pf(rivals) } else { f32::NAN }, is_correct: finite && best == label }
 }

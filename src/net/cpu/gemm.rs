@@ -4,25 +4,25 @@
 //! one reads its left operand in place, and can update weights as it goes. It splits its work by shape alone, so the
 //! number of threads does not change a bit.
 
-use super::lanes::{Effect, LINE, Vector, with_scratch, with_simd};
+use super::lanes::{LINE, Vector, WriteMode, with_scratch, with_simd};
 use pulp::Simd;
 
 /// The largest block that is not split further: its right operand stays in the second-level cache.
-const MOST_ROWS: usize = 192;
-const MOST_COLUMNS: usize = 256;
-const MOST_DEPTH: usize = 256;
+const MAX_ROWS: usize = 192;
+const MAX_COLUMNS: usize = 256;
+const MAX_DEPTH: usize = 256;
 /// Multiply-adds that are worth offering to another thread.
 const GRAIN: usize = 1 << 20;
 
 /// A matrix in a slice: element (i, j) is `values[i * down + j * across]`.
 #[derive(Clone, Copy)]
-pub struct Matrix<'a> {
+pub struct MatrixView<'a> {
     values: &'a [f32],
     down: usize,
     across: usize,
 }
 
-impl<'a> Matrix<'a> {
+impl<'a> MatrixView<'a> {
     /// Rows that start `pitch` floats apart.
     pub fn new(values: &'a [f32], pitch: usize) -> Self {
         Self { values, down: pitch, across: 1 }
@@ -43,9 +43,9 @@ impl<'a> Matrix<'a> {
 
 /// `left` is `rows` × `depth`, and `right` is `depth` × `columns`.
 #[derive(Clone, Copy)]
-pub struct Product<'a> {
-    pub left: Matrix<'a>,
-    pub right: Matrix<'a>,
+pub struct Gemm<'a> {
+    pub left: MatrixView<'a>,
+    pub right: MatrixView<'a>,
     pub rows: usize,
     /// A multiple of [`LINE`] if `right` is transposed.
     pub depth: usize,
@@ -55,59 +55,59 @@ pub struct Product<'a> {
 
 /// The corner of a block of the result that one task owns.
 #[derive(Clone, Copy)]
-struct Target {
+struct OutputBlock {
     corner: *mut f32,
     pitch: usize,
-    effect: Effect,
+    mode: WriteMode,
 }
 
 // SAFETY: tasks are given blocks that do not overlap.
-unsafe impl Send for Target {}
-unsafe impl Sync for Target {}
+unsafe impl Send for OutputBlock {}
+unsafe impl Sync for OutputBlock {}
 
-impl Target {
+impl OutputBlock {
     fn starting_at(self, row: usize, column: usize) -> Self {
         Self { corner: self.corner.wrapping_add(row * self.pitch + column), ..self }
     }
 }
 
-impl Product<'_> {
-    /// Applies `effect` with the product to the first `rows` rows of `result`, which are `columns` wide.
-    pub fn write(self, result: &mut [f32], effect: Effect) {
+impl Gemm<'_> {
+    /// Applies `mode` with the product to the first `rows` rows of `result`, which are `columns` wide.
+    pub fn write(self, result: &mut [f32], mode: WriteMode) {
         assert!(self.left.holds(self.rows, self.depth) && self.right.holds(self.depth, self.columns));
         assert!(self.columns.is_multiple_of(LINE) && (self.right.across == 1 || self.depth.is_multiple_of(LINE)));
         let result = &mut result[..self.rows * self.columns];
         if self.depth == 0 {
-            return result.chunks_mut(LINE).for_each(|line| effect.on_all(line, &[0.0; LINE]));
+            return result.chunks_mut(LINE).for_each(|line| mode.on_all(line, &[0.0; LINE]));
         }
         if self.rows > 0 {
             // SAFETY: the three matrices were just found to be large enough.
-            unsafe { self.split(Target { corner: result.as_mut_ptr(), pitch: self.columns, effect }) }
+            unsafe { self.split(OutputBlock { corner: result.as_mut_ptr(), pitch: self.columns, mode }) }
         }
     }
 
     /// # Safety
     /// The operands hold the product's shape, and nothing else uses the target's `rows` × `columns` floats.
-    unsafe fn split(self, target: Target) {
+    unsafe fn split(self, target: OutputBlock) {
         let Self { left, right, rows, depth, columns } = self;
-        let both = |first: (Self, Target), second: (Self, Target)| {
+        let both = |first: (Self, OutputBlock), second: (Self, OutputBlock)| {
             // SAFETY: each half lies within this product, and their targets do not overlap.
-            let run = |(half, target): (Self, Target)| unsafe { half.split(target) };
+            let run = |(half, target): (Self, OutputBlock)| unsafe { half.split(target) };
             if rows * depth * columns > GRAIN {
                 rayon::join(|| run(first), || run(second));
             } else {
                 [first, second].into_iter().for_each(run);
             }
         };
-        if columns > MOST_COLUMNS {
+        if columns > MAX_COLUMNS {
             let half = (columns / 2).next_multiple_of(4 * LINE);
             let rest = Self { right: right.starting_at(0, half), columns: columns - half, ..self };
             both((Self { columns: half, ..self }, target), (rest, target.starting_at(0, half)));
-        } else if rows > MOST_ROWS {
+        } else if rows > MAX_ROWS {
             let half = (rows / 2).next_multiple_of(24);
             let rest = Self { left: left.starting_at(half, 0), rows: rows - half, ..self };
             both((Self { rows: half, ..self }, target), (rest, target.starting_at(half, 0)));
-        } else if depth > MOST_DEPTH {
+        } else if depth > MAX_DEPTH {
             let half = (depth / 2).next_multiple_of(LINE);
             let rest = Self {
                 left: left.starting_at(0, half),
@@ -116,7 +116,7 @@ impl Product<'_> {
                 ..self
             };
             with_scratch(2 * rows * columns, |sums| {
-                let own = Target { corner: sums.as_mut_ptr(), pitch: columns, effect: Effect::Store };
+                let own = OutputBlock { corner: sums.as_mut_ptr(), pitch: columns, mode: WriteMode::Store };
                 both((Self { depth: half, ..self }, own), (rest, own.starting_at(rows, 0)));
                 // SAFETY: the target is ours.
                 with_simd!(simd => unsafe { add_halves(simd, sums, columns, target) });
@@ -130,7 +130,7 @@ impl Product<'_> {
             with_scratch(depth * pitch, |upright| {
                 transpose(right, depth, columns, upright, pitch);
                 // SAFETY: the copy has the shape of the original.
-                unsafe { Product { right: Matrix::new(upright, pitch), ..self }.block(target) }
+                unsafe { Gemm { right: MatrixView::new(upright, pitch), ..self }.block(target) }
             });
         }
     }
@@ -138,13 +138,13 @@ impl Product<'_> {
     /// # Safety
     /// As for [`split`](Self::split), and the rows of `right` are contiguous.
     #[inline(never)]
-    unsafe fn block(self, target: Target) {
+    unsafe fn block(self, target: OutputBlock) {
         with_simd!(simd => unsafe { self.tiles(simd, target) });
     }
 
     /// Covers the block with the largest tiles that fit in registers.
     #[inline(always)]
-    unsafe fn tiles<S: Simd>(self, simd: S, target: Target) {
+    unsafe fn tiles<S: Simd>(self, simd: S, target: OutputBlock) {
         let vectors = self.columns / S::F32_LANES;
         let widest = if S::REGISTER_COUNT >= 32 && vectors >= 4 { 4 } else { 2 };
         let tallest = if S::REGISTER_COUNT >= 32 && widest == 2 { 8 } else { 6 };
@@ -175,7 +175,7 @@ impl Product<'_> {
     }
 
     #[inline(always)]
-    unsafe fn tile<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S, target: Target) {
+    unsafe fn tile<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S, target: OutputBlock) {
         let (mut left, mut right) = (self.left.values.as_ptr(), self.right.values.as_ptr());
         let mut sums = [[Vector::zero(simd); WIDTH]; HEIGHT];
         for _ in 0..self.depth {
@@ -193,10 +193,10 @@ impl Product<'_> {
         // Naming the effect keeps its test out of the unrolled stores.
         // SAFETY: the caller's tile lies within the target.
         unsafe {
-            match target.effect {
-                Effect::Store => put(sums, Target { effect: Effect::Store, ..target }),
-                Effect::Add => put(sums, Target { effect: Effect::Add, ..target }),
-                effect @ Effect::Descend { .. } => put(sums, Target { effect, ..target }),
+            match target.mode {
+                WriteMode::Store => put(sums, OutputBlock { mode: WriteMode::Store, ..target }),
+                WriteMode::Add => put(sums, OutputBlock { mode: WriteMode::Add, ..target }),
+                mode @ WriteMode::Descend { .. } => put(sums, OutputBlock { mode, ..target }),
             }
         }
     }
@@ -205,12 +205,15 @@ impl Product<'_> {
 /// # Safety
 /// The target holds the tile. Vectors of floats are aligned as floats are.
 #[inline(always)]
-unsafe fn put<S: Simd, const HEIGHT: usize, const WIDTH: usize>(sums: [[Vector<S>; WIDTH]; HEIGHT], target: Target) {
+unsafe fn put<S: Simd, const HEIGHT: usize, const WIDTH: usize>(
+    sums: [[Vector<S>; WIDTH]; HEIGHT],
+    target: OutputBlock,
+) {
     const { assert!(align_of::<S::f32s>() == align_of::<f32>()) };
     for (row, sums) in sums.iter().enumerate() {
         for (column, sum) in sums.iter().enumerate() {
             let place = target.starting_at(row, column * S::F32_LANES).corner.cast::<S::f32s>();
-            target.effect.on(unsafe { &mut *place }, *sum);
+            target.mode.on(unsafe { &mut *place }, *sum);
         }
     }
 }
@@ -218,7 +221,7 @@ unsafe fn put<S: Simd, const HEIGHT: usize, const WIDTH: usize>(sums: [[Vector<S
 /// # Safety
 /// The target holds half as many rows as `sums`.
 #[inline(always)]
-unsafe fn add_halves<S: Simd>(simd: S, sums: &[f32], columns: usize, target: Target) {
+unsafe fn add_halves<S: Simd>(simd: S, sums: &[f32], columns: usize, target: OutputBlock) {
     let (first, second) = sums.split_at(sums.len() / 2);
     for (row, (first, second)) in first.chunks_exact(columns).zip(second.chunks_exact(columns)).enumerate() {
         for (vector, (first, second)) in S::as_simd_f32s(first).0.iter().zip(S::as_simd_f32s(second).0).enumerate() {
@@ -229,8 +232,8 @@ unsafe fn add_halves<S: Simd>(simd: S, sums: &[f32], columns: usize, target: Tar
 }
 
 /// Copies `rows` × `columns` of a matrix with contiguous columns into one with contiguous rows.
-fn transpose(source: Matrix, rows: usize, columns: usize, copy: &mut [f32], pitch: usize) {
-    assert!(source.down == 1 && source.holds(rows, columns) && Matrix::new(copy, pitch).holds(rows, columns));
+fn transpose(source: MatrixView, rows: usize, columns: usize, copy: &mut [f32], pitch: usize) {
+    assert!(source.down == 1 && source.holds(rows, columns) && MatrixView::new(copy, pitch).holds(rows, columns));
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx") {
         // SAFETY: AVX is there, both sizes are whole lines, and both matrices hold them.
@@ -245,7 +248,7 @@ fn transpose(source: Matrix, rows: usize, columns: usize, copy: &mut [f32], pitc
 
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx")]
-unsafe fn transpose_avx(source: Matrix, rows: usize, columns: usize, copy: *mut f32, pitch: usize) {
+unsafe fn transpose_avx(source: MatrixView, rows: usize, columns: usize, copy: *mut f32, pitch: usize) {
     use std::arch::x86_64::*;
     for column in (0..columns).step_by(8) {
         for row in (0..rows).step_by(4) {

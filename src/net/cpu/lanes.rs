@@ -49,13 +49,13 @@ pub fn once<R, F: FnOnce() -> R>(closure: F) -> F {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
-struct Line([f32; LINE]);
+struct CacheLine([f32; LINE]);
 
 /// Floats that start on a cache line.
 #[derive(Default)]
-pub struct Floats(Vec<Line>);
+pub struct AlignedFloats(Vec<CacheLine>);
 
-impl Floats {
+impl AlignedFloats {
     /// The first `length` floats. They are zero if the buffer had to grow, and otherwise as they were left.
     pub fn first(&mut self, length: usize) -> &mut [f32] {
         if self.len() < length {
@@ -65,7 +65,7 @@ impl Floats {
     }
 }
 
-impl Deref for Floats {
+impl Deref for AlignedFloats {
     type Target = [f32];
 
     fn deref(&self) -> &[f32] {
@@ -73,7 +73,7 @@ impl Deref for Floats {
     }
 }
 
-impl DerefMut for Floats {
+impl DerefMut for AlignedFloats {
     fn deref_mut(&mut self) -> &mut [f32] {
         bytemuck::cast_slice_mut(&mut self.0)
     }
@@ -81,7 +81,7 @@ impl DerefMut for Floats {
 
 /// Lends `length` floats of no particular value, which are likely to be in this core's cache.
 pub fn with_scratch<R>(length: usize, work: impl FnOnce(&mut [f32]) -> R) -> R {
-    thread_local!(static SPARE: RefCell<Vec<Floats>> = const { RefCell::new(Vec::new()) });
+    thread_local!(static SPARE: RefCell<Vec<AlignedFloats>> = const { RefCell::new(Vec::new()) });
     let mut buffer = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
     let result = work(buffer.first(length));
     SPARE.with_borrow_mut(|spare| spare.push(buffer));
@@ -90,7 +90,7 @@ pub fn with_scratch<R>(length: usize, work: impl FnOnce(&mut [f32]) -> R) -> R {
 
 /// What becomes of the place that a sum is written to.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Effect {
+pub enum WriteMode {
     Store,
     Add,
     /// w ← w − (shrink·w + sum), with one rounding of w.
@@ -99,7 +99,7 @@ pub enum Effect {
     },
 }
 
-impl Effect {
+impl WriteMode {
     #[inline(always)]
     pub fn on<S: Simd>(self, place: &mut S::f32s, sum: Vector<S>) {
         let old = Vector(sum.0, *place);
@@ -113,9 +113,9 @@ impl Effect {
     /// [`on`](Self::on) for whole lines.
     pub fn on_all(self, places: &mut [f32], sums: &[f32]) {
         #[inline(always)]
-        fn each<S: Simd>(simd: S, effect: Effect, places: &mut [f32], sums: &[f32]) {
+        fn each<S: Simd>(simd: S, mode: WriteMode, places: &mut [f32], sums: &[f32]) {
             for (place, sum) in vectors_mut::<S>(places).iter_mut().zip(vectors::<S>(sums)) {
-                effect.on(place, Vector(simd, *sum));
+                mode.on(place, Vector(simd, *sum));
             }
         }
         with_simd!(simd => each(simd, self, places, sums));

@@ -1,13 +1,13 @@
-//! One layer's three passes over a piece of a batch, for any [`Lowering`].
+//! One layer's three passes over a microbatch, for any [`Lowering`].
 //!
 //! The forward pass and the data gradient take a few images at a time from input to output, while those are in cache.
 //! Their spread inputs and the gradients of their products are kept, and multiplied for the weight gradient.
 
 use super::activation;
-use super::gemm::{Matrix, Product};
-use super::lanes::{Effect, Floats, LINE, round_to_bf16, with_scratch, with_simd};
+use super::gemm::{Gemm, MatrixView};
+use super::lanes::{AlignedFloats, LINE, WriteMode, round_to_bf16, with_scratch, with_simd};
 use super::lowering::Lowering;
-use super::shape::Shape;
+use super::shape::LayerShape;
 use super::winograd::{self, POINTS};
 use crate::net::backend::NetPrecision;
 use rayon::prelude::*;
@@ -61,27 +61,27 @@ impl Stack<'_> {
 /// Memory for the backward pass, which every layer uses in turn.
 #[derive(Default)]
 pub struct Workspace {
-    product_gradients: Floats,
+    product_gradients: AlignedFloats,
     /// A row for each image.
-    bias_gradients: Floats,
-    filter_gradients: Floats,
+    bias_gradients: AlignedFloats,
+    filter_gradients: AlignedFloats,
 }
 
-pub struct Layer {
-    pub shape: Shape,
+pub struct CpuLayer {
+    pub shape: LayerShape,
     precision: NetPrecision,
     window: Vec<usize>,
     /// The weights at Winograd's points, if `filters_current`.
-    filters: Floats,
+    filters: AlignedFloats,
     filters_current: bool,
     /// What the last forward pass left for the backward one.
     images: usize,
-    spread: Floats,
-    routes: Floats,
+    spread: AlignedFloats,
+    routes: AlignedFloats,
 }
 
-impl Layer {
-    pub fn new(shape: Shape, precision: NetPrecision) -> Self {
+impl CpuLayer {
+    pub fn new(shape: LayerShape, precision: NetPrecision) -> Self {
         let [filters, spread, routes] = Default::default();
         let window = activation::window(&shape);
         Self { shape, precision, window, filters, filters_current: false, images: 0, spread, routes }
@@ -101,9 +101,9 @@ impl Layer {
 
     /// The matrices that the spread input is multiplied by.
     fn operands<'a>(
-        shape: &Shape,
+        shape: &LayerShape,
         lowering: Lowering,
-        filters: &'a mut Floats,
+        filters: &'a mut AlignedFloats,
         parameters: &'a [f32],
     ) -> Vec<&'a [f32]> {
         match lowering {
@@ -150,10 +150,11 @@ impl Layer {
             with_scratch(products.size(images), |memory| {
                 let mut results = products.within(memory, images);
                 (&spread, &weights, &mut results, rows).into_par_iter().for_each(|(spread, weights, result, rows)| {
-                    let (left, right) = (Matrix::new(spread, inputs.pitch), Matrix::new(weights, shape.width()));
+                    let (left, right) =
+                        (MatrixView::new(spread, inputs.pitch), MatrixView::new(weights, shape.width()));
                     let rows = rows * images - lowering.overhang();
-                    Product { left, right, rows, depth: shape.depth(), columns: shape.width() }
-                        .write(result, Effect::Store);
+                    Gemm { left, right, rows, depth: shape.depth(), columns: shape.width() }
+                        .write(result, WriteMode::Store);
                 });
                 let each =
                     (products.deal(&mut results, images, 1), output.par_chunks_mut(size), routes.par_chunks_mut(size));
@@ -208,9 +209,9 @@ impl Layer {
             with_scratch(inputs.size(images), |memory| {
                 let mut results = inputs.within(memory, images);
                 (&gradients, &weights, &mut results, rows).into_par_iter().for_each(|(gradient, weights, result, rows)| {
-                    let (left, right) = (Matrix::new(gradient, width), Matrix::new(weights, width).transposed());
-                    Product { left, right, rows: rows * images, depth: width, columns: inputs.pitch }
-                        .write(result, Effect::Store);
+                    let (left, right) = (MatrixView::new(gradient, width), MatrixView::new(weights, width).transposed());
+                    Gemm { left, right, rows: rows * images, depth: width, columns: inputs.pitch }
+                        .write(result, WriteMode::Store);
                 });
                 let each = (inputs.deal(&mut results, images, 1), input.par_chunks_mut(shape.input_size()));
                 each.into_par_iter().for_each(|(results, input)| {
@@ -223,43 +224,44 @@ impl Layer {
         });
     }
 
-    /// Applies `effect` with the gradient of the weights and biases to their places in `target`.
-    pub fn weight_gradient(&mut self, target: &mut [f32], effect: Effect, work: &mut Workspace) {
+    /// Applies `mode` with the gradient of the weights and biases to their places in `target`.
+    pub fn weight_gradient(&mut self, target: &mut [f32], mode: WriteMode, work: &mut Workspace) {
         let (shape, images, width) = (self.shape, self.images, self.shape.width());
         let (total, others) = work.bias_gradients[..images * width].split_at_mut(width);
-        others.chunks(width).for_each(|image| Effect::Add.on_all(total, image));
-        effect.on_all(&mut target[shape.biases()], total);
+        others.chunks(width).for_each(|image| WriteMode::Add.on_all(total, image));
+        mode.on_all(&mut target[shape.biases()], total);
 
         let lowering = Lowering::choose(&shape, images);
         let rows = &lowering.rows(&shape);
         let (inputs, products) = (Stack { rows, pitch: lowering.pitch(&shape) }, Stack { rows, pitch: width });
         let spread = inputs.within(&mut self.spread, images);
         let gradients = products.within(&mut work.product_gradients, images);
-        let multiply = |results: &mut Matrices, effect| {
+        let multiply = |results: &mut Matrices, mode| {
             (&spread, &gradients, results, rows).into_par_iter().for_each(|(spread, gradient, result, rows)| {
-                let (left, right) = (Matrix::new(spread, inputs.pitch).transposed(), Matrix::new(gradient, width));
+                let (left, right) =
+                    (MatrixView::new(spread, inputs.pitch).transposed(), MatrixView::new(gradient, width));
                 let depth = rows * images - lowering.overhang();
-                Product { left, right, rows: shape.depth(), depth, columns: width }.write(result, effect);
+                Gemm { left, right, rows: shape.depth(), depth, columns: width }.write(result, mode);
             });
         };
         let mut weights: Matrices = target[shape.weights()].chunks_mut(shape.matrix_size()).collect();
         if lowering != Lowering::Winograd {
-            return multiply(&mut weights, effect);
+            return multiply(&mut weights, mode);
         }
         let used = shape.depth() * width;
         let stack = Stack { pitch: used, ..filter_stack(&shape) };
         let mut points = stack.within(work.filter_gradients.first(stack.size(1)), 1);
-        multiply(&mut points, Effect::Store);
+        multiply(&mut points, WriteMode::Store);
         let floats = Stack { pitch: 1, ..stack };
         (floats.deal(&mut weights, used, FILTER_STRETCH), floats.deal(&mut points, used, FILTER_STRETCH))
             .into_par_iter()
             .for_each(|(mut taps, points)| {
-                with_simd!(simd => winograd::transform_filters_back(simd, &mut taps, &points, effect));
+                with_simd!(simd => winograd::transform_filters_back(simd, &mut taps, &points, mode));
             });
     }
 }
 
 /// A matrix of weights for each of Winograd's points.
-fn filter_stack(shape: &Shape) -> Stack<'static> {
+fn filter_stack(shape: &LayerShape) -> Stack<'static> {
     Stack { rows: &[1; POINTS], pitch: shape.matrix_size() }
 }

@@ -3,13 +3,13 @@
 //! Each `spread`s an image's input over rows of some matrices, which are multiplied by as many matrices of weights, and
 //! then `collect`s the layer's sums from the rows of the products. The backward pass is the transpose of both.
 
-use super::lanes::{Effect, padded, with_simd};
-use super::shape::{Kind, Shape};
+use super::lanes::{WriteMode, padded, with_simd};
+use super::shape::{LayerKind, LayerShape};
 use super::winograd::{self, POINTS, TILE};
 use crate::net::data::{CHANNELS, SIDE};
 
 /// Below this many tiles, transforming large filters costs more than it saves.
-const FEWEST_TILES: usize = 64;
+const MIN_TILES: usize = 64;
 /// Filters of at most this many pairs of channels stay in cache when transformed.
 const SMALL_FILTERS: usize = 64 * 64;
 
@@ -27,18 +27,18 @@ pub enum Lowering {
 }
 
 impl Lowering {
-    pub fn choose(shape: &Shape, images: usize) -> Self {
+    pub fn choose(shape: &LayerShape, images: usize) -> Self {
         let tiles = images * (shape.side / TILE).pow(2);
         match shape.kind {
-            Kind::Dense => Self::Flat,
+            LayerKind::Dense => Self::Flat,
             _ if shape.first => Self::Strips,
-            _ if tiles >= FEWEST_TILES || tiles > 0 && shape.matrix_size() <= SMALL_FILTERS => Self::Winograd,
+            _ if tiles >= MIN_TILES || tiles > 0 && shape.matrix_size() <= SMALL_FILTERS => Self::Winograd,
             _ => Self::Taps,
         }
     }
 
     /// The rows that one image has in each matrix.
-    pub fn rows(self, shape: &Shape) -> Vec<usize> {
+    pub fn rows(self, shape: &LayerShape) -> Vec<usize> {
         let side = shape.side;
         match self {
             Self::Flat => vec![1],
@@ -54,11 +54,11 @@ impl Lowering {
     }
 
     /// Floats from one row of spread input to the next.
-    pub fn pitch(self, shape: &Shape) -> usize {
+    pub fn pitch(self, shape: &LayerShape) -> usize {
         if self == Self::Strips { 3 * shape.channels } else { padded(shape.depth()) }
     }
 
-    pub fn spread(self, shape: &Shape, input: &[f32], matrices: &mut [&mut [f32]]) {
+    pub fn spread(self, shape: &LayerShape, input: &[f32], matrices: &mut [&mut [f32]]) {
         let (side, pitch) = (shape.side, shape.input_pitch());
         match self {
             Self::Flat => {
@@ -78,7 +78,7 @@ impl Lowering {
         }
     }
 
-    pub fn spread_back(self, shape: &Shape, input: &mut [f32], matrices: &[&mut [f32]]) {
+    pub fn spread_back(self, shape: &LayerShape, input: &mut [f32], matrices: &[&mut [f32]]) {
         let (side, pitch) = (shape.side, shape.input_pitch());
         match self {
             Self::Flat => {
@@ -93,7 +93,7 @@ impl Lowering {
         }
     }
 
-    pub fn collect(self, shape: &Shape, sums: &mut [f32], matrices: &[&mut [f32]]) {
+    pub fn collect(self, shape: &LayerShape, sums: &mut [f32], matrices: &[&mut [f32]]) {
         let (side, width) = (shape.side, shape.width());
         match self {
             Self::Flat => sums.copy_from_slice(matrices[0]),
@@ -107,7 +107,7 @@ impl Lowering {
         }
     }
 
-    pub fn collect_back(self, shape: &Shape, sums: &[f32], matrices: &mut [&mut [f32]]) {
+    pub fn collect_back(self, shape: &LayerShape, sums: &[f32], matrices: &mut [&mut [f32]]) {
         let (side, width) = (shape.side, shape.width());
         match self {
             Self::Flat => matrices[0].copy_from_slice(sums),
@@ -141,7 +141,7 @@ fn add_taps(side: usize, pitch: usize, map: &mut [f32], matrices: &[&mut [f32]],
     map.fill(0.0);
     for (tap, matrix) in matrices.iter().enumerate() {
         for (row, pixel) in matrix.chunks_exact(pitch).zip(overlap(side, tap).map(end)) {
-            Effect::Add.on_all(&mut map[pixel * pitch..][..pitch], row);
+            WriteMode::Add.on_all(&mut map[pixel * pitch..][..pitch], row);
         }
     }
 }

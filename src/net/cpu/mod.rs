@@ -16,32 +16,33 @@ use super::data::Split;
 use super::draws::Draw;
 use crate::control::Control;
 use crate::error::{Error, Result};
-use ends::Verdict;
-use lanes::{Effect, Floats, LINE, round_to_bf16};
-use layer::{Layer, Workspace};
+use ends::ImageScore;
+use lanes::{AlignedFloats, LINE, WriteMode, round_to_bf16};
+use layer::{CpuLayer, Workspace};
 use rayon::prelude::*;
-use shape::{Shape, export, import};
+use shape::{LayerShape, export, import};
 use std::ops::Range;
 
-/// Limits on the piece of a batch that goes through the net at once: on memory, and on the wait after a stop request.
-const PIECE_IMAGES: usize = 128;
-const PIECE_FLOATS: usize = 1 << 25;
-const PIECE_FLOPS: f64 = 2e11;
+/// Limits on a microbatch, which goes through the net at once: on its memory, and on the wait after cancelling.
+const MICROBATCH_IMAGES: usize = 128;
+const MICROBATCH_FLOATS: usize = 1 << 25;
+const MICROBATCH_FLOPS: f64 = 2e11;
 
 pub fn open(problem: Problem, control: &Control) -> Box<dyn NetBackend> {
-    let layers: Vec<Layer> =
-        Shape::all(&problem.net).into_iter().map(|shape| Layer::new(shape, problem.precision)).collect();
+    let layers: Vec<CpuLayer> =
+        LayerShape::all(&problem.net).into_iter().map(|shape| CpuLayer::new(shape, problem.precision)).collect();
     let floats: usize = layers.iter().map(|layer| layer.shape.sum_size()).sum();
-    let piece =
-        (PIECE_FLOATS / floats).min((PIECE_FLOPS / problem.net.flops_per_image()) as usize).clamp(1, PIECE_IMAGES);
-    let [mut parameters, rounded, gradient, signal, spare]: [Floats; 5] = Default::default();
+    let microbatch = (MICROBATCH_FLOATS / floats)
+        .min((MICROBATCH_FLOPS / problem.net.flops_per_image()) as usize)
+        .clamp(1, MICROBATCH_IMAGES);
+    let [mut parameters, rounded, gradient, signal, spare]: [AlignedFloats; 5] = Default::default();
     parameters.first(layers.last().map_or(0, |layer| layer.shape.biases().end));
     let work = Workspace::default();
     Box::new(CpuNetwork {
         problem,
         control: control.clone(),
         layers,
-        piece,
+        microbatch,
         parameters,
         rounded,
         gradient,
@@ -55,28 +56,28 @@ pub fn open(problem: Problem, control: &Control) -> Box<dyn NetBackend> {
 struct CpuNetwork {
     problem: Problem,
     control: Control,
-    layers: Vec<Layer>,
-    piece: usize,
-    /// Laid out as [`Shape`] says, like the next two.
-    parameters: Floats,
+    layers: Vec<CpuLayer>,
+    microbatch: usize,
+    /// Laid out as [`LayerShape`] says, like the next two.
+    parameters: AlignedFloats,
     /// In bf16, the parameters that the layers read.
-    rounded: Floats,
-    gradient: Floats,
+    rounded: AlignedFloats,
+    gradient: AlignedFloats,
     /// The activations or gradients between two layers, and room for the next.
-    signal: Floats,
-    spare: Floats,
+    signal: AlignedFloats,
+    spare: AlignedFloats,
     work: Workspace,
     diverged: bool,
 }
 
 impl CpuNetwork {
-    /// Equal pieces, as few as there can be.
-    fn pieces<'a>(&self, draws: &'a [Draw]) -> std::slice::Chunks<'a, Draw> {
-        draws.chunks(draws.len().div_ceil(draws.len().div_ceil(self.piece).max(1)).max(1))
+    /// Equal microbatches, as few as there can be.
+    fn microbatches<'a>(&self, draws: &'a [Draw]) -> std::slice::Chunks<'a, Draw> {
+        draws.chunks(draws.len().div_ceil(draws.len().div_ceil(self.microbatch).max(1)).max(1))
     }
 
     fn weights_changed(&mut self) {
-        self.layers.iter_mut().for_each(Layer::weights_changed);
+        self.layers.iter_mut().for_each(CpuLayer::weights_changed);
         if self.problem.precision == NetPrecision::Bf16 {
             let rounded = self.rounded.first(self.parameters.len());
             rounded.copy_from_slice(&self.parameters);
@@ -87,7 +88,7 @@ impl CpuNetwork {
     }
 
     /// Leaves the gradient of the logits in `signal`.
-    fn forward(&mut self, split: Split, draws: &[Draw]) -> Vec<Verdict> {
+    fn forward(&mut self, split: Split, draws: &[Draw]) -> Vec<ImageScore> {
         let (images, first) = (self.problem.data.split(split), self.layers[0].shape);
         let bf16 = self.problem.precision == NetPrecision::Bf16;
         let maps = self.signal.first(draws.len() * first.input_size()).par_chunks_mut(first.input_size());
@@ -104,35 +105,35 @@ impl CpuNetwork {
             std::mem::swap(&mut self.signal, &mut self.spare);
         }
         let logits = &mut self.signal[..draws.len() * LINE];
-        let judge = |(logits, draw): (&mut [f32], &Draw)| {
-            ends::judge(logits, images.labels[draw.index as usize].into(), draw.coefficient)
+        let cross_entropy = |(logits, draw): (&mut [f32], &Draw)| {
+            ends::cross_entropy(logits, images.labels[draw.index as usize].into(), draw.coefficient)
         };
-        let verdicts = logits.chunks_mut(LINE).zip(draws).map(judge).collect();
+        let scores = logits.chunks_mut(LINE).zip(draws).map(cross_entropy).collect();
         if bf16 {
             round_to_bf16(logits);
         }
-        verdicts
+        scores
     }
 
-    /// Applies `effect` with Σ c ∇U over one piece: to the parameters if it descends, and else to `gradient`.
+    /// Applies `mode` with Σ c ∇U over one microbatch: to the parameters if it descends, and else to `gradient`.
     /// Returns whether every loss was finite.
-    fn pass(&mut self, draws: &[Draw], effect: Effect) -> bool {
+    fn pass(&mut self, draws: &[Draw], mode: WriteMode) -> bool {
         // Inside the pool, the many short parallel loops need not wake this thread each time.
         rayon::scope(|_| {
-            let verdicts = self.forward(Split::Train, draws);
+            let scores = self.forward(Split::Train, draws);
             for layer in self.layers.iter_mut().rev() {
                 let read = if self.problem.precision == NetPrecision::Bf16 { &self.rounded } else { &self.parameters };
                 let output = &self.signal[..draws.len() * layer.shape.output_size()];
                 let input = self.spare.first(draws.len() * layer.shape.input_size());
                 layer.data_gradient(read, output, input, &mut self.work);
-                let target = match effect {
-                    Effect::Descend { .. } => &mut self.parameters,
+                let target = match mode {
+                    WriteMode::Descend { .. } => &mut self.parameters,
                     _ => self.gradient.first(self.parameters.len()),
                 };
-                layer.weight_gradient(target, effect, &mut self.work);
+                layer.weight_gradient(target, mode, &mut self.work);
                 std::mem::swap(&mut self.signal, &mut self.spare);
             }
-            verdicts.iter().all(|verdict| verdict.loss.is_finite())
+            scores.iter().all(|score| score.loss.is_finite())
         })
     }
 
@@ -141,16 +142,16 @@ impl CpuNetwork {
         if draws.is_empty() {
             self.gradient.first(self.parameters.len()).fill(0.0);
         }
-        self.pieces(draws).enumerate().try_fold(true, |finite, (place, piece)| {
+        self.microbatches(draws).enumerate().try_fold(true, |finite, (place, microbatch)| {
             self.control.check()?;
-            Ok(self.pass(piece, if place == 0 { Effect::Store } else { Effect::Add }) && finite)
+            Ok(self.pass(microbatch, if place == 0 { WriteMode::Store } else { WriteMode::Add }) && finite)
         })
     }
 
     fn step(&mut self, step: u64) -> Result<()> {
         self.control.check()?;
-        let (draws, descend) = (self.problem.sampler.draws(step), Effect::Descend { shrink: self.problem.shrink });
-        if draws.len() <= self.piece {
+        let (draws, descend) = (self.problem.sampler.draws(step), WriteMode::Descend { shrink: self.problem.shrink });
+        if draws.len() <= self.microbatch {
             self.diverged |= !self.pass(&draws, descend);
         } else {
             self.diverged |= !self.accumulate(&draws)?;
@@ -172,7 +173,7 @@ impl NetBackend for CpuNetwork {
     }
 
     fn weights(&mut self) -> Result<Vec<f32>> {
-        Ok(export(&Shape::all(&self.problem.net), &self.parameters))
+        Ok(export(&LayerShape::all(&self.problem.net), &self.parameters))
     }
 
     fn advance(&mut self, steps: Range<u64>) -> Result<u64> {
@@ -192,12 +193,12 @@ impl NetBackend for CpuNetwork {
     fn evaluate(&mut self, split: Split, count: usize) -> Result<Score> {
         let draws: Vec<Draw> = (0..count as u32).map(|index| Draw::plain(index, 0.0)).collect();
         let (mut loss, mut right) = (0.0, 0);
-        // Pieces no larger than a step's, but for the smallest batches, need no more memory than training does.
-        for piece in draws.chunks(self.problem.sampler.plan.slots().max(32).min(self.piece)) {
+        // Microbatches no larger than a step's, but for the smallest batches, need no more memory than training does.
+        for microbatch in draws.chunks(self.problem.sampler.plan.slots().max(32).min(self.microbatch)) {
             self.control.check()?;
-            for verdict in rayon::scope(|_| self.forward(split, piece)) {
-                loss += f64::from(verdict.loss);
-                right += u32::from(verdict.right);
+            for score in rayon::scope(|_| self.forward(split, microbatch)) {
+                loss += f64::from(score.loss);
+                right += u32::from(score.is_correct);
             }
         }
         Ok(Score { loss: loss / count as f64, accuracy: f64::from(right) / count as f64 })
@@ -205,6 +206,6 @@ impl NetBackend for CpuNetwork {
 
     fn gradient(&mut self, draws: &[Draw]) -> Result<Vec<f32>> {
         self.accumulate(draws)?;
-        Ok(export(&Shape::all(&self.problem.net), &self.gradient))
+        Ok(export(&LayerShape::all(&self.problem.net), &self.gradient))
     }
 }

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use std::ops::Range;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum LayerKind {
     Convolution,
     Dense,
 }
@@ -16,8 +16,8 @@ pub enum Kind {
 /// Weights are matrices of (input, output), padded likewise: one for each tap of a convolution, but only one for the
 /// first convolution, whose inputs are (tap column, tap row, channel), and for a dense layer (row, column, channel).
 #[derive(Debug, Clone, Copy)]
-pub struct Shape {
-    pub kind: Kind,
+pub struct LayerShape {
+    pub kind: LayerKind,
     pub side: usize,
     pub channels: usize,
     pub outputs: usize,
@@ -28,14 +28,14 @@ pub struct Shape {
     pub start: usize,
 }
 
-impl Shape {
+impl LayerShape {
     /// The weighted layers of a net. Pools before the first of them belong to the input.
     pub fn all(net: &Architecture) -> Vec<Self> {
         let mut shapes: Vec<Self> = Vec::new();
         for (place, layer) in net.layers.iter().enumerate() {
             let (kind, side, channels, outputs) = match *layer {
-                Layer::Convolution { side, inputs, outputs } => (Kind::Convolution, side, inputs, outputs),
-                Layer::Dense { side, channels, outputs } => (Kind::Dense, side, channels, outputs),
+                Layer::Convolution { side, inputs, outputs } => (LayerKind::Convolution, side, inputs, outputs),
+                Layer::Dense { side, channels, outputs } => (LayerKind::Dense, side, channels, outputs),
                 Layer::Pool { .. } => {
                     shapes.last_mut().into_iter().for_each(|shape| shape.pools += 1);
                     continue;
@@ -60,7 +60,7 @@ impl Shape {
 
     /// The side of the output before pooling.
     pub fn sum_side(&self) -> usize {
-        if self.kind == Kind::Dense { 1 } else { self.side }
+        if self.kind == LayerKind::Dense { 1 } else { self.side }
     }
 
     pub fn input_size(&self) -> usize {
@@ -78,9 +78,9 @@ impl Shape {
     /// The rows of a weight matrix, without padding.
     pub fn depth(&self) -> usize {
         match self.kind {
-            Kind::Dense => self.side.pow(2) * self.channels,
-            Kind::Convolution if self.first => 9 * self.channels,
-            Kind::Convolution => self.channels,
+            LayerKind::Dense => self.side.pow(2) * self.channels,
+            LayerKind::Convolution if self.first => 9 * self.channels,
+            LayerKind::Convolution => self.channels,
         }
     }
 
@@ -89,7 +89,7 @@ impl Shape {
     }
 
     pub fn weights(&self) -> Range<usize> {
-        let matrices = if self.kind == Kind::Convolution && !self.first { 9 } else { 1 };
+        let matrices = if self.kind == LayerKind::Convolution && !self.first { 9 } else { 1 };
         self.start..self.start + matrices * self.matrix_size()
     }
 
@@ -98,23 +98,23 @@ impl Shape {
     }
 
     fn fan_in(&self) -> usize {
-        self.channels * if self.kind == Kind::Dense { self.side.pow(2) } else { 9 }
+        self.channels * if self.kind == LayerKind::Dense { self.side.pow(2) } else { 9 }
     }
 
     /// For each weight of one output, in PyTorch's order, its place among the layer's weights if that output is the first.
     fn places(&self) -> Vec<usize> {
         let positions = self.fan_in() / self.channels;
         let row = |channel: usize, position: usize| match self.kind {
-            Kind::Dense => position * self.channels + channel,
-            Kind::Convolution if self.first => (position % 3 * 3 + position / 3) * self.channels + channel,
-            Kind::Convolution => position * padded(self.channels) + channel,
+            LayerKind::Dense => position * self.channels + channel,
+            LayerKind::Convolution if self.first => (position % 3 * 3 + position / 3) * self.channels + channel,
+            LayerKind::Convolution => position * padded(self.channels) + channel,
         };
         (0..self.fan_in()).map(|input| row(input / positions, input % positions) * self.width()).collect()
     }
 }
 
 /// Copies a layer's parameters from the front of `flat`, which is in PyTorch's layout, into the padded vector.
-pub fn import(shape: &Shape, flat: &mut &[f32], padded: &mut [f32]) {
+pub fn import(shape: &LayerShape, flat: &mut &[f32], padded: &mut [f32]) {
     let places = shape.places();
     let (weights, rest) = flat.split_at(places.len() * shape.outputs);
     // A line of outputs at a time, so that both sides move through whole lines.
@@ -129,7 +129,7 @@ pub fn import(shape: &Shape, flat: &mut &[f32], padded: &mut [f32]) {
 }
 
 /// The reverse of [`import`], for all layers.
-pub fn export(shapes: &[Shape], padded: &[f32]) -> Vec<f32> {
+pub fn export(shapes: &[LayerShape], padded: &[f32]) -> Vec<f32> {
     /// Inputs whose lines stay in the first-level cache while their outputs are picked out.
     const BLOCK: usize = 128;
     let mut flat = vec![0.0; shapes.iter().map(|shape| (shape.fan_in() + 1) * shape.outputs).sum()];

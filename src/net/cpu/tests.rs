@@ -1,9 +1,9 @@
 //! Each pass of each layer against its definition in f64.
 
-use super::lanes::{Effect, Floats};
-use super::layer::{Layer, Workspace};
+use super::lanes::{AlignedFloats, WriteMode};
+use super::layer::{CpuLayer, Workspace};
 use super::lowering::Lowering;
-use super::shape::{Kind, Shape, export, import};
+use super::shape::{LayerKind, LayerShape, export, import};
 use crate::net::architecture::Architecture;
 use crate::net::backend::NetPrecision;
 use crate::random::{Purpose, RandomStream, signed_interval};
@@ -26,11 +26,11 @@ fn error(found: &[f32], exact: impl Fn(usize) -> f64) -> f64 {
 }
 
 /// Checks a layer without its ReLU and pools, and returns the largest error.
-fn check(shape: Shape, images: usize) -> f64 {
-    let shape = Shape { pools: 0, last: true, start: 0, ..shape };
-    let Shape { side, channels, outputs, kind, .. } = shape;
+fn check(shape: LayerShape, images: usize) -> f64 {
+    let shape = LayerShape { pools: 0, last: true, start: 0, ..shape };
+    let LayerShape { side, channels, outputs, kind, .. } = shape;
     let (pitch, width, pixels, sums) = (shape.input_pitch(), shape.width(), side * side, shape.sum_side().pow(2));
-    let positions = if kind == Kind::Dense { pixels } else { 9 };
+    let positions = if kind == LayerKind::Dense { pixels } else { 9 };
     let real = |values: Vec<f32>, pitch: usize, used: usize| -> Vec<f32> {
         values.iter().enumerate().map(|(place, value)| if place % pitch < used { *value } else { 0.0 }).collect()
     };
@@ -40,19 +40,19 @@ fn check(shape: Shape, images: usize) -> f64 {
     let flat = noise(2, outputs * (channels * positions + 1));
     let (weights, biases) = flat.split_at(flat.len() - outputs);
 
-    let [mut parameters, mut gradient]: [Floats; 2] = Default::default();
+    let [mut parameters, mut gradient]: [AlignedFloats; 2] = Default::default();
     import(&shape, &mut &flat[..], parameters.first(shape.biases().end));
-    let (mut layer, mut work) = (Layer::new(shape, NetPrecision::F32), Workspace::default());
+    let (mut layer, mut work) = (CpuLayer::new(shape, NetPrecision::F32), Workspace::default());
     let (mut y, mut dx) = (vec![f32::NAN; dy.len()], vec![f32::NAN; x.len()]);
     layer.forward(&parameters, &x, &mut y);
     layer.data_gradient(&parameters, &dy, &mut dx, &mut work);
-    layer.weight_gradient(gradient.first(parameters.len()), Effect::Store, &mut work);
+    layer.weight_gradient(gradient.first(parameters.len()), WriteMode::Store, &mut work);
     let dw = export(&[shape], &gradient);
 
     // The input pixel that a weight's position joins to an output pixel.
     let source = |sum: usize, position: usize| match kind {
-        Kind::Dense => Some(position),
-        Kind::Convolution => {
+        LayerKind::Dense => Some(position),
+        LayerKind::Convolution => {
             let (y, x) = ((sum / side + position / 3).wrapping_sub(1), (sum % side + position % 3).wrapping_sub(1));
             (y < side && x < side).then(|| y * side + x)
         }
@@ -101,8 +101,8 @@ fn check(shape: Shape, images: usize) -> f64 {
 fn every_pass_of_every_layer_is_within_1e_4_of_f64() {
     let (mut seen, mut lowerings, mut worst) = (HashSet::new(), HashSet::new(), 0.0f64);
     for net in ["cnn", "vgg19", "5 P 17 P 40 P 3 P 7 P 9 fc33", "P P P P P 4", "P fc7", "20 fc300"] {
-        for shape in Shape::all(&net.parse::<Architecture>().unwrap()) {
-            if seen.insert((shape.kind == Kind::Dense, shape.side, shape.channels, shape.outputs)) {
+        for shape in LayerShape::all(&net.parse::<Architecture>().unwrap()) {
+            if seen.insert((shape.kind == LayerKind::Dense, shape.side, shape.channels, shape.outputs)) {
                 for images in [1, 7, 33].into_iter().chain((shape.side <= 4).then_some(67)) {
                     lowerings.insert(format!("{:?}", Lowering::choose(&shape, images)));
                     worst = worst.max(check(shape, images));

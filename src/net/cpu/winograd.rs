@@ -3,7 +3,7 @@
 //! With 6×6 inputs d and a filter g, the tile is Aᵀ[(G g Gᵀ) ⊙ (Bᵀ d B)]A. The backward pass is the transpose of each
 //! step. The interpolation points are 0, ±5/8, ±3/2 and ∞, which lose fewer digits than whole numbers do.
 
-use super::lanes::{Effect, Vector, vectors, vectors_mut};
+use super::lanes::{Vector, WriteMode, vectors, vectors_mut};
 use pulp::Simd;
 
 /// The width of a tile of outputs.
@@ -155,7 +155,7 @@ pub fn spread_back<S: Simd>(simd: S, side: usize, map: &mut [f32], points: &[&mu
         |value| {
             let (y, x) = ((top + y).wrapping_sub(1), (left + x).wrapping_sub(1));
             if y < side && x < side {
-                Effect::Add.on(&mut map[(y * side + x) * width + lane], value);
+                WriteMode::Add.on(&mut map[(y * side + x) * width + lane], value);
             }
         }
     ));
@@ -198,15 +198,15 @@ pub fn transform_filters<S: Simd>(simd: S, taps: &[&[f32]], points: &mut [&mut [
     }
 }
 
-/// The transpose of [`transform_filters`], with an effect on the taps.
+/// The transpose of [`transform_filters`], written to the taps as `mode` says.
 #[inline(always)]
-pub fn transform_filters_back<S: Simd>(simd: S, taps: &mut [&mut [f32]], points: &[&mut [f32]], effect: Effect) {
+pub fn transform_filters_back<S: Simd>(simd: S, taps: &mut [&mut [f32]], points: &[&mut [f32]], mode: WriteMode) {
     let (taps, points) = (&mut taps[..9], &points[..POINTS]);
     for at in 0..vectors::<S>(points[0]).len() {
         both_ways!(
             simd, filter_back: 6 -> 3,
             |y, x| vectors::<S>(points[6 * y + x])[at],
-            |value| effect.on(&mut vectors_mut::<S>(taps[3 * y + x])[at], value)
+            |value| mode.on(&mut vectors_mut::<S>(taps[3 * y + x])[at], value)
         );
     }
 }

@@ -1,11 +1,12 @@
-//! The data set on the device, and pieces of work on it.
+//! The data set on the device, and microbatches of it.
 
 use crate::error::Result;
-use crate::gpu::{Buffer, Pointer, Stream};
+use crate::gpu::{Buffer, Pointer, Stream, mirror};
 use crate::net::data::{CHANNELS, Dataset, IMAGE_BYTES, Images, MEAN, STD, Split};
+use crate::net::draws::Draw;
 use std::sync::Arc;
 
-/// `Batch` in `kernels/net/batch.cuh`.
+/// The images that go through the net together, and where their scores go.
 #[derive(Debug, Clone, Copy)]
 #[repr(C)]
 pub(super) struct Batch {
@@ -17,7 +18,17 @@ pub(super) struct Batch {
     pub count: u32,
     pub pools: u32,
     mean: [f32; CHANNELS],
-    deviation: [f32; CHANNELS],
+    standard_deviation: [f32; CHANNELS],
+}
+
+mirror! {
+    "net/batch.cuh";
+    Batch { pixels, labels, draws, scores, diverged, count, pools, mean, standard_deviation }
+    Draw { index, coefficient, crop_row, crop_column, flip, unused };
+    "IMAGE_SIDE" = crate::net::data::SIDE,
+    "IMAGE_CHANNELS" = CHANNELS,
+    "CLASSES" = crate::net::data::CLASSES,
+    "PADDING" = crate::net::draws::PADDING,
 }
 
 /// The pixels and labels of both splits. Runs on one GPU share them.
@@ -46,7 +57,7 @@ impl DeviceData {
             count: count as u32,
             pools: pools as u32,
             mean: MEAN,
-            deviation: STD,
+            standard_deviation: STD,
         }
     }
 }

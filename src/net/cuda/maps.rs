@@ -1,20 +1,21 @@
 //! Activations and gradients in bf16, laid out as `kernels/net/maps.cuh` says.
 
-use super::stage::{GROUP, padded};
+use super::layer::{GROUP, padded};
 use crate::error::Result;
-use crate::gpu::{Buffer, Pointer, Stream};
+use crate::gpu::{Buffer, Pointer, Stream, mirror};
 use half::bf16;
 
-/// The sizes of a map.
+/// The sizes of a square feature map.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Extent {
+pub(super) struct MapShape {
+    /// Of [`GROUP`] images each.
     pub groups: usize,
     pub side: usize,
     /// With padding.
     pub channels: usize,
 }
 
-impl Extent {
+impl MapShape {
     pub fn new(images: usize, side: usize, channels: usize) -> Self {
         Self { groups: images.div_ceil(GROUP), side, channels: padded(channels) }
     }
@@ -29,64 +30,80 @@ impl Extent {
     }
 }
 
-pub(super) struct Map {
-    pub extent: Extent,
+pub(super) struct FeatureMap {
+    pub shape: MapShape,
     pub values: Buffer<bf16>,
 }
 
-impl Map {
-    pub fn new(stream: &Stream, extent: Extent) -> Result<Self> {
-        Ok(Self { extent, values: stream.zeros(extent.len())? })
+impl FeatureMap {
+    pub fn new(stream: &Stream, shape: MapShape) -> Result<Self> {
+        Ok(Self { shape, values: stream.zeros(shape.len())? })
     }
 }
 
-/// `Output` in `kernels/net/maps.cuh`.
+/// Where a kernel's epilogue writes. The sizes are those of the GEMM's result, before any pool or unpooling.
 #[derive(Debug, Clone, Copy)]
 #[repr(C)]
-pub(super) struct Output {
+pub(super) struct EpilogueOutput {
     pairs: Pointer,
-    gates: Pointer,
+    masks: Pointer,
     bias: Pointer,
-    sizes: [u32; 3],
+    groups: u32,
+    side: u32,
+    channels: u32,
     pooled: u32,
 }
 
-impl Output {
-    pub const NONE: Self =
-        Self { pairs: Pointer::NULL, gates: Pointer::NULL, bias: Pointer::NULL, sizes: [0; 3], pooled: 0 };
+mirror! {
+    "net/maps.cuh";
+    EpilogueOutput { pairs, masks, bias, groups, side, channels, pooled }
+}
 
-    fn new(sums: Extent, to: &Map, gates: &Buffer<u16>, bias: Pointer) -> Self {
+impl EpilogueOutput {
+    pub const NONE: Self = Self {
+        pairs: Pointer::NULL,
+        masks: Pointer::NULL,
+        bias: Pointer::NULL,
+        groups: 0,
+        side: 0,
+        channels: 0,
+        pooled: 0,
+    };
+
+    fn new(sums: MapShape, to: &FeatureMap, masks: &Buffer<u16>, bias: Pointer) -> Self {
         Self {
             pairs: to.values.pointer(),
-            gates: gates.pointer(),
+            masks: masks.pointer(),
             bias,
-            sizes: [sums.groups, sums.side, sums.channels].map(|size| size as u32),
-            pooled: (sums.side != to.extent.side).into(),
+            groups: sums.groups as u32,
+            side: sums.side as u32,
+            channels: sums.channels as u32,
+            pooled: (sums.side != to.shape.side).into(),
         }
     }
 }
 
-/// A ReLU with or without a pool: what it gave, and what it lets through on the way back.
+/// A ReLU with or without a pool: its result, and the masks that say where the backward pass lets a gradient through.
 pub(super) struct Activation {
-    /// Of what it is given.
-    pub extent: Extent,
-    pub result: Map,
-    pub gates: Buffer<u16>,
+    /// Of its input.
+    pub shape: MapShape,
+    pub result: FeatureMap,
+    pub masks: Buffer<u16>,
 }
 
 impl Activation {
-    pub fn new(stream: &Stream, extent: Extent, pooled: bool) -> Result<Self> {
-        let result = Map::new(stream, if pooled { extent.windows() } else { extent })?;
-        Ok(Self { extent, result, gates: stream.zeros(extent.windows().len() / 4)? })
+    pub fn new(stream: &Stream, shape: MapShape, pooled: bool) -> Result<Self> {
+        let result = FeatureMap::new(stream, if pooled { shape.windows() } else { shape })?;
+        Ok(Self { shape, result, masks: stream.zeros(shape.windows().len() / 4)? })
     }
 
     /// For the kernel that computes its input.
-    pub fn forward(&self, bias: Pointer) -> Output {
-        Output::new(self.extent, &self.result, &self.gates, bias)
+    pub fn forward(&self, bias: Pointer) -> EpilogueOutput {
+        EpilogueOutput::new(self.shape, &self.result, &self.masks, bias)
     }
 
     /// For the kernel that computes the gradient of its result, and so that of its input.
-    pub fn backward(&self, input_gradient: &Map) -> Output {
-        Output::new(self.result.extent, input_gradient, &self.gates, Pointer::NULL)
+    pub fn backward(&self, input_gradient: &FeatureMap) -> EpilogueOutput {
+        EpilogueOutput::new(self.result.shape, input_gradient, &self.masks, Pointer::NULL)
     }
 }

@@ -1,8 +1,8 @@
-//! The backend itself: what is the same in both precisions.
+//! The backend's loop: what is the same in both precisions.
 
 use super::batch::{Batch, DeviceData};
-use super::draws::Drawer;
-use super::stage::Stage;
+use super::draws::DeviceSampler;
+use super::layer::WeightedLayer;
 use super::update::Parameters;
 use crate::control::Control;
 use crate::error::{Result, require};
@@ -16,19 +16,19 @@ use std::sync::Arc;
 
 /// The steps that are drawn and queued together.
 const STEPS_AT_ONCE: u64 = 16;
-/// A piece of this size divides both of CIFAR-10's splits.
+/// A microbatch of this size divides both of CIFAR-10's splits.
 const SCORED_AT_ONCE: usize = 1000;
-/// How much work may be queued before the host waits for it, so that a stop request is soon met.
-const MOST_QUEUED_FLOPS: f64 = 2e13;
-const MOST_QUEUED_PIECES: f64 = 512.0;
+/// How much work may be queued before the host waits for it, so that cancelling takes effect soon.
+const MAX_QUEUED_FLOPS: f64 = 2e13;
+const MAX_QUEUED_MICROBATCHES: f64 = 512.0;
 /// A tuner's trial has two steps, so that it sees how one runs into the next. They are small, so that none diverges.
 const TRIAL_STEPS: usize = 2;
 const TRIAL_STEP_SIZE: f64 = 1e-3;
 
 /// The passes of a network in one precision. They queue their work and do not wait for it.
-pub(super) trait Passes: Send {
+pub(super) trait NetworkPasses: Send {
     /// The most images of one batch. It follows from the architecture alone.
-    fn piece(&self) -> usize;
+    fn microbatch(&self) -> usize;
 
     fn parameters(&mut self) -> &mut Parameters;
 
@@ -37,7 +37,7 @@ pub(super) trait Passes: Send {
     /// The weights or the sums, in PyTorch's layout.
     fn download(&self, choose: fn(&Parameters) -> &Buffer<f32>) -> Result<Vec<f32>>;
 
-    /// See [`NetBackend::attributes`]. A piece of a step has this many images.
+    /// See [`NetBackend::attributes`]. A microbatch of a step has this many images.
     fn attributes(&self, images: usize) -> Result<Vec<(&'static str, String)>>;
 
     /// See [`NetBackend::tune`]. A trial takes a step on each batch.
@@ -54,12 +54,12 @@ pub(super) trait Passes: Send {
     fn steps(&mut self, batches: &[Batch]) -> Result<()>;
 }
 
-pub(super) struct Network<P> {
+pub(super) struct CudaNetwork<P> {
     stream: Stream,
     control: Control,
     passes: P,
     data: Arc<DeviceData>,
-    drawer: Drawer,
+    device_sampler: DeviceSampler,
     diverged: Buffer<u32>,
     slots: usize,
     first_pools: usize,
@@ -69,19 +69,19 @@ pub(super) struct Network<P> {
     backlog: f64,
 }
 
-impl<P: Passes> Network<P> {
+impl<P: NetworkPasses> CudaNetwork<P> {
     pub fn new(stream: Stream, problem: &Problem, passes: P, control: &Control) -> Result<Self> {
         let (slots, data) = (problem.sampler.plan.slots(), DeviceData::shared(&stream, &problem.data)?);
         let (rows, images) = (problem.sampler.plan.rows as usize, data.images(Split::Train));
         require!((1..=images).contains(&rows), "the method draws from {rows} images, and there are {images}");
         Ok(Self {
-            drawer: Drawer::new(
+            device_sampler: DeviceSampler::new(
                 &stream,
                 problem.sampler,
-                if slots <= passes.piece() { STEPS_AT_ONCE as usize } else { 1 },
+                if slots <= passes.microbatch() { STEPS_AT_ONCE as usize } else { 1 },
             )?,
             diverged: stream.zeros(1)?,
-            first_pools: Stage::of(&problem.net).0,
+            first_pools: WeightedLayer::of(&problem.net).0,
             parameter_count: problem.net.parameters(),
             flops_per_image: problem.net.flops_per_image(),
             backlog: 0.0,
@@ -93,9 +93,9 @@ impl<P: Passes> Network<P> {
         })
     }
 
-    /// Notes that a piece was queued, and waits for the card if it is far behind.
-    fn pace(&mut self, images: usize) -> Result<()> {
-        self.backlog += (images as f64 * self.flops_per_image / MOST_QUEUED_FLOPS).max(1.0 / MOST_QUEUED_PIECES);
+    /// Notes that a microbatch was queued, and waits for the card if it is far behind.
+    fn throttle(&mut self, images: usize) -> Result<()> {
+        self.backlog += (images as f64 * self.flops_per_image / MAX_QUEUED_FLOPS).max(1.0 / MAX_QUEUED_MICROBATCHES);
         if self.backlog >= 1.0 {
             self.backlog = 0.0;
             self.stream.wait()?;
@@ -110,7 +110,7 @@ impl<P: Passes> Network<P> {
     }
 
     fn of_step(&self, slots: Range<usize>) -> Batch {
-        let mut batch = self.drawn(&self.drawer.draws, slots);
+        let mut batch = self.drawn(&self.device_sampler.draws, slots);
         batch.diverged = self.diverged.pointer();
         batch
     }
@@ -121,38 +121,38 @@ impl<P: Passes> Network<P> {
         for batch in batches {
             self.control.check()?;
             self.passes.accumulate(batch)?;
-            self.pace(batch.count as usize)?;
+            self.throttle(batch.count as usize)?;
         }
         Ok(())
     }
 
-    /// Takes some of these steps, each in one piece, and returns how many.
-    fn short_steps(&mut self, steps: Range<u64>) -> Result<u64> {
+    /// Takes some of these steps, each in one microbatch, and returns how many.
+    fn whole_batch_steps(&mut self, steps: Range<u64>) -> Result<u64> {
         let count = if steps.end - steps.start >= STEPS_AT_ONCE { STEPS_AT_ONCE } else { 1 };
-        self.drawer.draw(steps.start..steps.start + count)?;
+        self.device_sampler.draw(steps.start..steps.start + count)?;
         let batches: Vec<_> =
-            pieces(count as usize * self.slots, self.slots).map(|slots| self.of_step(slots)).collect();
+            microbatches(count as usize * self.slots, self.slots).map(|slots| self.of_step(slots)).collect();
         self.passes.steps(&batches)?;
-        (0..count).try_for_each(|_| self.pace(self.slots))?;
+        (0..count).try_for_each(|_| self.throttle(self.slots))?;
         Ok(count)
     }
 
-    /// Takes a step of several pieces, unless a stop request comes first. Only its end touches the weights.
-    fn long_step(&mut self, step: u64) -> Result<u64> {
+    /// Takes a step of several microbatches, unless a cancellation comes first. Only its end touches the weights.
+    fn microbatched_step(&mut self, step: u64) -> Result<u64> {
         let diverged = self.stream.download(&self.diverged)?;
-        self.drawer.draw(step..step + 1)?;
-        match self.sum(pieces(self.slots, self.passes.piece()).map(|slots| self.of_step(slots)).collect()) {
+        self.device_sampler.draw(step..step + 1)?;
+        match self.sum(microbatches(self.slots, self.passes.microbatch()).map(|slots| self.of_step(slots)).collect()) {
             Err(crate::Error::Stopped) => self.stream.write(&mut self.diverged, &diverged).map(|()| 0),
             summed => summed.and_then(|()| self.passes.parameters().apply_sums()).map(|()| 1),
         }
     }
 }
 
-fn pieces(count: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
+fn microbatches(count: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
     (0..count).step_by(size).map(move |first| first..count.min(first + size))
 }
 
-impl<P: Passes> NetBackend for Network<P> {
+impl<P: NetworkPasses> NetBackend for CudaNetwork<P> {
     fn set_weights(&mut self, weights: &[f32]) -> Result<()> {
         let (given, expected) = (weights.len(), self.parameter_count);
         require!(given == expected, "{given} weights were given for a net of {expected}");
@@ -166,16 +166,17 @@ impl<P: Passes> NetBackend for Network<P> {
     }
 
     fn attributes(&self) -> Result<Vec<(&'static str, String)>> {
-        self.passes.attributes(self.slots.min(self.passes.piece()))
+        self.passes.attributes(self.slots.min(self.passes.microbatch()))
     }
 
     fn tune(&mut self, budget: Option<f64>) -> Result<Option<Tuned>> {
-        let images = self.slots.min(self.passes.piece());
+        let images = self.slots.min(self.passes.microbatch());
         let plan = Method::Sgd { batch: images as u64 }.plan(TRIAL_STEP_SIZE, self.data.images(Split::Train) as u32);
-        let mut drawer = Drawer::new(&self.stream, Sampler { seed: 0, plan, augment: true }, TRIAL_STEPS)?;
-        drawer.draw(0..TRIAL_STEPS as u64)?;
+        let mut device_sampler =
+            DeviceSampler::new(&self.stream, Sampler { seed: 0, plan, augment: true }, TRIAL_STEPS)?;
+        device_sampler.draw(0..TRIAL_STEPS as u64)?;
         let batches: Vec<_> =
-            pieces(TRIAL_STEPS * images, images).map(|slots| self.drawn(&drawer.draws, slots)).collect();
+            microbatches(TRIAL_STEPS * images, images).map(|slots| self.drawn(&device_sampler.draws, slots)).collect();
         self.passes.tune(&batches, budget)
     }
 
@@ -185,8 +186,8 @@ impl<P: Passes> NetBackend for Network<P> {
         let _turn = gpu.take_turn();
         let mut next = steps.start;
         while next < steps.end && !self.control.is_cancelled() {
-            let short = self.slots <= self.passes.piece();
-            next += if short { self.short_steps(next..steps.end)? } else { self.long_step(next)? };
+            let short = self.slots <= self.passes.microbatch();
+            next += if short { self.whole_batch_steps(next..steps.end)? } else { self.microbatched_step(next)? };
         }
         self.backlog = 0.0;
         self.stream.wait()?;
@@ -203,12 +204,12 @@ impl<P: Passes> NetBackend for Network<P> {
         let gpu = self.stream.gpu.clone();
         let _turn = gpu.take_turn();
         let scores = self.stream.zeros::<[f32; 2]>(count)?;
-        for piece in pieces(count, self.passes.piece().min(SCORED_AT_ONCE)) {
+        for microbatch in microbatches(count, self.passes.microbatch().min(SCORED_AT_ONCE)) {
             self.control.check()?;
-            let mut batch = self.data.batch(split, piece.start, piece.len(), self.first_pools);
-            batch.scores = scores.at(piece.start);
+            let mut batch = self.data.batch(split, microbatch.start, microbatch.len(), self.first_pools);
+            batch.scores = scores.at(microbatch.start);
             self.passes.score(batch)?;
-            self.pace(piece.len())?;
+            self.throttle(microbatch.len())?;
         }
         let scores = self.stream.download(&scores)?;
         let mean = |column: usize| scores.iter().map(|score| f64::from(score[column])).sum::<f64>() / count as f64;
@@ -219,7 +220,9 @@ impl<P: Passes> NetBackend for Network<P> {
         let (_range, images) = (gpu::range("gradient"), self.data.images(Split::Train));
         require!(draws.iter().all(|draw| (draw.index as usize) < images), "a draw is past the last of {images} images");
         let uploaded = self.stream.upload(draws)?;
-        self.sum(pieces(draws.len(), self.passes.piece()).map(|slots| self.drawn(&uploaded, slots)).collect())?;
+        self.sum(
+            microbatches(draws.len(), self.passes.microbatch()).map(|slots| self.drawn(&uploaded, slots)).collect(),
+        )?;
         self.passes.download(|parameters| &parameters.sums)
     }
 }

@@ -1,11 +1,11 @@
 //! Chooses a run's kernels: those that it began with, or else the fastest family that passes its check on the card.
 
-use super::mixed::Mixed;
-use super::network::Network;
-use super::selection::{Family, Selection, Table};
-use super::strict::Strict;
+use super::bf16_passes::Bf16Passes;
+use super::f32_passes::F32Passes;
+use super::network::CudaNetwork;
+use super::selection::{KernelFamily, KernelSelection, SelectionTable};
 use super::tile::Tile;
-use super::variant::Variant;
+use super::variant::StepVariant;
 use crate::control::Control;
 use crate::error::{Error, Result, require};
 use crate::gpu::{Check, Gpu};
@@ -29,7 +29,7 @@ pub fn open(
         if let Some(earlier) = stored(checkpoint, "cublas_version")?.filter(|earlier| *earlier != version) {
             record(format!("cuBLAS changes from {earlier} to {version}, which may change the bits from here on"));
         }
-        return open_strict(gpu, &problem, control);
+        return open_f32(gpu, &problem, control);
     }
     let overlap = std::env::var_os("LANGEVIN_OVERLAP").filter(|value| !value.is_empty()).unwrap_or("on".into());
     require!(overlap == "on" || overlap == "off", "LANGEVIN_OVERLAP is {overlap:?}; it can be on or off");
@@ -42,7 +42,7 @@ pub fn open(
         record(format!("kernels run one at a time, as overlap failed its check on {} ({failure})", gpu.name));
         overlap = false;
     }
-    open_unchecked(gpu, problem, selection, Variant::untuned(overlap), control)
+    open_unchecked(gpu, problem, selection, StepVariant::untuned(overlap), control)
 }
 
 /// A network with the caller's kernels, whether or not they pass: for the checks themselves, and for tests.
@@ -50,27 +50,27 @@ pub fn open(
 pub fn open_unchecked(
     gpu: &Arc<Gpu>,
     problem: Problem,
-    selection: Selection,
-    variant: Variant,
+    selection: KernelSelection,
+    variant: StepVariant,
     control: &Control,
 ) -> Result<Box<dyn NetBackend>> {
     if problem.precision == NetPrecision::F32 {
-        return open_strict(gpu, &problem, control);
+        return open_f32(gpu, &problem, control);
     }
     let stream = gpu.stream()?;
-    let passes = Mixed::new(&stream, &problem, selection, variant, control)?;
-    Ok(Box::new(Network::new(stream, &problem, passes, control)?))
+    let passes = Bf16Passes::new(&stream, &problem, selection, variant, control)?;
+    Ok(Box::new(CudaNetwork::new(stream, &problem, passes, control)?))
 }
 
-fn open_strict(gpu: &Arc<Gpu>, problem: &Problem, control: &Control) -> Result<Box<dyn NetBackend>> {
+fn open_f32(gpu: &Arc<Gpu>, problem: &Problem, control: &Control) -> Result<Box<dyn NetBackend>> {
     let stream = gpu.stream()?;
-    Ok(Box::new(Network::new(stream.clone(), problem, Strict::new(&stream, problem)?, control)?))
+    Ok(Box::new(CudaNetwork::new(stream.clone(), problem, F32Passes::new(&stream, problem)?, control)?))
 }
 
 /// The first of the card's [preferences](Selection::preferences) whose family passes.
-pub fn passing_selection(gpu: &Gpu, record: &mut dyn FnMut(String), control: &Control) -> Result<Selection> {
+pub fn passing_selection(gpu: &Gpu, record: &mut dyn FnMut(String), control: &Control) -> Result<KernelSelection> {
     let mut failures = Vec::new();
-    for selection in Selection::preferences(gpu)? {
+    for selection in KernelSelection::preferences(gpu)? {
         let Some(failure) = failure_of(gpu, selection.family, control)? else {
             if !failures.is_empty() {
                 record(format!("using the {} kernels, because {}", selection.family, failures.join(" and ")));
@@ -87,8 +87,8 @@ pub fn passing_selection(gpu: &Gpu, record: &mut dyn FnMut(String), control: &Co
 }
 
 /// Why a family cannot be used on this card, if it cannot.
-fn failure_of(gpu: &Gpu, family: Family, control: &Control) -> Result<Option<String>> {
-    if !Family::of(gpu).contains(&family) {
+fn failure_of(gpu: &Gpu, family: KernelFamily, control: &Control) -> Result<Option<String>> {
+    if !KernelFamily::of(gpu).contains(&family) {
         return Ok(Some(format!("{} cannot run the {family} kernels", gpu.name)));
     }
     let failure = gpu.verdict(family.checks()[0], control)?.failure();
@@ -104,7 +104,7 @@ fn continued_selection(
     file: &Reader,
     record: &mut dyn FnMut(String),
     control: &Control,
-) -> Result<Selection> {
+) -> Result<KernelSelection> {
     let Some(table) = stored(Some(file), "kernel_table")? else {
         let selection = passing_selection(gpu, record, control)?;
         if file.text("device")?.starts_with("cuda") {
@@ -113,12 +113,12 @@ fn continued_selection(
         return Ok(selection);
     };
     // A later release may have written families or tiles that this one lacks.
-    let table = Table::parse(&table, "kernel_table").ok();
-    let earlier = table.and_then(|table| Some(Selection { family: table.0.first()?.family, table }));
+    let table = SelectionTable::parse(&table, "kernel_table").ok();
+    let earlier = table.and_then(|table| Some(KernelSelection { family: table.0.first()?.family, table }));
     let obstacle = match earlier {
         Some(earlier) => match failure_of(gpu, earlier.family, control)? {
             None if has_tiles(gpu, &earlier)? => {
-                if earlier != Selection::preferences(gpu)?[0] {
+                if earlier != KernelSelection::preferences(gpu)?[0] {
                     let (path, family) = (file.path().display(), earlier.family);
                     control
                         .note(format_args!("{path}: keeping the {family} kernels and the splits that it began with"));
@@ -139,7 +139,7 @@ fn continued_selection(
     Ok(selection)
 }
 
-fn has_tiles(gpu: &Arc<Gpu>, selection: &Selection) -> Result<bool> {
+fn has_tiles(gpu: &Arc<Gpu>, selection: &KernelSelection) -> Result<bool> {
     let tiles = Tile::all(&gpu.stream()?, selection.family)?;
     Ok(selection.table.0.iter().all(|rule| tiles.iter().any(|tile| tile.kind == rule.kind && tile.name == rule.tile)))
 }

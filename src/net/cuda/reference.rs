@@ -1,7 +1,7 @@
 //! Layers and networks in f64, as plain loops that share nothing with either backend: what the kernels are checked
 //! against. Maps are (channel, row, column, image).
 
-use super::stage::Stage;
+use super::layer::WeightedLayer;
 use crate::net::architecture::Architecture;
 use crate::net::data::{CHANNELS, CLASSES, IMAGE_BYTES, Images, MEAN, SIDE, STD};
 use crate::net::draws::{Draw, PADDING};
@@ -17,10 +17,10 @@ pub fn to_bf16(value: f64) -> f64 {
 }
 
 /// Calls `visit(position of the weight, run of the input map, run of the output map)` for one pair of channels.
-fn for_runs(stage: &Stage, images: usize, mut visit: impl FnMut(usize, usize, usize, usize)) {
-    let side = stage.side;
-    for position in 0..stage.positions() {
-        if stage.dense {
+fn for_runs(layer: &WeightedLayer, images: usize, mut visit: impl FnMut(usize, usize, usize, usize)) {
+    let side = layer.side;
+    for position in 0..layer.positions() {
+        if layer.dense {
             visit(position, position * images, 0, images);
             continue;
         }
@@ -34,8 +34,8 @@ fn for_runs(stage: &Stage, images: usize, mut visit: impl FnMut(usize, usize, us
 }
 
 /// The lengths of one input and one output channel.
-fn planes(stage: &Stage, images: usize) -> (usize, usize) {
-    (stage.side.pow(2) * images, stage.output_side().pow(2) * images)
+fn planes(layer: &WeightedLayer, images: usize) -> (usize, usize) {
+    (layer.side.pow(2) * images, layer.output_side().pow(2) * images)
 }
 
 fn add_scaled(to: &mut [f64], factor: f64, from: &[f64]) {
@@ -43,14 +43,14 @@ fn add_scaled(to: &mut [f64], factor: f64, from: &[f64]) {
 }
 
 /// Before the ReLU.
-pub fn forward(stage: &Stage, images: usize, parameters: &[f64], input: &[f64]) -> Vec<f64> {
-    let (input_plane, output_plane) = planes(stage, images);
-    let mut output = vec![0.0; stage.outputs * output_plane];
+pub fn forward(layer: &WeightedLayer, images: usize, parameters: &[f64], input: &[f64]) -> Vec<f64> {
+    let (input_plane, output_plane) = planes(layer, images);
+    let mut output = vec![0.0; layer.outputs * output_plane];
     output.par_chunks_mut(output_plane).enumerate().for_each(|(own, plane)| {
-        plane.fill(parameters[stage.weights() + own]);
+        plane.fill(parameters[layer.weights() + own]);
         for (channel, source) in input.chunks(input_plane).enumerate() {
-            let weights = &parameters[(own * stage.inputs + channel) * stage.positions()..];
-            for_runs(stage, images, |at, from, to, length| {
+            let weights = &parameters[(own * layer.inputs + channel) * layer.positions()..];
+            for_runs(layer, images, |at, from, to, length| {
                 add_scaled(&mut plane[to..][..length], weights[at], &source[from..])
             });
         }
@@ -58,13 +58,13 @@ pub fn forward(stage: &Stage, images: usize, parameters: &[f64], input: &[f64]) 
     output
 }
 
-pub fn input_gradient(stage: &Stage, images: usize, parameters: &[f64], gradient: &[f64]) -> Vec<f64> {
-    let (input_plane, output_plane) = planes(stage, images);
-    let mut result = vec![0.0; stage.inputs * input_plane];
+pub fn input_gradient(layer: &WeightedLayer, images: usize, parameters: &[f64], gradient: &[f64]) -> Vec<f64> {
+    let (input_plane, output_plane) = planes(layer, images);
+    let mut result = vec![0.0; layer.inputs * input_plane];
     result.par_chunks_mut(input_plane).enumerate().for_each(|(own, plane)| {
         for (channel, source) in gradient.chunks(output_plane).enumerate() {
-            let weights = &parameters[(channel * stage.inputs + own) * stage.positions()..];
-            for_runs(stage, images, |at, to, from, length| {
+            let weights = &parameters[(channel * layer.inputs + own) * layer.positions()..];
+            for_runs(layer, images, |at, to, from, length| {
                 add_scaled(&mut plane[to..][..length], weights[at], &source[from..])
             });
         }
@@ -72,13 +72,13 @@ pub fn input_gradient(stage: &Stage, images: usize, parameters: &[f64], gradient
     result
 }
 
-pub fn parameter_gradient(stage: &Stage, images: usize, input: &[f64], gradient: &[f64]) -> Vec<f64> {
-    let (input_plane, output_plane) = planes(stage, images);
-    let mut result = vec![0.0; stage.weights()];
-    result.par_chunks_mut(stage.positions()).enumerate().for_each(|(pair, weights)| {
+pub fn parameter_gradient(layer: &WeightedLayer, images: usize, input: &[f64], gradient: &[f64]) -> Vec<f64> {
+    let (input_plane, output_plane) = planes(layer, images);
+    let mut result = vec![0.0; layer.weights()];
+    result.par_chunks_mut(layer.positions()).enumerate().for_each(|(pair, weights)| {
         let (input, gradient) =
-            (&input[pair % stage.inputs * input_plane..], &gradient[pair / stage.inputs * output_plane..]);
-        for_runs(stage, images, |at, from, to, length| {
+            (&input[pair % layer.inputs * input_plane..], &gradient[pair / layer.inputs * output_plane..]);
+        for_runs(layer, images, |at, from, to, length| {
             weights[at] += input[from..][..length].iter().zip(&gradient[to..]).map(|(x, g)| x * g).sum::<f64>();
         });
     });
@@ -97,11 +97,11 @@ pub fn pool_choices(values: &[f64], side: usize, images: usize) -> Vec<usize> {
     (0..values.len() / 4).map(choose).collect()
 }
 
-/// A stage's sums through its pools and ReLU, and where each result came from.
-pub fn activate(sums: Vec<f64>, stage: &Stage, images: usize, round: fn(f64) -> f64) -> (Vec<f64>, Vec<usize>) {
+/// A layer's sums through its pools and ReLU, and where each result came from.
+pub fn activate(sums: Vec<f64>, layer: &WeightedLayer, images: usize, round: fn(f64) -> f64) -> (Vec<f64>, Vec<usize>) {
     let (mut sources, mut values): (Vec<usize>, _) = ((0..sums.len()).collect(), sums);
-    for pool in 0..stage.pools {
-        let choices = pool_choices(&values, stage.side >> pool, images);
+    for pool in 0..layer.pools {
+        let choices = pool_choices(&values, layer.side >> pool, images);
         (values, sources) = choices.iter().map(|&choice| (round(values[choice]), sources[choice])).unzip();
     }
     (values.into_iter().map(|value| round(value.max(0.0))).collect(), sources)
@@ -121,29 +121,35 @@ fn inputs(data: &Images, draws: &[Draw]) -> Vec<f64> {
     (0..CHANNELS * SIDE * SIDE * draws.len()).map(value).collect()
 }
 
-pub struct Outcome {
+pub struct ReferenceResult {
     pub loss: f64,
     pub accuracy: f64,
     pub gradient: Vec<f64>,
 }
 
 /// A whole forward and backward pass. `round` is applied to whatever the bf16 path stores in bf16.
-pub fn network(net: &Architecture, weights: &[f32], data: &Images, draws: &[Draw], round: fn(f64) -> f64) -> Outcome {
-    let ((first_pools, stages), images) = (Stage::of(net), draws.len());
+pub fn network(
+    net: &Architecture,
+    weights: &[f32],
+    data: &Images,
+    draws: &[Draw],
+    round: fn(f64) -> f64,
+) -> ReferenceResult {
+    let ((first_pools, layers), images) = (WeightedLayer::of(net), draws.len());
     let mut values: Vec<f64> = inputs(data, draws).into_iter().map(round).collect();
     for pool in 0..first_pools {
         values = pool_choices(&values, SIDE >> pool, images).into_iter().map(|choice| values[choice]).collect();
     }
     let (mut rest, mut tape) = (weights, Vec::new());
-    for stage in &stages {
-        let mut parameters = widened(rest.split_off(..stage.parameters()).unwrap());
-        parameters[..stage.weights()].iter_mut().for_each(|weight| *weight = round(*weight));
-        let sums = forward(stage, images, &parameters, &values);
-        let (output, sources) = if rest.is_empty() { (sums, Vec::new()) } else { activate(sums, stage, images, round) };
+    for layer in &layers {
+        let mut parameters = widened(rest.split_off(..layer.parameters()).unwrap());
+        parameters[..layer.weights()].iter_mut().for_each(|weight| *weight = round(*weight));
+        let sums = forward(layer, images, &parameters, &values);
+        let (output, sources) = if rest.is_empty() { (sums, Vec::new()) } else { activate(sums, layer, images, round) };
         tape.push((parameters, std::mem::replace(&mut values, output), sources));
     }
 
-    let mut outcome = Outcome { loss: 0.0, accuracy: 0.0, gradient: Vec::new() };
+    let mut outcome = ReferenceResult { loss: 0.0, accuracy: 0.0, gradient: Vec::new() };
     let mut gradient = vec![0.0; values.len()];
     for (image, draw) in draws.iter().enumerate() {
         let (logit, label) = (|class: usize| values[class * images + image], data.labels[draw.index as usize].into());
@@ -156,10 +162,10 @@ pub fn network(net: &Architecture, weights: &[f32], data: &Images, draws: &[Draw
         }
     }
     for (place, (parameters, input, _)) in tape.iter().enumerate().rev() {
-        outcome.gradient.splice(..0, parameter_gradient(&stages[place], images, input, &gradient));
+        outcome.gradient.splice(..0, parameter_gradient(&layers[place], images, input, &gradient));
         let Some(below) = place.checked_sub(1) else { break };
-        let of_input = input_gradient(&stages[place], images, parameters, &gradient);
-        gradient = vec![0.0; stages[below].outputs * planes(&stages[below], images).1];
+        let of_input = input_gradient(&layers[place], images, parameters, &gradient);
+        gradient = vec![0.0; layers[below].outputs * planes(&layers[below], images).1];
         for ((&source, value), &activation) in tape[below].2.iter().zip(of_input).zip(input) {
             gradient[source] = if activation > 0.0 { round(value) } else { 0.0 };
         }

@@ -1,9 +1,9 @@
 //! Searches for the fastest way to split sums. That changes the bits, so only `langevin tune --table` does it.
 
+use super::layer::WeightedLayer;
 use super::open::open_unchecked;
-use super::selection::{Selection, Table};
-use super::stage::Stage;
-use super::variant::{LayerPass, Variant};
+use super::selection::{KernelSelection, SelectionTable};
+use super::variant::{LayerPass, StepVariant};
 use crate::control::Control;
 use crate::error::Result;
 use crate::gpu::Gpu;
@@ -16,15 +16,15 @@ use std::time::Instant;
 /// `budget` seconds reach. A trial is `steps` steps of each.
 pub fn fastest_table(
     gpu: &Arc<Gpu>,
-    selection: &Selection,
+    selection: &KernelSelection,
     problems: &[Problem],
     steps: u64,
     budget: f64,
     control: &Control,
-) -> Result<Table> {
+) -> Result<SelectionTable> {
     let mut rules = Vec::new();
     for problem in problems {
-        for work in LayerPass::of_step(&Stage::of(&problem.net).1, problem.sampler.plan.slots()) {
+        for work in LayerPass::of_step(&WeightedLayer::of(&problem.net).1, problem.sampler.plan.slots()) {
             rules.push(work.rule(selection)?);
         }
     }
@@ -46,8 +46,8 @@ pub fn fastest_table(
     let trial = |options: &[usize]| {
         let mut logarithms = 0.0;
         for (problem, weights) in problems.iter().zip(&weights) {
-            let selection = Selection { family: selection.family, table: table_of(options) };
-            let mut backend = open_unchecked(gpu, problem.clone(), selection, Variant::untuned(overlap), control)?;
+            let selection = KernelSelection { family: selection.family, table: table_of(options) };
+            let mut backend = open_unchecked(gpu, problem.clone(), selection, StepVariant::untuned(overlap), control)?;
             backend.set_weights(weights)?;
             backend.advance(0..steps.min(16))?;
             let started = Instant::now();

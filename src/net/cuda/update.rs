@@ -1,20 +1,22 @@
-//! Parameters on the device, and the kernel that moves them.
+//! Parameters on the device, and the kernel that updates them.
 
 use crate::error::Result;
-use crate::gpu::{Buffer, Chain, Kernel, Launch, Pointer, Stream};
+use crate::gpu::{Buffer, Kernel, Launch, LaunchChain, Pointer, Stream, mirror};
 use half::bf16;
+
+const THREADS: u32 = 256;
 
 /// Where a gradient g goes: value += sign·(shrink·value + g), and then into a bf16 copy if there is one.
 #[derive(Debug, Clone, Copy)]
 #[repr(C)]
-pub(super) struct Target {
+pub(super) struct UpdateTarget {
     values: Pointer,
     rounded: Pointer,
     sign: f32,
     shrink: f32,
 }
 
-impl Target {
+impl UpdateTarget {
     /// The same, from a later parameter on.
     pub fn starting_at(self, first: usize) -> Self {
         let rounded = if self.rounded == Pointer::NULL { 0 } else { self.rounded.0 + 2 * first as u64 };
@@ -24,20 +26,28 @@ impl Target {
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Update {
-    target: Target,
+struct UpdateArguments {
+    target: UpdateTarget,
     parts: Pointer,
     part_count: u32,
     quads: u32,
-    sharing: u32,
+    log2_lanes: u32,
 }
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Digest {
+struct DigestArguments {
     words: Pointer,
     sum: Pointer,
     count: u32,
+}
+
+mirror! {
+    "net/update.cu";
+    UpdateTarget { values, rounded, sign, shrink }
+    UpdateArguments { target, parts, part_count, quads, log2_lanes }
+    DigestArguments { words, sum, count };
+    "THREADS" = THREADS,
 }
 
 /// Adds up partial gradients and applies them.
@@ -53,18 +63,23 @@ impl Updater {
     /// The target must hold `length` values and `parts` that many for each part. `length` is a multiple of four.
     pub unsafe fn launch(
         &self,
-        chain: &mut Chain,
-        target: Target,
+        chain: &mut LaunchChain,
+        target: UpdateTarget,
         parts: Pointer,
         [part_count, length]: [usize; 2],
     ) -> Result<()> {
         // Many parts mean few values, which alone would not keep enough loads in flight.
-        let sharers = (part_count / 4).next_power_of_two().min(8);
+        let lanes = (part_count / 4).next_power_of_two().min(8);
         let quads = length / 4;
-        let job =
-            Update { target, parts, part_count: part_count as u32, quads: quads as u32, sharing: sharers.ilog2() };
+        let arguments = UpdateArguments {
+            target,
+            parts,
+            part_count: part_count as u32,
+            quads: quads as u32,
+            log2_lanes: lanes.ilog2(),
+        };
         // SAFETY: the caller vouches for the memory.
-        unsafe { chain.launch(&self.0, Launch::covering(quads * sharers, 256), &job) }
+        unsafe { chain.launch(&self.0, Launch::covering(quads * lanes, THREADS), &arguments) }
     }
 }
 
@@ -98,12 +113,12 @@ impl Parameters {
     }
 
     /// For taking a step.
-    pub fn weights_target(&self) -> Target {
-        Target { values: self.master.pointer(), rounded: self.rounded_at(0), sign: -1.0, shrink: self.shrink }
+    pub fn weights_target(&self) -> UpdateTarget {
+        UpdateTarget { values: self.master.pointer(), rounded: self.rounded_at(0), sign: -1.0, shrink: self.shrink }
     }
 
-    pub fn sums_target(&self) -> Target {
-        Target { values: self.sums.pointer(), rounded: Pointer::NULL, sign: 1.0, shrink: 0.0 }
+    pub fn sums_target(&self) -> UpdateTarget {
+        UpdateTarget { values: self.sums.pointer(), rounded: Pointer::NULL, sign: 1.0, shrink: 0.0 }
     }
 
     /// Takes the weights of parameters of the same length and precision.
@@ -115,9 +130,12 @@ impl Parameters {
     /// A number that differs for weights that differ in any bit.
     pub fn digest(&self) -> Result<u64> {
         let (kernel, sum) = (self.stream.gpu.module("net/update")?.kernel("digest")?, self.stream.zeros::<u64>(1)?);
-        let job = Digest { words: self.master.pointer(), sum: sum.pointer(), count: self.master.len() as u32 };
+        let arguments =
+            DigestArguments { words: self.master.pointer(), sum: sum.pointer(), count: self.master.len() as u32 };
         // SAFETY: the kernel stays within `count`, and the download waits for it.
-        unsafe { self.stream.launch(&kernel, Launch::blocks(8 * self.stream.gpu.multiprocessors, 256), &job) }?;
+        unsafe {
+            self.stream.launch(&kernel, Launch::blocks(8 * self.stream.gpu.multiprocessors, THREADS), &arguments)
+        }?;
         Ok(self.stream.download(&sum)?[0])
     }
 
@@ -127,7 +145,7 @@ impl Parameters {
 
     /// Takes the step whose gradient is in `sums`.
     pub fn apply_sums(&mut self) -> Result<()> {
-        let chain = &mut Chain::new(&self.stream, false);
+        let chain = &mut LaunchChain::new(&self.stream, false);
         // SAFETY: the three buffers have one length.
         unsafe { self.updater.launch(chain, self.weights_target(), self.sums.pointer(), [1, self.sums.len()]) }
     }

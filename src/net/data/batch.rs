@@ -9,7 +9,7 @@ pub const CIFAR_100: &str = "this is CIFAR-100, and CIFAR-10 is needed";
 pub const WEB_PAGE: &str = "this is a web page, not the data; its download must have failed";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Format {
+pub enum BatchFormat {
     Binary,
     Python,
 }
@@ -19,7 +19,7 @@ pub fn is_web_page(bytes: &[u8]) -> bool {
     ["<!doctype html", "<html", "<?xml"].iter().any(|tag| start.contains(tag))
 }
 
-impl Format {
+impl BatchFormat {
     pub fn parse(self, bytes: &[u8]) -> Result<Images, String> {
         if bytes.is_empty() {
             return Err("it is empty".into());

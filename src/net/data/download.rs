@@ -16,7 +16,7 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 const URL: &str = "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz";
 const SHA256: &str = "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd";
 const BYTES: u64 = 170_052_171;
-const MOST_BYTES: u64 = 4 * BYTES;
+const MAX_BYTES: u64 = 4 * BYTES;
 const DEFAULT_TIMEOUT_SECONDS: &str = "60";
 const POLL: Duration = Duration::from_millis(50);
 const CURE: &str = "give a copy with --data, or a mirror in LANGEVIN_CIFAR10_URL";
@@ -92,7 +92,7 @@ fn receive(url: &str, chunks: &SyncSender<Result<Vec<u8>, String>>) -> Result<()
     let cryptography = Arc::new(rustls::crypto::ring::default_provider());
     let tls = TlsConfig::builder().root_certs(authorities()).unversioned_rustls_crypto_provider(cryptography).build();
     let response = ureq::Agent::config_builder().tls_config(tls).build().new_agent().get(url).call()?;
-    let (mut body, mut buffer) = (response.into_body().into_with_config().limit(MOST_BYTES).reader(), vec![0; 1 << 16]);
+    let (mut body, mut buffer) = (response.into_body().into_with_config().limit(MAX_BYTES).reader(), vec![0; 1 << 16]);
     loop {
         let length = body.read(&mut buffer)?;
         if length == 0 || chunks.send(Ok(buffer[..length].into())).is_err() {

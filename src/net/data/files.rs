@@ -1,7 +1,7 @@
 //! Finds the six batches in an archive, in a folder, or one level below it.
 
 use super::Images;
-use super::batch::{CIFAR_100, Format, WEB_PAGE, is_web_page};
+use super::batch::{BatchFormat, CIFAR_100, WEB_PAGE, is_web_page};
 use crate::control::Control;
 use crate::error::{Context, Error, Result, refuse, require};
 use flate2::bufread::MultiGzDecoder;
@@ -12,11 +12,11 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 /// Ten times the official set.
-const MOST_BYTES: u64 = 2_000_000_000;
+const MAX_BYTES: u64 = 2_000_000_000;
 const OFFICIAL_BATCH: usize = 10_000;
 const BATCHES: [&str; 6] =
     ["data_batch_1", "data_batch_2", "data_batch_3", "data_batch_4", "data_batch_5", "test_batch"];
-const FORMATS: [(Format, &str); 2] = [(Format::Binary, ".bin"), (Format::Python, "")];
+const FORMATS: [(BatchFormat, &str); 2] = [(BatchFormat::Binary, ".bin"), (BatchFormat::Python, "")];
 /// What downloading and unpacking leave in a folder, quickest to read first.
 const CHILDREN: [&str; 7] = [
     "cifar-10-batches-bin",
@@ -36,7 +36,7 @@ pub fn read(path: &Path, control: &Control) -> Result<[Images; 2]> {
         return archive(path, control)?.assemble(path);
     }
     let files: Vec<PathBuf> = fs::read_dir(path).or_input(&shown)?.flatten().map(|entry| entry.path()).collect();
-    let mut found = Found::default();
+    let mut found = FoundBatches::default();
     files.iter().for_each(|file| found.notice(file));
     let Some(format) = files.iter().filter_map(|file| Some(place_of(file)?.0)).min() else {
         let child = CHILDREN.iter().map(|child| path.join(child)).find(|child| child.exists());
@@ -46,7 +46,7 @@ pub fn read(path: &Path, control: &Control) -> Result<[Images; 2]> {
         files.iter().filter_map(|file| Some((file, place_of(file).filter(|place| place.0 == format)?))).collect();
     let sizes = batches.iter().map(|(file, _)| fs::metadata(file).map(|about| about.len()).or_input(file.display()));
     within_limit(path, sizes.sum::<Result<u64>>()?)?;
-    let parse = |&(file, place): &(&PathBuf, Place)| {
+    let parse = |&(file, place): &(&PathBuf, BatchFile)| {
         let bytes = fs::read(file).or_input(file.display())?;
         FORMATS[place.0].0.parse(&bytes).or_input(file.display())
     };
@@ -57,9 +57,9 @@ pub fn read(path: &Path, control: &Control) -> Result<[Images; 2]> {
 }
 
 /// Places in [`FORMATS`] and in [`BATCHES`].
-type Place = (usize, usize);
+type BatchFile = (usize, usize);
 
-fn place_of(file: &Path) -> Option<Place> {
+fn place_of(file: &Path) -> Option<BatchFile> {
     let name = file.file_name()?.to_str()?;
     FORMATS.iter().enumerate().find_map(|(format, (_, ending))| {
         Some((format, BATCHES.iter().position(|batch| name.strip_suffix(ending) == Some(batch))?))
@@ -67,11 +67,11 @@ fn place_of(file: &Path) -> Option<Place> {
 }
 
 fn within_limit(path: &Path, bytes: u64) -> Result<()> {
-    require!(bytes <= MOST_BYTES, "{} unpacks to more than {MOST_BYTES} bytes, which is the limit", path.display());
+    require!(bytes <= MAX_BYTES, "{} unpacks to more than {MAX_BYTES} bytes, which is the limit", path.display());
     Ok(())
 }
 
-fn archive(path: &Path, control: &Control) -> Result<Found> {
+fn archive(path: &Path, control: &Control) -> Result<FoundBatches> {
     let shown = path.display();
     require!(place_of(path).is_none(), "{shown} is one batch; give the folder that holds all six");
     let mut file = BufReader::with_capacity(1 << 18, File::open(path).or_input(&shown)?);
@@ -87,7 +87,7 @@ fn archive(path: &Path, control: &Control) -> Result<Found> {
         Error::Input(format!("{shown} is cut short or damaged ({:.100})", cause.to_string().escape_debug().to_string()))
     };
     let (mut archive, mut found, mut unpacked) =
-        (tar::Archive::new(stream.take(2 * MOST_BYTES)), Found::default(), 0u64);
+        (tar::Archive::new(stream.take(2 * MAX_BYTES)), FoundBatches::default(), 0u64);
     let mut bytes = Vec::new();
     for entry in archive.entries().map_err(|cause| damaged(&cause))? {
         control.check()?;
@@ -108,12 +108,12 @@ fn archive(path: &Path, control: &Control) -> Result<Found> {
 }
 
 #[derive(Default)]
-struct Found {
+struct FoundBatches {
     batches: [[Option<Images>; BATCHES.len()]; FORMATS.len()],
     signs_of_cifar_100: bool,
 }
 
-impl Found {
+impl FoundBatches {
     fn notice(&mut self, file: &Path) {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         self.signs_of_cifar_100 |=

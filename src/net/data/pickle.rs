@@ -4,12 +4,12 @@ use serde_pickle::{DeOptions, Value};
 use std::collections::HashMap;
 
 /// A batch needs a few dozen operations, and two or three more for each label that is one of numpy's integers.
-const MOST_OPERATIONS: usize = 1 << 18;
+const MAX_OPERATIONS: usize = 1 << 18;
 /// An operation nests values at most one deeper, and the parser recurses with about half of this for each level.
 const STACK_PER_OPERATION: usize = 4 << 10;
-const LEAST_STACK: usize = 1 << 20;
+const MIN_STACK: usize = 1 << 20;
 /// The parser copies a value wherever it is used again. Of a batch it copies the pixels twice at most.
-const MOST_COPIES: usize = 4;
+const MAX_COPIES: usize = 4;
 const REPETITIVE: &str = "it repeats its own parts";
 
 const PROTOCOL: u8 = 0x80;
@@ -18,14 +18,14 @@ const FRAME: u8 = 0x95;
 
 /// What `take` makes of the pickled value, on a stack that is deep enough for it.
 pub fn read<T: Send>(bytes: &[u8], take: fn(Value) -> Result<T, String>) -> Result<T, String> {
-    let operations = Census::of(bytes).map_err(|cause| format!("it is no pickle of a batch: {cause}"))?.operations;
+    let operations = ParseCost::of(bytes).map_err(|cause| format!("it is no pickle of a batch: {cause}"))?.operations;
     let parse = || {
         let options = DeOptions::new().replace_unresolved_globals().keep_restore_state();
         let value = serde_pickle::value_from_slice(bytes, options);
         take(value.map_err(|cause| format!("it is cut short, or is no pickle ({:.100})", cause.to_string()))?)
     };
     std::thread::scope(|scope| {
-        let builder = std::thread::Builder::new().stack_size(LEAST_STACK + operations * STACK_PER_OPERATION);
+        let builder = std::thread::Builder::new().stack_size(MIN_STACK + operations * STACK_PER_OPERATION);
         let thread = builder.spawn_scoped(scope, parse).map_err(|cause| cause.to_string())?;
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
@@ -33,11 +33,11 @@ pub fn read<T: Send>(bytes: &[u8], take: fn(Value) -> Result<T, String>) -> Resu
 
 /// What parsing a pickle would cost, found by running its stack machine on the sizes of values alone.
 #[derive(Default)]
-struct Census {
+struct ParseCost {
     /// The opcodes other than those that only push a literal, or remember or recall a value.
     operations: usize,
     copied: usize,
-    values: Vec<Extent>,
+    values: Vec<ValueSize>,
     /// Places in `values`.
     stack: Vec<usize>,
     memo: HashMap<usize, usize>,
@@ -46,28 +46,28 @@ struct Census {
 }
 
 #[derive(Default)]
-struct Extent {
+struct ValueSize {
     /// As the pickle would be long if it spelt out every part.
     bytes: usize,
     is_remembered: bool,
     is_reused: bool,
 }
 
-impl Census {
+impl ParseCost {
     fn of(mut bytes: &[u8]) -> Result<Self, String> {
-        let (mut census, affordable) = (Self::default(), MOST_COPIES * bytes.len() + 4096);
+        let (mut cost, affordable) = (Self::default(), MAX_COPIES * bytes.len() + 4096);
         while let Some((&opcode, rest)) = bytes.split_first() {
             let Some((argument, rest)) = rest.split_at_checked(argument_length(opcode, rest)) else { break };
-            census.follow(opcode, argument).ok_or(REPETITIVE)?;
-            if census.copied > affordable {
+            cost.follow(opcode, argument).ok_or(REPETITIVE)?;
+            if cost.copied > affordable {
                 return Err(REPETITIVE.into());
             }
-            if census.operations > MOST_OPERATIONS {
-                return Err(format!("it has more than {MOST_OPERATIONS} operations"));
+            if cost.operations > MAX_OPERATIONS {
+                return Err(format!("it has more than {MAX_OPERATIONS} operations"));
             }
             bytes = rest;
         }
-        Ok(census)
+        Ok(cost)
     }
 
     /// Fails for whatever could make a value grow after its copies were counted, which no batch does. What is merely
@@ -136,7 +136,7 @@ impl Census {
 
     fn push(&mut self, bytes: usize) {
         self.stack.push(self.values.len());
-        self.values.push(Extent { bytes: bytes + 1, ..Extent::default() });
+        self.values.push(ValueSize { bytes: bytes + 1, ..ValueSize::default() });
     }
 
     fn remember(&mut self, key: usize) -> Option<()> {

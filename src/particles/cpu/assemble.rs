@@ -3,12 +3,12 @@
 use crate::formula::{Code, Input, Line, Op, Program, Stage, Variate};
 use std::collections::HashMap;
 
-/// The constants that the machine rewrites in every iteration.
+/// The constants that the interpreter rewrites in every iteration.
 pub const STEP: usize = 0;
 pub const SLOT: usize = 1;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Place {
+pub enum Location {
     Constant(usize),
     /// The first registers are the state's fields.
     Register(usize),
@@ -36,9 +36,9 @@ pub struct Instruction<P> {
 
 /// The instructions of a stage.
 pub struct Routine {
-    pub draws: Vec<Instruction<Place>>,
+    pub draws: Vec<Instruction<Location>>,
     /// One list for each iteration of a round, since each finds its draws elsewhere.
-    pub updates: Vec<Vec<Instruction<Place>>>,
+    pub updates: Vec<Vec<Instruction<Location>>>,
 }
 
 pub struct Assembly {
@@ -48,7 +48,7 @@ pub struct Assembly {
     pub tick: Option<Routine>,
     pub step: Routine,
     /// Leaves the channels in the registers from `first_channel`, and the step's draws as they are.
-    pub observe: Vec<Instruction<Place>>,
+    pub observe: Vec<Instruction<Location>>,
     pub first_channel: usize,
 }
 
@@ -76,7 +76,7 @@ impl Assembly {
 struct Assembler {
     fields: usize,
     constants: Vec<f64>,
-    constant_places: HashMap<u64, usize>,
+    constant_indices: HashMap<u64, usize>,
     /// The most registers that any code has needed.
     registers: usize,
     /// Of the code in hand: the first register that it has not touched, and those that it is done with.
@@ -94,16 +94,16 @@ impl Assembler {
         }
     }
 
-    fn constant(&mut self, value: f64) -> Place {
-        Place::Constant(*self.constant_places.entry(value.to_bits()).or_insert_with(|| {
+    fn constant(&mut self, value: f64) -> Location {
+        Location::Constant(*self.constant_indices.entry(value.to_bits()).or_insert_with(|| {
             self.constants.push(value);
             self.constants.len() - 1
         }))
     }
 
     /// The register freed last is the likeliest to be in the cache.
-    fn temporary(&mut self) -> Place {
-        Place::Register(self.free.pop().unwrap_or_else(|| {
+    fn temporary(&mut self) -> Location {
+        Location::Register(self.free.pop().unwrap_or_else(|| {
             self.fresh += 1;
             self.fresh - 1
         }))
@@ -117,16 +117,16 @@ impl Assembler {
         first_output: usize,
         first_draw: usize,
         reserved: usize,
-    ) -> Vec<Instruction<Place>> {
+    ) -> Vec<Instruction<Location>> {
         (self.fresh, self.free) = (reserved, Vec::new());
-        let lives = Lives::new(code);
-        let (mut instructions, mut places) = (Vec::new(), Vec::with_capacity(code.lines.len()));
-        let mut words: HashMap<(u32, u32), [Place; 4]> = HashMap::new();
+        let liveness = Liveness::new(code);
+        let (mut instructions, mut locations) = (Vec::new(), Vec::with_capacity(code.lines.len()));
+        let mut words: HashMap<(u32, u32), [Location; 4]> = HashMap::new();
         for (at, line) in code.lines.iter().enumerate() {
-            let (action, operands, mut spent) = match *line {
+            let (action, operands, mut dead) = match *line {
                 Line::Apply(op, lines) => {
-                    let spent = lines[..op.arity()].iter().filter(|&&line| lives.last_use[line] == at);
-                    (Action::Apply(op), lines.map(|line| places[line]), spent.map(|&line| places[line]).collect())
+                    let dead = lines[..op.arity()].iter().filter(|&&line| liveness.last_use[line] == at);
+                    (Action::Apply(op), lines.map(|line| locations[line]), dead.map(|&line| locations[line]).collect())
                 }
                 Line::Input(Input::Random(variate, word)) => {
                     let four = *words.entry(word.block()).or_insert_with(|| {
@@ -138,49 +138,49 @@ impl Assembler {
                         });
                         operands
                     });
-                    let spent = if lives.last_read[&word.block()] == at { four.to_vec() } else { Vec::new() };
-                    (Action::Read(variate), [0, 1, 2, 3].map(|next| four[(word.index as usize + next) % 4]), spent)
+                    let dead = if liveness.last_read[&word.block()] == at { four.to_vec() } else { Vec::new() };
+                    (Action::Read(variate), [0, 1, 2, 3].map(|next| four[(word.index as usize + next) % 4]), dead)
                 }
                 leaf => {
-                    places.push(match leaf {
+                    locations.push(match leaf {
                         Line::Literal(value) | Line::Uniform(value) => self.constant(value),
-                        Line::Input(Input::State(field)) => Place::Register(field),
-                        Line::Input(Input::Draw(draw)) => Place::Register(first_draw + draw),
-                        Line::Input(Input::Step) => Place::Constant(STEP),
-                        _ => Place::Constant(SLOT),
+                        Line::Input(Input::State(field)) => Location::Register(field),
+                        Line::Input(Input::Draw(draw)) => Location::Register(first_draw + draw),
+                        Line::Input(Input::Step) => Location::Constant(STEP),
+                        _ => Location::Constant(SLOT),
                     });
                     continue;
                 }
             };
-            spent.dedup();
-            for place in spent {
-                match place {
-                    Place::Register(register) if register >= reserved && !self.free.contains(&register) => {
+            dead.dedup();
+            for location in dead {
+                match location {
+                    Location::Register(register) if register >= reserved && !self.free.contains(&register) => {
                         self.free.push(register)
                     }
                     _ => {}
                 }
             }
             // An output goes straight to its register, unless the field there is still to be read.
-            let home = lives.output_of.get(&at).map(|output| first_output + output);
-            let home = home.filter(|home| lives.field_last_use.get(home).is_none_or(|&last| last <= at));
-            let target = home.map_or_else(|| self.temporary(), Place::Register);
+            let home = liveness.output_of.get(&at).map(|output| first_output + output);
+            let home = home.filter(|home| liveness.field_last_use.get(home).is_none_or(|&last| last <= at));
+            let target = home.map_or_else(|| self.temporary(), Location::Register);
             instructions.push(Instruction { action, target, operands });
-            places.push(target);
+            locations.push(target);
         }
 
         let copy = |source, target| Instruction { action: Action::Copy, target, operands: [source; 4] };
         let mut moves = Vec::new();
-        for (&line, home) in code.outputs.iter().zip((first_output..).map(Place::Register)) {
-            match places[line] {
-                place if place == home => {}
+        for (&line, home) in code.outputs.iter().zip((first_output..).map(Location::Register)) {
+            match locations[line] {
+                location if location == home => {}
                 // Another move may overwrite this field first.
-                field @ Place::Register(register) if register < self.fields && first_output == 0 => {
+                field @ Location::Register(register) if register < self.fields && first_output == 0 => {
                     let aside = self.temporary();
                     instructions.push(copy(field, aside));
                     moves.push(copy(aside, home));
                 }
-                place => moves.push(copy(place, home)),
+                location => moves.push(copy(location, home)),
             }
         }
         self.registers = self.registers.max(self.fresh);
@@ -189,7 +189,7 @@ impl Assembler {
 }
 
 /// The last line that needs each thing; outputs are needed to the end.
-struct Lives {
+struct Liveness {
     last_use: Vec<usize>,
     field_last_use: HashMap<usize, usize>,
     last_read: HashMap<(u32, u32), usize>,
@@ -197,7 +197,7 @@ struct Lives {
     output_of: HashMap<usize, usize>,
 }
 
-impl Lives {
+impl Liveness {
     fn new(code: &Code) -> Self {
         let (mut last_use, mut last_read) = (vec![0; code.lines.len()], HashMap::new());
         for (at, line) in code.lines.iter().enumerate() {

@@ -1,24 +1,12 @@
-//! The interpreter. One instruction covers a whole tile, which pays for its dispatch many times over.
+//! The interpreter's inner loop. One instruction covers a whole tile, which pays for its dispatch many times over.
 
 use super::assemble::{Action, Instruction};
+use super::pack::{Cursor, LANES, Pack};
 use super::{math, philox};
 use crate::formula::{Op, Test, Variate, Word};
 use crate::particles::real::Real;
 use crate::random;
-use bytemuck::{Pod, Zeroable};
 use pulp::{Simd, WithSimd};
-
-pub const LANES: usize = 32;
-
-/// The values of a few vectors' worth of particles, whose chains of operations overlap. Words take up its start.
-#[derive(Clone, Copy)]
-#[repr(C, align(64))]
-pub struct Pack<T>(pub [T; LANES]);
-
-// SAFETY: the values fill the alignment, so there is no padding.
-unsafe impl<T: Real> Zeroable for Pack<T> {}
-// SAFETY: as above.
-unsafe impl<T: Real> Pod for Pack<T> {}
 
 /// Where a value's first pack is, and the distance to the next (0 for a constant), in bytes.
 #[derive(Debug, Clone, Copy)]
@@ -28,7 +16,7 @@ pub struct Address {
 }
 
 /// What instructions can read besides the registers.
-pub struct Surroundings<'a, T> {
+pub struct ExecutionContext<'a, T> {
     pub simd: pulp::Arch,
     pub seed: u64,
     /// A number with the same high word as every particle's, and the low word of each.
@@ -46,49 +34,21 @@ pub struct Surroundings<'a, T> {
 pub struct Execution<'a, T> {
     instructions: &'a [Instruction<Address>],
     memory: *mut u8,
-    around: &'a Surroundings<'a, T>,
+    context: &'a ExecutionContext<'a, T>,
     round: u64,
 }
 
 impl<'a, T: Real> Execution<'a, T> {
     /// # Safety
     /// Every address must be that of a pack in `memory`. A target, or an operand with a stride, must be the first of
-    /// `around.packs` consecutive ones.
+    /// `context.packs` consecutive ones.
     pub unsafe fn new(
         instructions: &'a [Instruction<Address>],
         memory: &'a mut [Pack<T>],
-        around: &'a Surroundings<'a, T>,
+        context: &'a ExecutionContext<'a, T>,
         round: u64,
     ) -> Self {
-        Self { instructions, memory: memory.as_mut_ptr().cast(), around, round }
-    }
-}
-
-/// Steps through the packs of one value.
-pub struct Cursor {
-    at: *mut u8,
-    stride: usize,
-}
-
-impl Cursor {
-    /// `V` is a real or a word.
-    #[inline(always)]
-    fn next<V: Pod>(&mut self) -> *mut [V; LANES] {
-        let pack = self.at.cast();
-        self.at = self.at.wrapping_add(self.stride);
-        pack
-    }
-
-    #[inline(always)]
-    fn load<V: Pod>(&mut self) -> [V; LANES] {
-        // SAFETY: `Execution::new` vouches for the address, and each instruction takes `packs` steps.
-        unsafe { self.next().read() }
-    }
-
-    #[inline(always)]
-    pub fn store<V: Pod>(&mut self, values: [V; LANES]) {
-        // SAFETY: as in `load`.
-        unsafe { self.next::<V>().write(values) }
+        Self { instructions, memory: memory.as_mut_ptr().cast(), context, round }
     }
 }
 
@@ -97,7 +57,7 @@ impl<T: Real> WithSimd for Execution<'_, T> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, _: S) {
-        let Surroundings { packs, table, columns, rows, .. } = *self.around;
+        let ExecutionContext { packs, table, columns, rows, .. } = *self.context;
         let cursor =
             |at: Address| Cursor { at: self.memory.wrapping_add(at.offset as usize), stride: at.stride as usize };
         for instruction in self.instructions {
@@ -193,14 +153,20 @@ impl<T: Real> WithSimd for Execution<'_, T> {
                 }
                 Action::Philox { purpose: Word::NUMBERED, .. } => {
                     for mut words in instruction.operands.map(cursor) {
-                        self.around.numbers[..packs].iter().for_each(|&pack| words.store(pack));
+                        self.context.numbers[..packs].iter().for_each(|&pack| words.store(pack));
                     }
                 }
                 Action::Philox { purpose, block } => {
                     let counter =
-                        random::counter(purpose, self.around.first_particle, random::round_block(self.round, block));
+                        random::counter(purpose, self.context.first_particle, random::round_block(self.round, block));
                     let targets = [cursor(a), cursor(b), cursor(c), cursor(d)];
-                    philox::fill(self.around.simd, counter, self.around.seed, &self.around.numbers[..packs], targets);
+                    philox::fill(
+                        self.context.simd,
+                        counter,
+                        self.context.seed,
+                        &self.context.numbers[..packs],
+                        targets,
+                    );
                 }
             }
         }

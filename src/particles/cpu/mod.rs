@@ -2,8 +2,9 @@
 
 mod assemble;
 mod execute;
-mod machine;
+mod interpreter;
 mod math;
+mod pack;
 mod philox;
 mod tally;
 
@@ -13,7 +14,7 @@ use super::tally::{Frame, PIECE, Sums};
 use crate::device::simd;
 use crate::error::Result;
 use crate::formula::Program;
-use machine::Machine;
+use interpreter::Interpreter;
 use rayon::prelude::*;
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -27,7 +28,7 @@ type Load<T> = (Range<u64>, Option<Vec<T>>);
 
 pub struct CpuParticles<'a, T> {
     program: &'a Program,
-    machine: Machine<'a, T>,
+    interpreter: Interpreter<'a, T>,
     /// The threads that step also tally, so a span only runs when it is waited for.
     loaded: Option<Load<T>>,
     queued: VecDeque<(Option<Load<T>>, Span, usize)>,
@@ -41,7 +42,7 @@ impl<'a, T: Real> CpuParticles<'a, T> {
     pub fn new(task: Task<'a>) -> Self {
         Self {
             program: task.program,
-            machine: Machine::new(task),
+            interpreter: Interpreter::new(task),
             loaded: None,
             queued: VecDeque::new(),
             first: 0,
@@ -53,18 +54,18 @@ impl<'a, T: Real> CpuParticles<'a, T> {
 
     /// Returns the particles that are still running.
     fn run(&mut self, span: &Span, records: usize) -> usize {
-        let (program, machine, threads) = (self.program, &self.machine, rayon::current_num_threads());
+        let (program, interpreter, threads) = (self.program, &self.interpreter, rayon::current_num_threads());
         let length = records * program.channels() * self.particles;
         self.observed.resize(self.observed.len().max(length), T::of(0.0));
-        let tile = machine.width().min(self.particles.div_ceil(threads).next_multiple_of(execute::LANES));
+        let tile = interpreter.width().min(self.particles.div_ceil(threads).next_multiple_of(pack::LANES));
         let part = self.particles.div_ceil(threads * PARTS_PER_THREAD).next_multiple_of(tile);
         let states = parts(&mut self.state, self.particles, part);
         let observed = parts(&mut self.observed[..length], self.particles, part);
         let in_order: Vec<u32> = (0..part as u32).collect();
         let running = states.into_par_iter().zip(observed).enumerate().map_init(
-            || machine.tile(),
-            |registers, (place, (mut state, mut observed))| {
-                let (first, all) = (self.first + (place * part) as u64, &in_order[..state[0].len()]);
+            || interpreter.tile(),
+            |registers, (index, (mut state, mut observed))| {
+                let (first, all) = (self.first + (index * part) as u64, &in_order[..state[0].len()]);
                 let compacted = program.running.and_then(|field| {
                     let stopped_share = 1.0 - count_running(state[field]) as f64 / all.len() as f64;
                     span.repays_compaction(program, records, stopped_share).then(|| compact(state[field]))
@@ -74,8 +75,8 @@ impl<'a, T: Real> CpuParticles<'a, T> {
                     Some((running, _)) if records == 0 => [running, &[][..]],
                     Some((running, stopped)) => [&running[..], stopped],
                 };
-                for places in groups.iter().flat_map(|group| group.chunks(tile)) {
-                    registers.advance(span, first, places, &mut state, &mut observed);
+                for indices in groups.iter().flat_map(|group| group.chunks(tile)) {
+                    registers.advance(span, first, indices, &mut state, &mut observed);
                 }
                 program.running.map_or(all.len(), |field| count_running(state[field]))
             },
@@ -92,16 +93,16 @@ fn count_running<T: Real>(flags: &[T]) -> usize {
     flags.iter().filter(|&&flag| flag != T::of(0.0)).count()
 }
 
-/// The places of the running particles, and those of the stopped ones.
+/// The indices of the running particles, and those of the stopped ones.
 fn compact<T: Real>(flags: &[T]) -> (Vec<u32>, Vec<u32>) {
-    (0..flags.len() as u32).partition(|&place| flags[place as usize] != T::of(0.0))
+    (0..flags.len() as u32).partition(|&index| flags[index as usize] != T::of(0.0))
 }
 
 /// Cuts columns across, into parts of so many particles.
 fn parts<T>(array: &mut [T], particles: usize, part: usize) -> Vec<Vec<&mut [T]>> {
     let mut parts: Vec<Vec<&mut [T]>> = (0..particles.div_ceil(part)).map(|_| Vec::new()).collect();
     for column in array.chunks_mut(particles) {
-        parts.iter_mut().zip(column.chunks_mut(part)).for_each(|(columns, piece)| columns.push(piece));
+        parts.iter_mut().zip(column.chunks_mut(part)).for_each(|(columns, values)| columns.push(values));
     }
     parts
 }
@@ -137,19 +138,19 @@ impl<T: Real> ParticleBackend<T> for CpuParticles<'_, T> {
     }
 
     fn sums(&mut self, columns: usize, limits: &[[f64; 2]]) -> Result<Vec<Sums>> {
-        let pieces = self.particles.div_ceil(PIECE);
-        let piece = |place: usize| {
-            let column = place / pieces;
-            let values = self.column(column).chunks(PIECE).nth(place % pieces).unwrap_or_default();
+        let chunks = self.particles.div_ceil(PIECE);
+        let chunk = |index: usize| {
+            let column = index / chunks;
+            let values = self.column(column).chunks(PIECE).nth(index % chunks).unwrap_or_default();
             simd().dispatch(tally::Summing { values, limits: limits[column % limits.len()] })
         };
-        Ok((0..columns * pieces).into_par_iter().map(piece).collect())
+        Ok((0..columns * chunks).into_par_iter().map(chunk).collect())
     }
 
     fn counts(&mut self, frames: &[Frame], _length: usize) -> Result<Vec<u32>> {
         let histogram = |Frame { axes, .. }: &Frame| {
             let [first, second] = axes.map(|axis| self.column(axis.column as usize).par_chunks(PIECE));
-            let pieces = first.zip(second).map(|(first, second)| {
+            let chunks = first.zip(second).map(|(first, second)| {
                 let mut counts = vec![0; (axes[0].bins * axes[1].bins) as usize + 1];
                 simd().dispatch(tally::Counting { columns: [first, second], axes, counts: &mut counts });
                 counts.pop();
@@ -157,7 +158,7 @@ impl<T: Real> ParticleBackend<T> for CpuParticles<'_, T> {
             });
             let added =
                 |sum: Vec<u32>, more: Vec<u32>| sum.into_iter().zip(more).map(|(sum, more)| sum + more).collect();
-            pieces.reduce_with(added).unwrap_or_default()
+            chunks.reduce_with(added).unwrap_or_default()
         };
         Ok(frames.par_iter().map(histogram).collect::<Vec<_>>().concat())
     }

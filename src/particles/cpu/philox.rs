@@ -1,9 +1,9 @@
 //! Philox blocks for a tile of particles.
 //!
 //! x86 multiplies 32 by 32 bits into 64-bit lanes. So even and odd particles each have such lanes to themselves, with
-//! rubbish in the upper halves, and are interleaved only at the end.
+//! garbage in the upper halves, and are interleaved only at the end.
 
-use super::execute::{Cursor, LANES};
+use super::pack::{Cursor, LANES};
 use crate::random;
 
 /// Writes the four words of each pack of particles. Their counters are `counter` with their number as its third word.

@@ -1,6 +1,6 @@
-//! The sums and counts of a piece of a column, in loops that become vector code.
+//! The sums and counts of a chunk of a column, in loops that become vector code.
 
-use super::execute::LANES;
+use super::pack::LANES;
 use crate::particles::real::Real;
 use crate::particles::tally::{Axis, Outside, Sums};
 use pulp::{Simd, WithSimd};

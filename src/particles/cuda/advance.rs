@@ -3,7 +3,7 @@
 use crate::control::Control;
 use crate::error::{Error, Result};
 use crate::formula::cuda::{MAX_UNIFORMS, Source, THREADS, Variant};
-use crate::gpu::{Buffer, Check, Gpu, IMAGES, Kernel, Launch, Module, Pointer, Stream};
+use crate::gpu::{Buffer, Check, Gpu, IMAGES, Kernel, Launch, Module, Pointer, Stream, mirror};
 use crate::particles::backend::{Span, Task};
 use crate::particles::real::Real;
 use crate::random::{KEY_INCREMENTS, ROUNDS};
@@ -14,9 +14,8 @@ use std::time::{Duration, Instant};
 /// Blocks for each multiprocessor below which one particle a thread fills the card better than several.
 const BLOCKS_TO_FILL: u32 = 4;
 
-/// The particles of a launch, and its arrays as `kernels/particles/advance.cuh` describes them.
+/// The particles of a launch, and its arrays as `kernels/particles/arguments.cuh` describes them.
 #[derive(Clone, Copy)]
-#[repr(C)]
 pub struct Arrays {
     pub earlier: Pointer,
     pub state: Pointer,
@@ -26,13 +25,34 @@ pub struct Arrays {
     pub particles: u32,
 }
 
+/// The key of each of Philox's rounds, so that the kernel's hot loop need not derive them.
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Arguments<T> {
+struct PhiloxKeys {
+    at: [[u32; 2]; ROUNDS],
+}
+
+impl PhiloxKeys {
+    fn new(seed: u64) -> Self {
+        let key = |round: usize, half: usize| {
+            ((seed >> (32 * half)) as u32).wrapping_add(KEY_INCREMENTS[half].wrapping_mul(round as u32))
+        };
+        Self { at: std::array::from_fn(|round| [key(round, 0), key(round, 1)]) }
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct AdvanceArguments<T> {
     span: Span,
-    arrays: Arrays,
+    earlier: Pointer,
+    state: Pointer,
+    observed: Pointer,
+    order: Pointer,
+    first_particle: u64,
+    particles: u32,
     table: Pointer,
-    keys: [[u32; 2]; ROUNDS],
+    keys: PhiloxKeys,
     ticks: u64,
     padded_ticks: u64,
     rows: u32,
@@ -40,10 +60,22 @@ struct Arguments<T> {
     uniforms: [T; MAX_UNIFORMS],
 }
 
+mirror! {
+    "particles/arguments.cuh";
+    Span { from_step, from_slot, to_step, to_slot, next_record, stride, last_step, starts }
+    PhiloxKeys { at }
+    AdvanceArguments<T = f32, f64> {
+        span, earlier, state, observed, order, first_particle, particles, table, keys, ticks, padded_ticks, rows,
+        columns, uniforms,
+    };
+    "THREADS" = THREADS,
+    "MAX_UNIFORMS" = MAX_UNIFORMS,
+}
+
 /// A program on a GPU.
 pub struct Stepper<'a, T> {
     task: Task<'a>,
-    stream: Stream,
+    pub stream: Stream,
     pub control: Control,
     pub source: Source,
     kernels: HashMap<Variant, Kernel>,
@@ -108,27 +140,30 @@ impl<'a, T: Real> Stepper<'a, T> {
     pub unsafe fn launch(&self, variant: Variant, span: &Span, arrays: Arrays) -> Result<()> {
         let Task { program, table, seed } = self.task;
         let (rows, columns) = table.map_or((0, 0), |table| (table.rows, table.columns as u32));
-        let key = |round: usize, half: usize| {
-            ((seed >> (32 * half)) as u32).wrapping_add(KEY_INCREMENTS[half].wrapping_mul(round as u32))
-        };
-        let arguments = Arguments {
+        let Arrays { earlier, state, observed, order, first_particle, particles } = arrays;
+        let arguments = AdvanceArguments {
             span: *span,
-            arrays,
+            earlier,
+            state,
+            observed,
+            order,
+            first_particle,
+            particles,
             table: self.table.pointer(),
-            keys: std::array::from_fn(|round| [key(round, 0), key(round, 1)]),
+            keys: PhiloxKeys::new(seed),
             ticks: program.ticks,
             padded_ticks: program.padded_ticks(),
             rows,
             columns,
             uniforms: self.uniforms,
         };
-        let shape = Launch::blocks(arrays.particles.div_ceil(variant.width * THREADS), THREADS);
-        // SAFETY: the layout is the kernel's, the table is ours, and the caller vouches for the rest.
+        let shape = Launch::blocks(particles.div_ceil(variant.width * THREADS), THREADS);
+        // SAFETY: the table is ours, and the caller vouches for the rest.
         unsafe { self.stream.launch(&self.kernels[&variant], shape, &arguments) }
     }
 }
 
-/// A large model takes NVRTC longer than a signal can wait, so it works on a thread that we may abandon.
+/// A large model takes NVRTC longer than cancelling should, so it works on a thread that we may abandon.
 fn compile(gpu: &Arc<Gpu>, source: &str, control: &Control) -> Result<Arc<Module>> {
     let ((sender, receiver), gpu, source) = (mpsc::channel(), gpu.clone(), source.to_owned());
     std::thread::spawn(move || sender.send(gpu.compile(&source)).ok());

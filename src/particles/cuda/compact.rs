@@ -2,11 +2,27 @@
 
 use super::scratch::Scratch;
 use crate::error::Result;
-use crate::gpu::{Kernel, Launch, Pointer, Stream};
+use crate::gpu::{Kernel, Launch, Pointer, Stream, mirror};
 use crate::particles::real::Precision;
 
 const THREADS: u32 = 256;
 const PARTICLES_PER_THREAD: usize = 8;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct CompactArguments {
+    flags: Pointer,
+    order: Pointer,
+    totals: Pointer,
+    particles: u64,
+}
+
+mirror! {
+    "particles/compact.cu";
+    CompactArguments as "CompactArguments<float>" { flags, order, totals, particles };
+    "THREADS" = THREADS,
+    "PARTICLES_PER_THREAD" = PARTICLES_PER_THREAD,
+}
 
 pub struct Compactor {
     stream: Stream,
@@ -26,7 +42,7 @@ impl Compactor {
     /// `flags` must be a column of so many particles.
     pub unsafe fn launch(&mut self, flags: Pointer, particles: usize, totals: &mut Scratch<u32>) -> Result<Pointer> {
         let order = self.order.reserve(particles)?;
-        let arguments = [flags.0, order.0, totals.zeros(2)?.0, particles as u64];
+        let arguments = CompactArguments { flags, order, totals: totals.zeros(2)?, particles: particles as u64 };
         let shape = Launch::covering(particles.div_ceil(PARTICLES_PER_THREAD), THREADS);
         // SAFETY: the kernel gives each particle a place of its own in the list.
         unsafe { self.stream.launch(&self.kernel, shape, &arguments) }.map(|()| order)

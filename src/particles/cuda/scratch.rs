@@ -1,7 +1,7 @@
 //! Device memory that grows to the largest size asked of it, and keeps nothing when it does.
 
 use crate::error::Result;
-use crate::gpu::{Buffer, Pointer, Stream};
+use crate::gpu::{Buffer, Mirrored, Pointer, Stream};
 use bytemuck::Pod;
 
 pub struct Scratch<T> {
@@ -9,7 +9,7 @@ pub struct Scratch<T> {
     pub buffer: Buffer<T>,
 }
 
-impl<T: Pod> Scratch<T> {
+impl<T: Pod + Mirrored> Scratch<T> {
     /// It is made, written and freed in the order of this stream.
     pub fn new(stream: &Stream) -> Result<Self> {
         Ok(Self { stream: stream.clone(), buffer: stream.zeros(0)? })

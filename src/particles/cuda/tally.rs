@@ -2,9 +2,9 @@
 
 use super::scratch::Scratch;
 use crate::error::Result;
-use crate::gpu::{Gpu, Kernel, Launch, Pointer, Stream};
+use crate::gpu::{Gpu, Kernel, Launch, Pointer, Stream, mirror};
 use crate::particles::real::Real;
-use crate::particles::tally::{Frame, PIECE, Sums};
+use crate::particles::tally::{Axis, Frame, Outside, PIECE, Sums};
 use std::sync::Arc;
 
 const THREADS: u32 = 256;
@@ -12,29 +12,68 @@ const THREADS: u32 = 256;
 /// Columns of `particles` values on the device.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Columns {
+pub struct DeviceColumns {
     values: Pointer,
     particles: u32,
-    pieces: u32,
+    /// A block reduces one chunk of one column.
+    chunks: u32,
 }
 
-impl Columns {
+impl DeviceColumns {
     pub fn new(values: Pointer, particles: usize) -> Self {
-        Self { values, particles: particles as u32, pieces: particles.div_ceil(PIECE) as u32 }
+        Self { values, particles: particles as u32, chunks: particles.div_ceil(PIECE) as u32 }
     }
 }
 
-/// Every kernel takes the columns and then a few words of its own.
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Job<const WORDS: usize>(Columns, [u64; WORDS]);
+struct SumArguments {
+    columns: DeviceColumns,
+    limits: Pointer,
+    sums: Pointer,
+    channels: u64,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct CountArguments {
+    columns: DeviceColumns,
+    frames: Pointer,
+    counts: Pointer,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct PackArguments {
+    columns: DeviceColumns,
+    heads: Pointer,
+    taken: u64,
+    total: u64,
+}
+
+mirror! {
+    "particles/tally.cu";
+    DeviceColumns as "DeviceColumns<float>" { values, particles, chunks }
+    SumArguments as "SumArguments<float>" { columns, limits, sums, channels }
+    CountArguments as "CountArguments<float>" { columns, frames, counts }
+    PackArguments as "PackArguments<float>" { columns, heads, taken, total }
+    Sums { count, shift, powers, least, most, outside }
+    Outside { below, above, shortfall, excess }
+    Frame { axes, offset }
+    Axis { low, high, scale, first, column, bins };
+    "THREADS" = THREADS,
+    "CHUNK" = PIECE,
+}
 
 pub struct Reducer<T> {
     /// Its kernels go before the blocks that the next span has waiting.
     pub stream: Stream,
-    kernels: [Kernel; 3],
+    sum_kernel: Kernel,
+    count_kernel: Kernel,
+    pack_kernel: Kernel,
     /// The channels' limits, on the device and as last sent there.
-    limits: (Scratch<[f64; 2]>, Vec<[f64; 2]>),
+    limits: Scratch<[f64; 2]>,
+    sent_limits: Vec<[f64; 2]>,
     sums: Scratch<Sums>,
     frames: Scratch<Frame>,
     counts: Scratch<u32>,
@@ -47,8 +86,11 @@ impl<T: Real> Reducer<T> {
         let kernel = |name: &str| module.kernel(&format!("{name}_{}", T::PRECISION));
         Ok(Self {
             stream: stream.clone(),
-            kernels: [kernel("tally_sums")?, kernel("tally_counts")?, kernel("pack_heads")?],
-            limits: (Scratch::new(stream)?, Vec::new()),
+            sum_kernel: kernel("tally_sums")?,
+            count_kernel: kernel("tally_counts")?,
+            pack_kernel: kernel("pack_heads")?,
+            limits: Scratch::new(stream)?,
+            sent_limits: Vec::new(),
             sums: Scratch::new(stream)?,
             frames: Scratch::new(stream)?,
             counts: Scratch::new(stream)?,
@@ -58,35 +100,44 @@ impl<T: Real> Reducer<T> {
 
     /// # Safety
     /// There must be `count` columns.
-    pub unsafe fn sums(&mut self, columns: Columns, count: usize, limits: &[[f64; 2]]) -> Result<Vec<Sums>> {
-        let blocks = count * columns.pieces as usize;
-        if self.limits.1 != limits {
-            self.limits.0.fill(limits)?;
-            self.limits.1 = limits.into();
+    pub unsafe fn sums(&mut self, columns: DeviceColumns, count: usize, limits: &[[f64; 2]]) -> Result<Vec<Sums>> {
+        let blocks = count * columns.chunks as usize;
+        if self.sent_limits != limits {
+            self.limits.fill(limits)?;
+            self.sent_limits = limits.into();
         }
-        let job = Job(columns, [self.limits.0.buffer.pointer().0, self.sums.reserve(blocks)?.0, limits.len() as u64]);
+        let arguments = SumArguments {
+            columns,
+            limits: self.limits.buffer.pointer(),
+            sums: self.sums.reserve(blocks)?,
+            channels: limits.len() as u64,
+        };
         // SAFETY: each block writes one element, and the read waits for them.
-        unsafe { self.stream.launch(&self.kernels[0], Launch::blocks(blocks as u32, THREADS), &job) }?;
+        unsafe { self.stream.launch(&self.sum_kernel, Launch::blocks(blocks as u32, THREADS), &arguments) }?;
         self.sums.read(&self.stream, blocks)
     }
 
     /// # Safety
     /// The frames must name columns that exist, and lie within `length` counts.
-    pub unsafe fn counts(&mut self, columns: Columns, frames: &[Frame], length: usize) -> Result<Vec<u32>> {
-        let job = Job(columns, [self.frames.fill(frames)?.0, self.counts.zeros(length)?.0]);
-        let shape = Launch::blocks(frames.len() as u32 * columns.pieces, THREADS);
+    pub unsafe fn counts(&mut self, columns: DeviceColumns, frames: &[Frame], length: usize) -> Result<Vec<u32>> {
+        let arguments =
+            CountArguments { columns, frames: self.frames.fill(frames)?, counts: self.counts.zeros(length)? };
+        let shape = Launch::blocks(frames.len() as u32 * columns.chunks, THREADS);
         // SAFETY: the kernel keeps each bin within its frame, and the read waits for it.
-        unsafe { self.stream.launch(&self.kernels[1], shape, &job) }?;
+        unsafe { self.stream.launch(&self.count_kernel, shape, &arguments) }?;
         self.counts.read(&self.stream, length)
     }
 
+    /// Downloads the first `taken` values of each column.
+    ///
     /// # Safety
     /// There must be `count` columns of at least `taken` particles.
-    pub unsafe fn heads(&mut self, columns: Columns, count: usize, taken: usize) -> Result<Vec<T>> {
+    pub unsafe fn heads(&mut self, columns: DeviceColumns, count: usize, taken: usize) -> Result<Vec<T>> {
         let total = count * taken;
-        let job = Job(columns, [self.heads.reserve(total)?.0, taken as u64, total as u64]);
+        let arguments =
+            PackArguments { columns, heads: self.heads.reserve(total)?, taken: taken as u64, total: total as u64 };
         // SAFETY: each of `total` threads writes one element, and the read waits for them.
-        unsafe { self.stream.launch(&self.kernels[2], Launch::covering(total, THREADS), &job) }?;
+        unsafe { self.stream.launch(&self.pack_kernel, Launch::covering(total, THREADS), &arguments) }?;
         self.heads.read(&self.stream, total)
     }
 }

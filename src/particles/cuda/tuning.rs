@@ -1,8 +1,8 @@
 //! Chooses among the variants of the stepping kernel, by timing each on the start of a wave.
 
-use super::CudaParticles;
-use super::advance::Arrays;
-use super::tally::Columns;
+use super::advance::{Arrays, Stepper};
+use super::buffers::SpanBuffers;
+use super::tally::{DeviceColumns, Reducer};
 use crate::error::Result;
 use crate::formula::cuda::{Source, Variant};
 use crate::gpu::tuner::{self, Knobs, Trial};
@@ -11,7 +11,7 @@ use crate::particles::real::Real;
 use std::time::{Duration, Instant};
 
 /// More than any multiprocessor does in a second, as `Program::cost` counts: 128 lanes at 2 GHz, and half as much again.
-const MOST_INSTRUCTIONS_PER_SECOND: f64 = 4e11;
+const MAX_INSTRUCTIONS_PER_SECOND: f64 = 4e11;
 /// The particles whose every bit is compared: several blocks of the widest variant.
 const COMPARED_PARTICLES: usize = 4096;
 
@@ -30,6 +30,46 @@ impl Tuning {
         let (variant, began) = (source.untuned, Instant::now());
         Self { variant, began, spent: Duration::ZERO, is_settled: false, first_size: None }
     }
+
+    /// Takes the cached choice, after searching further if the run is long enough to pay for that.
+    pub fn refine<T: Real>(&mut self, runner: &mut TrialRunner<T>, instructions: f64) -> Result<()> {
+        // A last, smaller wave would give other timings.
+        let size = runner.buffers.count().ilog2();
+        if self.is_settled || *self.first_size.get_or_insert(size) != size {
+            return Ok(());
+        }
+        let ahead = instructions / (MAX_INSTRUCTIONS_PER_SECOND * f64::from(runner.stepper.stream.gpu.multiprocessors));
+        let behind = self.began.elapsed() - self.spent;
+        let Some(budget) = tuner::budget(ahead + behind.as_secs_f64())? else {
+            self.is_settled = true;
+            return Ok(());
+        };
+        // The run needs the cached variant in any case, and it shows what compiling one more would take.
+        self.search(runner, 0.0)?;
+        runner.stepper.fitted(self.variant, 0)?;
+        let started = Instant::now();
+        self.search(runner, budget - (self.spent + runner.stepper.compile_time).as_secs_f64())?;
+        self.spent += started.elapsed();
+        Ok(())
+    }
+
+    /// Takes the cached search further for so many seconds, and adopts its best variant.
+    fn search<T: Real>(&mut self, runner: &mut TrialRunner<T>, seconds: f64) -> Result<()> {
+        let (gpu, knobs) = (runner.stepper.stream.gpu.clone(), knobs(&runner.stepper.source));
+        let details =
+            format!("{} for 2^{} particles", runner.stepper.source.image_name(), runner.buffers.count().ilog2());
+        let search = gpu.tune(
+            "particle variants",
+            &details,
+            &knobs,
+            Some(seconds),
+            &runner.stepper.control.clone(),
+            |options| runner.run(variant_of(&runner.stepper.source, options)),
+        )?;
+        self.variant = variant_of(&runner.stepper.source, &search.best);
+        self.is_settled = search.left(&knobs) == 0;
+        Ok(())
+    }
 }
 
 fn knobs(source: &Source) -> Knobs {
@@ -41,57 +81,33 @@ fn variant_of(source: &Source, options: &[usize]) -> Variant {
     Variant { registers: source.bounds[options[0]], width: source.widths[options[1]] }
 }
 
-impl<T: Real> CudaParticles<'_, T> {
-    /// Takes the cached choice, after searching further if the run is long enough to pay for that.
-    pub(super) fn choose_variant(&mut self, trial: &Span, records: usize, instructions: f64) -> Result<()> {
-        // A last, smaller wave would give other timings.
-        let size = self.count().ilog2();
-        if self.tuning.is_settled || *self.tuning.first_size.get_or_insert(size) != size {
-            return Ok(());
-        }
-        let ahead = instructions / (MOST_INSTRUCTIONS_PER_SECOND * f64::from(self.stream.gpu.multiprocessors));
-        let behind = self.tuning.began.elapsed() - self.tuning.spent;
-        let Some(budget) = tuner::budget(ahead + behind.as_secs_f64())? else {
-            self.tuning.is_settled = true;
-            return Ok(());
-        };
-        // The run needs the cached variant in any case, and it shows what compiling one more would take.
-        self.search(0.0, trial, records)?;
-        self.stepper.fitted(self.tuning.variant, 0)?;
-        let started = Instant::now();
-        self.search(budget - (self.tuning.spent + self.stepper.compile_time).as_secs_f64(), trial, records)?;
-        self.tuning.spent += started.elapsed();
-        Ok(())
-    }
+/// A span to time on the particles that have just been loaded.
+pub struct TrialRunner<'r, 'a, T> {
+    pub stepper: &'r mut Stepper<'a, T>,
+    pub reducer: &'r mut Reducer<T>,
+    pub buffers: &'r mut SpanBuffers<'a, T>,
+    pub span: &'r Span,
+    pub records: usize,
+}
 
-    /// Takes the cached search further for so many seconds, and adopts its best variant.
-    fn search(&mut self, seconds: f64, trial: &Span, records: usize) -> Result<()> {
-        let (gpu, knobs) = (self.stream.gpu.clone(), knobs(&self.stepper.source));
-        let details = format!("{} for 2^{} particles", self.stepper.source.image_name(), self.count().ilog2());
-        let search =
-            gpu.tune("particle variants", &details, &knobs, Some(seconds), &self.stepper.control.clone(), |options| {
-                self.try_variant(variant_of(&self.stepper.source, options), trial, records)
-            })?;
-        self.tuning.variant = variant_of(&self.stepper.source, &search.best);
-        self.tuning.is_settled = search.left(&knobs) == 0;
-        Ok(())
-    }
-
-    /// Runs a span beside the particles' own state, and gives its time with what it observed and where it ended.
-    fn try_variant(&mut self, variant: Variant, span: &Span, records: usize) -> Result<Trial> {
-        let (program, particles) = (self.program, self.count());
+impl<T: Real> TrialRunner<'_, '_, T> {
+    /// Runs the span without touching the particles' own state. The trial's output is what it observed and where it ended.
+    fn run(&mut self, variant: Variant) -> Result<Trial> {
+        let Self { span, records, .. } = *self;
+        let program = self.buffers.program;
+        let particles = self.buffers.count();
         let fitted = self.stepper.fitted(variant, particles as u32)?;
-        let state = self.stream.zeros::<T>(program.fields * particles)?;
-        let arrays = Arrays { state: state.pointer(), ..self.arrays(records)? };
-        let began = self.stream.mark()?;
+        let state = self.stepper.stream.zeros::<T>(program.fields * particles)?;
+        let arrays = Arrays { state: state.pointer(), ..self.buffers.arrays(records)? };
+        let began = self.stepper.stream.record_event()?;
         // SAFETY: the arrays have just been sized, and the next line waits for the kernel.
         unsafe { self.stepper.launch(fitted, span, arrays) }?;
-        let took = self.stream.mark()?.wait_since(&began)?;
+        let took = self.stepper.stream.record_event()?.wait_since(&began)?;
 
         let compared = particles.min(COMPARED_PARTICLES);
         // SAFETY: both arrays have these columns.
         let mut heads =
-            |array, columns| unsafe { self.reducer.heads(Columns::new(array, particles), columns, compared) };
+            |array, columns| unsafe { self.reducer.heads(DeviceColumns::new(array, particles), columns, compared) };
         let mut values = if records > 0 { heads(arrays.observed, records * program.channels())? } else { Vec::new() };
         // The other fields of a stopped particle are never read, and depend on when its warp stopped stepping.
         let fields = heads(arrays.state, program.fields)?;

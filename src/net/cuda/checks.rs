@@ -1,13 +1,13 @@
 //! The checks that network kernels must pass on a card before a run uses them. The reference is f64 on the host.
 
-use super::case::Case;
+use super::layer_case::LayerCase;
+use super::layer_runner::LayerRunner;
 use super::open::open_unchecked;
-use super::probe::Probe;
 use super::reference::widened;
-use super::selection::{Family, Pass, Selection, Table};
-use super::specimen::{self, ROWS, exact, lively_weights, worst_tensor};
-use super::tile::{Choice, Tile};
-use super::variant::{Switch, Variant};
+use super::selection::{KernelFamily, KernelSelection, Pass, SelectionTable};
+use super::test_problems::{self, ROWS, exact, test_weights, worst_tensor};
+use super::tile::{Tile, TileChoice};
+use super::variant::{StepVariant, Switch};
 use crate::control::Control;
 use crate::error::{Error, Result};
 use crate::gpu::{self, Finding, Gpu};
@@ -18,13 +18,13 @@ use crate::net::draws::Draw;
 use std::sync::Arc;
 
 /// Between them they suit every tile, are ragged in every direction, are deep enough to be split, and pool on either side.
-const CASES: [Case; 4] = [
-    Case::new(false, [16, 52, 20, 9], false, 1),
-    Case::new(false, [16, 3, 5, 1], true, 0),
-    Case::new(false, [2, 20, 72, 101], true, 0),
-    Case::new(true, [2, 70, 270, 201], false, 0),
+const CASES: [LayerCase; 4] = [
+    LayerCase::new(false, [16, 52, 20, 9], false, 1),
+    LayerCase::new(false, [16, 3, 5, 1], true, 0),
+    LayerCase::new(false, [2, 20, 72, 101], true, 0),
+    LayerCase::new(true, [2, 70, 270, 201], false, 0),
 ];
-/// So few blocks take several shares each, as they do on a large batch.
+/// So few blocks take several work items each, as they do on a large batch.
 const FEW_BLOCKS: u32 = 3;
 
 /// It has a pool before any weights and one after another, and split sums in every pass.
@@ -32,18 +32,18 @@ const NET: &str = "P P 24 64 P 64 P P fc32 fc10";
 
 /// A step and the scores of the f32 path.
 pub fn of_cublas(gpu: &Arc<Gpu>) -> Result<Vec<Finding>> {
-    of_whole_passes(gpu, NetPrecision::F32, Family::Mma, 1e-3)
+    of_whole_passes(gpu, NetPrecision::F32, KernelFamily::Mma, 1e-3)
 }
 
 /// Every tile of a family, with whole and with split sums, and then a step and the scores.
-pub fn of_family(gpu: &Arc<Gpu>, family: Family) -> Result<Vec<Finding>> {
+pub fn of_family(gpu: &Arc<Gpu>, family: KernelFamily) -> Result<Vec<Finding>> {
     let mut findings = of_tiles(
         gpu,
         family,
         |_| true,
         |tile, case| {
-            let whole = Choice { most_blocks: FEW_BLOCKS, ..tile.split(&case.stage, case.images, 1) };
-            let split = tile.split(&case.stage, case.images, usize::MAX);
+            let whole = TileChoice { max_blocks: FEW_BLOCKS, ..tile.split(&case.layer, case.images, 1) };
+            let split = tile.split(&case.layer, case.images, usize::MAX);
             if split.splits > 1 { vec![whole, split] } else { vec![whole] }
         },
     )?;
@@ -51,16 +51,16 @@ pub fn of_family(gpu: &Arc<Gpu>, family: Family) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-/// Every tile that can join its sums in a cluster.
+/// Every tile that can reduce its sums in a cluster.
 pub fn of_clusters(gpu: &Arc<Gpu>) -> Result<Vec<Finding>> {
     of_tiles(
         gpu,
-        Family::Wgmma,
+        KernelFamily::Wgmma,
         |tile| tile.description.can_cluster == 1,
         |tile, case| {
             // Three do not divide the warps of a tile, and some cases have only two steps.
-            let splits = tile.cover(&case.stage, case.images).1.min(3);
-            let choice = Choice { splits, clustered: true, ..tile.split(&case.stage, case.images, 1) };
+            let splits = tile.cover(&case.layer, case.images).1.min(3);
+            let choice = TileChoice { splits, clustered: true, ..tile.split(&case.layer, case.images, 1) };
             choice.can_cluster().then_some(choice).into_iter().collect()
         },
     )
@@ -68,22 +68,22 @@ pub fn of_clusters(gpu: &Arc<Gpu>) -> Result<Vec<Finding>> {
 
 /// Graphs of steps whose kernels overlap, against the same steps with one kernel at a time. One batch leaves most of
 /// the card idle and the other fills it; a larger card has more ways to go wrong, and takes more steps.
-pub fn of_overlap(gpu: &Arc<Gpu>, family: Family) -> Result<Vec<Finding>> {
+pub fn of_overlap(gpu: &Arc<Gpu>, family: KernelFamily) -> Result<Vec<Finding>> {
     let multiprocessors = u64::from(gpu.multiprocessors);
     let steps = 16 * multiprocessors.div_ceil(16);
-    let eager = Variant::with(Switch::all(family, true).into_iter().filter(|&switch| switch != Switch::Clusters));
+    let eager = StepVariant::with(Switch::all(family, true).into_iter().filter(|&switch| switch != Switch::Clusters));
     let mut differing = 0;
     for batch in [multiprocessors.div_ceil(4), 4 * multiprocessors] {
-        let mut problem = specimen::problem(NET, NetPrecision::Bf16, Method::Sgd { batch });
+        let mut problem = test_problems::problem(NET, NetPrecision::Bf16, Method::Sgd { batch });
         problem.sampler.plan = Method::Sgd { batch }.plan(1e-3, ROWS as u32);
-        let weights_after = |variant: &Variant| {
+        let weights_after = |variant: &StepVariant| {
             gpu::checking(format_args!("steps of {batch} images ({variant})"));
             let mut backend = started(gpu, &problem, family, variant.clone())?;
             backend.advance(0..steps)?;
             backend.weights()
         };
-        let expected = weights_after(&Variant::default())?;
-        for variant in [&Variant::untuned(true), &eager] {
+        let expected = weights_after(&StepVariant::default())?;
+        for variant in [&StepVariant::untuned(true), &eager] {
             // NaN differs from itself, so a run that diverged cannot pass.
             differing +=
                 weights_after(variant)?.iter().zip(&expected).filter(|(found, expected)| found != expected).count();
@@ -95,45 +95,56 @@ pub fn of_overlap(gpu: &Arc<Gpu>, family: Family) -> Result<Vec<Finding>> {
 /// Counts wrong results in each pass, over the choices that `ways` gives for each tile and case.
 fn of_tiles(
     gpu: &Arc<Gpu>,
-    family: Family,
+    family: KernelFamily,
     takes_part: impl Fn(&Tile) -> bool,
-    ways: impl for<'a> Fn(&'a Tile, &Case) -> Vec<Choice<'a>>,
+    ways: impl for<'a> Fn(&'a Tile, &LayerCase) -> Vec<TileChoice<'a>>,
 ) -> Result<Vec<Finding>> {
     gpu::checking("loading its tiles");
     let stream = gpu.stream()?;
     let tiles = Tile::all(&stream, family)?;
-    let mut mistakes = [0; Pass::ALL.len()];
+    let mut mismatches = [0; Pass::ALL.len()];
     let mut unchecked: Vec<&Tile> = tiles.iter().filter(|tile| takes_part(tile)).collect();
     let wanted = unchecked.clone();
     for case in CASES {
-        let serving = wanted.iter().filter(|tile| tile.serves(&case.stage, tile.pass));
-        let choices: Vec<Choice> = serving.flat_map(|tile| ways(tile, &case)).collect();
-        for (choice, count) in choices.iter().zip(Probe::new(&stream, case)?.mistakes(&choices)?) {
-            mistakes[choice.tile.pass as usize] += count;
+        let serving = wanted.iter().filter(|tile| tile.serves(&case.layer, tile.pass));
+        let choices: Vec<TileChoice> = serving.flat_map(|tile| ways(tile, &case)).collect();
+        for (choice, count) in choices.iter().zip(LayerRunner::new(&stream, case)?.mismatches(&choices)?) {
+            mismatches[choice.tile.pass as usize] += count;
             unchecked.retain(|&tile| !std::ptr::eq(tile, choice.tile));
         }
     }
     if let Some(tile) = unchecked.first() {
         return Err(Error::Failed(format!("no case of the check suits {tile}")));
     }
-    let finding =
-        |&pass: &Pass| Finding::new(format_args!("wrong sums in the {pass} pass"), mistakes[pass as usize] as f64, 0.0);
+    let finding = |&pass: &Pass| {
+        Finding::new(format_args!("wrong sums in the {pass} pass"), mismatches[pass as usize] as f64, 0.0)
+    };
     Ok(Pass::ALL.iter().filter(|&&pass| wanted.iter().any(|tile| tile.pass == pass)).map(finding).collect())
 }
 
-fn started(gpu: &Arc<Gpu>, problem: &Problem, family: Family, variant: Variant) -> Result<Box<dyn NetBackend>> {
-    let selection = Selection::new(family, &Table::built_in());
+fn started(
+    gpu: &Arc<Gpu>,
+    problem: &Problem,
+    family: KernelFamily,
+    variant: StepVariant,
+) -> Result<Box<dyn NetBackend>> {
+    let selection = KernelSelection::new(family, &SelectionTable::built_in());
     let mut backend = open_unchecked(gpu, problem.clone(), selection, variant, &Control::default())?;
-    backend.set_weights(&lively_weights(problem)).map(|()| backend)
+    backend.set_weights(&test_weights(problem)).map(|()| backend)
 }
 
-/// The kernels around the products too: the draws, the input, pools, the loss and the update.
-fn of_whole_passes(gpu: &Arc<Gpu>, precision: NetPrecision, family: Family, tolerance: f64) -> Result<Vec<Finding>> {
+/// The kernels around the GEMMs too: the draws, the input, pools, the loss and the update.
+fn of_whole_passes(
+    gpu: &Arc<Gpu>,
+    precision: NetPrecision,
+    family: KernelFamily,
+    tolerance: f64,
+) -> Result<Vec<Finding>> {
     const SHRINK: f32 = 0.01;
     gpu::checking("a whole step");
     let method = Method::Multiplicative { batch: 11, variance: 1.0 };
-    let problem = Problem { shrink: SHRINK, ..specimen::problem(NET, precision, method) };
-    let mut backend = started(gpu, &problem, family, Variant::default())?;
+    let problem = Problem { shrink: SHRINK, ..test_problems::problem(NET, precision, method) };
+    let mut backend = started(gpu, &problem, family, StepVariant::default())?;
 
     let plain: Vec<Draw> = (0..13).map(|index| Draw::plain(index, 1.0)).collect();
     let expected = exact(&problem, &problem.data.train, &plain);
@@ -142,7 +153,7 @@ fn of_whole_passes(gpu: &Arc<Gpu>, precision: NetPrecision, family: Family, tole
 
     backend.advance(5..6)?;
     let moved = |(start, end): (f32, f32)| f64::from(start) * (1.0 - f64::from(SHRINK)) - f64::from(end);
-    let found: Vec<f64> = lively_weights(&problem).into_iter().zip(backend.weights()?).map(moved).collect();
+    let found: Vec<f64> = test_weights(&problem).into_iter().zip(backend.weights()?).map(moved).collect();
     let step =
         worst_tensor(&problem, &found, &exact(&problem, &problem.data.train, &problem.sampler.draws(5)).gradient).0;
     let errors = [("the loss", loss), ("a gradient", gradient), ("a step", step)];

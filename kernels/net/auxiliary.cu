@@ -1,24 +1,28 @@
-// The bf16 path's kernels other than its products: the input, the last layer with the loss, and pools that follow a
+// The bf16 path's kernels other than its GEMMs: the input, the last layer with the loss, and pools that follow a
 // pool.
 #include "common/overlap.cuh"
 #include "net/batch.cuh"
 #include "net/maps.cuh"
 
-struct Gather {
+constexpr int THREADS = 256;
+constexpr int GATHER_POSITIONS = THREADS / 4;
+
+struct GatherArguments {
     Batch batch;
     uint4* rows;
 };
 
-// Blocks are (64 positions, group). Only four of the 16 channels are written: the others stay zero.
-extern "C" __global__ void __launch_bounds__(256) gather(const __grid_constant__ Gather job) {
+// Crops, flips and normalises the batch. The grid is (positions, groups of 8 images).
+// Only four of the 16 channels are written: the others stay zero.
+extern "C" __global__ void __launch_bounds__(THREADS) gather(const __grid_constant__ GatherArguments args) {
     __shared__ Draw drawn[8];
-    const u32 side = IMAGE_SIDE >> job.batch.pools, position = blockIdx.x * 64 + threadIdx.x / 4,
+    const u32 side = IMAGE_SIDE >> args.batch.pools, position = blockIdx.x * GATHER_POSITIONS + threadIdx.x / 4,
               channel = threadIdx.x % 4;
     wait_for_earlier_kernels();
     let_next_kernel_start();
     if (threadIdx.x < 8) {
         // The last image also fills the rest of its group, where it gets no gradient.
-        drawn[threadIdx.x] = job.batch.draw(min(blockIdx.y * 8 + threadIdx.x, job.batch.count - 1));
+        drawn[threadIdx.x] = args.batch.draw(min(blockIdx.y * 8 + threadIdx.x, args.batch.count - 1));
     }
     __syncthreads();
     if (position >= side * side) {
@@ -26,47 +30,51 @@ extern "C" __global__ void __launch_bounds__(256) gather(const __grid_constant__
     }
     float values[8] = {};
     if (channel < IMAGE_CHANNELS) {
-        job.batch.inputs(drawn, channel, position / side, position % side, values);
+        args.batch.inputs(drawn, channel, position / side, position % side, values);
     }
-    job.rows[(blockIdx.y * side * side + position) * 16 + channel] = {
+    args.rows[(blockIdx.y * side * side + position) * 16 + channel] = {
         round_pair(values[0], values[1]), round_pair(values[2], values[3]), round_pair(values[4], values[5]),
         round_pair(values[6], values[7])};
 }
 
-struct Head {
-    Batch batch;
+struct LastLayer {
     const u32* input;
     const u32* weights;
     const float* bias;
     // A map of 16 channels. Null for scoring alone.
     u32* logit_gradient;
-    // Its pairs are null if no layer before this one has weights.
-    Output input_gradient;
+    // Its `pairs` is null if no layer before this one has weights.
+    EpilogueOutput input_gradient;
     u32 inputs;
+};
+
+struct HeadArguments {
+    Batch batch;
+    LastLayer layer;
 };
 
 constexpr int HEAD_WARPS = 16;
 
 // A block for each group: logits, loss, and the gradients of the logits and of the layer's input.
-extern "C" __global__ void __launch_bounds__(32 * HEAD_WARPS) head(const __grid_constant__ Head job) {
+extern "C" __global__ void __launch_bounds__(32 * HEAD_WARPS) head(const __grid_constant__ HeadArguments args) {
     __shared__ float2 parts[HEAD_WARPS][64];
     // (class, image): the logits, and then their gradient.
     __shared__ __align__(8) float table[16][8];
     const u32 warp = threadIdx.x / 32, lane = lane_index(), slot = blockIdx.x * 8 + threadIdx.x;
     const auto weights = [&](u32 half, u32 matrix) {
-        return job.weights[(half * (job.inputs / 8) + matrix) * 32 + lane];
+        return args.layer.weights[(half * (args.layer.inputs / 8) + matrix) * 32 + lane];
     };
     wait_for_earlier_kernels();
     let_next_kernel_start();
-    const bool scores = threadIdx.x < 8 && slot < job.batch.count;
-    const Draw draw = scores ? job.batch.draw(slot) : Draw{};
-    const u32 label = job.batch.labels[draw.index];
-    const float bias = job.bias[threadIdx.x / 4 % 16];
+    const bool scores = threadIdx.x < 8 && slot < args.batch.count;
+    const Draw draw = scores ? args.batch.draw(slot) : Draw{};
+    const u32 label = args.batch.labels[draw.index];
+    const float bias = args.layer.bias[threadIdx.x / 4 % 16];
 
     float sums[4] = {};
 #pragma unroll 2
-    for (u32 matrix = 2 * warp; matrix < job.inputs / 8; matrix += 2 * HEAD_WARPS) {
-        const u32* const input = job.input + (blockIdx.x * (job.inputs / 8) + matrix) * 32 + lane;
+    for (u32 matrix = 2 * warp; matrix < args.layer.inputs / 8; matrix += 2 * HEAD_WARPS) {
+        const u32* const input = args.layer.input + (blockIdx.x * (args.layer.inputs / 8) + matrix) * 32 + lane;
         const u32 left[4] = {weights(0, matrix), weights(1, matrix), weights(0, matrix + 1), weights(1, matrix + 1)};
         const u32 first = input[0], second = input[32];
         warp_multiply(sums, left, transposed(first), transposed(second));
@@ -86,16 +94,16 @@ extern "C" __global__ void __launch_bounds__(32 * HEAD_WARPS) head(const __grid_
     if (threadIdx.x < 8) {
         float logits[CLASSES] = {};
         if (scores) {
-            for (int kind = 0; kind < CLASSES; ++kind) {
-                logits[kind] = table[kind][threadIdx.x];
+            for (int k = 0; k < CLASSES; ++k) {
+                logits[k] = table[k][threadIdx.x];
             }
-            job.batch.cross_entropy(slot, label, draw.coefficient, logits);
+            args.batch.cross_entropy(slot, label, draw.coefficient, logits);
         }
-        for (int kind = 0; kind < 16; ++kind) {
-            table[kind][threadIdx.x] = kind < CLASSES ? logits[kind] : 0.0f;
+        for (int k = 0; k < 16; ++k) {
+            table[k][threadIdx.x] = k < CLASSES ? logits[k] : 0.0f;
         }
     }
-    if (!job.logit_gradient) {
+    if (!args.layer.logit_gradient) {
         return;
     }
     __syncthreads();
@@ -103,25 +111,25 @@ extern "C" __global__ void __launch_bounds__(32 * HEAD_WARPS) head(const __grid_
     const u32 first = round_pair(pairs[lane].x, pairs[lane].y),
               second = round_pair(pairs[lane + 32].x, pairs[lane + 32].y);
     if (warp < 2) {
-        job.logit_gradient[blockIdx.x * 64 + threadIdx.x] = warp == 0 ? first : second;
+        args.layer.logit_gradient[blockIdx.x * 64 + threadIdx.x] = warp == 0 ? first : second;
     }
-    if (!job.input_gradient.pairs) {
+    if (!args.layer.input_gradient.pairs) {
         return;
     }
-    for (u32 matrix = 2 * warp; matrix < job.inputs / 8; matrix += 2 * HEAD_WARPS) {
-        const Route<1, 1, 1> route(job.input_gradient, {blockIdx.x, 0, 0, 8 * matrix});
+    for (u32 matrix = 2 * warp; matrix < args.layer.inputs / 8; matrix += 2 * HEAD_WARPS) {
+        const ReluPoolBackward<1, 1, 1> epilogue(args.layer.input_gradient, {blockIdx.x, 0, 0, 8 * matrix});
         const u32 stored[4] = {weights(0, matrix), weights(0, matrix + 1), weights(1, matrix), weights(1, matrix + 1)};
         const u32 left[4] = {transposed(stored[0]), transposed(stored[1]), transposed(stored[2]),
                              transposed(stored[3])};
         float gradient[1][1][4] = {};
         warp_multiply(gradient[0][0], left, transposed(first), transposed(second));
-        route.finish(job.input_gradient, gradient);
+        epilogue.finish(args.layer.input_gradient, gradient);
     }
 }
 
-struct Pooling {
+struct PoolArguments {
     const u32* from;
-    Output to;
+    EpilogueOutput to;
 
     static DEVICE void load(const u32* line, float (&values)[4]) {
         const u32 first = line[0], second = line[32];
@@ -131,28 +139,30 @@ struct Pooling {
 };
 
 // A warp for each 16 channels of a window. Its input is past a ReLU, so another one changes nothing.
-extern "C" __global__ void __launch_bounds__(256) pool(const Pooling job) {
-    const u32 warp = blockIdx.x * 8 + threadIdx.x / 32, slices = job.to.channels / 16, side = job.to.side / 2;
+extern "C" __global__ void __launch_bounds__(THREADS) pool(const PoolArguments args) {
+    const u32 warp = blockIdx.x * (THREADS / 32) + threadIdx.x / 32, slices = args.to.channels / 16,
+              side = args.to.side / 2;
     const u32 window = warp / slices;
-    const Place at = {window / side / side, window / side % side * 2, window % side * 2, warp % slices * 16};
+    const Coordinates at = {window / side / side, window / side % side * 2, window % side * 2, warp % slices * 16};
     wait_for_earlier_kernels();
-    if (at.group < job.to.groups) {
+    if (at.group < args.to.groups) {
         float values[2][2][4];
-        const Cursor<const u32, 64> from(job.from, job.to.side, job.to.channels, at);
+        const Cursor<const u32, 64> from(args.from, args.to.side, args.to.channels, at);
         for (int corner = 0; corner < 4; ++corner) {
-            job.load(from.at(0, corner / 2, corner % 2), values[corner / 2][corner % 2]);
+            args.load(from.at(0, corner / 2, corner % 2), values[corner / 2][corner % 2]);
         }
-        Activate<2, 2, 1>(job.to, at).pool(job.to, values);
+        ReluPool<2, 2, 1>(args.to, at).pool(args.to, values);
     }
 }
 
 // A warp for each 16 channels of a position.
-extern "C" __global__ void __launch_bounds__(256) unpool(const Pooling job) {
-    const u32 warp = blockIdx.x * 8 + threadIdx.x / 32, slices = job.to.side * job.to.side * job.to.channels / 16;
+extern "C" __global__ void __launch_bounds__(THREADS) unpool(const PoolArguments args) {
+    const u32 warp = blockIdx.x * (THREADS / 32) + threadIdx.x / 32,
+              slices = args.to.side * args.to.side * args.to.channels / 16;
     wait_for_earlier_kernels();
-    if (warp / slices < job.to.groups) {
+    if (warp / slices < args.to.groups) {
         float values[1][1][4];
-        job.load(job.from + (warp * 64 + lane_index()), values[0][0]);
-        Route<1, 1, 1>(job.to, {warp / slices, 0, 0, warp % slices * 16}).finish(job.to, values);
+        args.load(args.from + (warp * 64 + lane_index()), values[0][0]);
+        ReluPoolBackward<1, 1, 1>(args.to, {warp / slices, 0, 0, warp % slices * 16}).finish(args.to, values);
     }
 }

@@ -1,7 +1,8 @@
 //! Runs a program on one tile of particles, whose registers stay in the cache.
 
-use super::assemble::{Assembly, Instruction, Place, Routine, SLOT, STEP};
-use super::execute::{Address, Execution, LANES, Pack, Surroundings};
+use super::assemble::{Assembly, Instruction, Location, Routine, SLOT, STEP};
+use super::execute::{Address, Execution, ExecutionContext};
+use super::pack::{LANES, Pack};
 use crate::device::simd;
 use crate::formula::Program;
 use crate::particles::backend::{Span, Task};
@@ -10,45 +11,45 @@ use std::ops::Range;
 
 /// Long tiles from the second-level cache beat short ones from the first, since few registers are busy at once.
 const CACHE_BYTES: usize = 512 << 10;
-/// Fewer packs in a register leave the dispatch unpaid, and more gain nothing.
+/// Fewer packs in a register do not amortise an instruction's dispatch, and more gain nothing.
 const PACKS: Range<usize> = 2..16;
 
 type Instructions = Vec<Instruction<Address>>;
 
-struct Linked {
+struct LinkedStage {
     draws: Instructions,
     updates: Vec<Instructions>,
 }
 
 /// A program with every value at an address: the constants, then the registers.
-pub struct Machine<'a, T> {
+pub struct Interpreter<'a, T> {
     task: Task<'a>,
     table: Vec<T>,
     constants: Vec<Pack<T>>,
     registers: usize,
     /// The packs in a register.
     packs: usize,
-    start: Linked,
-    tick: Option<Linked>,
-    step: Linked,
+    start: LinkedStage,
+    tick: Option<LinkedStage>,
+    step: LinkedStage,
     observe: Instructions,
     first_channel: usize,
 }
 
-impl<'a, T: Real> Machine<'a, T> {
+impl<'a, T: Real> Interpreter<'a, T> {
     pub fn new(task: Task<'a>) -> Self {
         let assembly = Assembly::new(task.program);
         let packs = (CACHE_BYTES / size_of::<Pack<T>>() / assembly.registers).clamp(PACKS.start, PACKS.end);
-        let address = |place| {
-            let (pack, stride) = match place {
-                Place::Constant(constant) => (constant, 0),
-                Place::Register(register) => (assembly.constants.len() + register * packs, 1),
+        let address = |location| {
+            let (pack, stride) = match location {
+                Location::Constant(constant) => (constant, 0),
+                Location::Register(register) => (assembly.constants.len() + register * packs, 1),
             };
             let bytes =
                 |packs: usize| u32::try_from(packs * size_of::<Pack<T>>()).expect("programs are limited in size");
             Address { offset: bytes(pack), stride: bytes(stride) }
         };
-        let link = |instructions: &Vec<Instruction<Place>>| {
+        let link = |instructions: &Vec<Instruction<Location>>| {
             let link = |&Instruction { action, target, operands }| Instruction {
                 action,
                 target: address(target),
@@ -56,7 +57,7 @@ impl<'a, T: Real> Machine<'a, T> {
             };
             instructions.iter().map(link).collect()
         };
-        let routine = |routine: &Routine| Linked {
+        let routine = |routine: &Routine| LinkedStage {
             draws: link(&routine.draws),
             updates: routine.updates.iter().map(link).collect(),
         };
@@ -79,11 +80,11 @@ impl<'a, T: Real> Machine<'a, T> {
         self.packs * LANES
     }
 
-    pub fn tile(&self) -> Tile<'_, T> {
+    pub fn tile(&self) -> TileRegisters<'_, T> {
         let mut memory = self.constants.clone();
         memory.resize(memory.len() + self.registers * self.packs, Pack([T::of(0.0); LANES]));
         let (rows, columns) = self.task.table.map_or((0, 0), |table| (table.rows, table.columns));
-        let around = Surroundings {
+        let context = ExecutionContext {
             simd: simd(),
             seed: self.task.seed,
             first_particle: 0,
@@ -93,51 +94,51 @@ impl<'a, T: Real> Machine<'a, T> {
             columns,
             rows,
         };
-        Tile { machine: self, memory, around, has_draws: false }
+        TileRegisters { interpreter: self, memory, context, has_draws: false }
     }
 }
 
 /// One thread's registers.
-pub struct Tile<'a, T> {
-    machine: &'a Machine<'a, T>,
+pub struct TileRegisters<'a, T> {
+    interpreter: &'a Interpreter<'a, T>,
     memory: Vec<Pack<T>>,
-    around: Surroundings<'a, T>,
+    context: ExecutionContext<'a, T>,
     /// Whether the draws of the round under way are in their registers, as they still are after a record.
     has_draws: bool,
 }
 
-impl<T: Real> Tile<'_, T> {
-    /// Takes the particles at rising `places` of some columns through a span. Place 0 has the number `first`.
+impl<T: Real> TileRegisters<'_, T> {
+    /// Takes the particles at rising `indices` of some columns through a span. Index 0 has the number `first`.
     pub fn advance(
         &mut self,
         span: &Span,
         first: u64,
-        places: &[u32],
+        indices: &[u32],
         state: &mut [&mut [T]],
         observed: &mut [&mut [T]],
     ) {
-        let (machine, program, count) = (self.machine, self.machine.task.program, places.len());
-        assert!(count <= machine.width());
+        let (interpreter, program, count) = (self.interpreter, self.interpreter.task.program, indices.len());
+        assert!(count <= interpreter.width());
         self.has_draws = false;
-        (self.around.first_particle, self.around.packs) = (first, count.div_ceil(LANES));
-        for (number, place) in self.around.numbers.as_flattened_mut().iter_mut().zip(places) {
-            *number = first as u32 + place;
+        (self.context.first_particle, self.context.packs) = (first, count.div_ceil(LANES));
+        for (number, index) in self.context.numbers.as_flattened_mut().iter_mut().zip(indices) {
+            *number = first as u32 + index;
         }
         for (field, column) in state.iter().enumerate() {
-            gather(column, places, self.register(field));
+            gather(column, indices, self.register(field));
         }
         if span.starts == 1 {
             self.set_clock(STEP, 0);
-            self.iterate(&machine.start, 0..1, STEP, 0);
+            self.iterate(&interpreter.start, 0..1, STEP, 0);
         }
         let mut records = observed.chunks_mut(program.channels());
         let (mut step, mut slot, mut record) = (span.from_step, span.from_slot, span.next_record);
         loop {
             self.set_clock(STEP, step);
             if step == record {
-                self.execute(&machine.observe, 0);
+                self.execute(&interpreter.observe, 0);
                 for (channel, column) in records.next().into_iter().flatten().enumerate() {
-                    scatter(self.register(machine.first_channel + channel), places, column);
+                    scatter(self.register(interpreter.first_channel + channel), indices, column);
                 }
                 record = (record + span.stride).min(span.last_step);
             }
@@ -146,7 +147,7 @@ impl<T: Real> Tile<'_, T> {
                 (step, slot) = (record.min(span.to_step), 0);
                 continue;
             }
-            if let Some(tick) = &machine.tick {
+            if let Some(tick) = &interpreter.tick {
                 let (origin, end) =
                     (step * program.padded_ticks(), if step < span.to_step { program.ticks } else { span.to_slot });
                 self.iterate(tick, origin + std::mem::take(&mut slot)..origin + end, SLOT, origin);
@@ -156,17 +157,17 @@ impl<T: Real> Tile<'_, T> {
             }
             let end = record
                 .min(span.to_step)
-                .min(step + if machine.tick.is_some() { 1 } else { Program::STEPS_BETWEEN_LOOKS });
-            self.iterate(&machine.step, step..end, STEP, 0);
+                .min(step + if interpreter.tick.is_some() { 1 } else { Program::STEPS_BETWEEN_LOOKS });
+            self.iterate(&interpreter.step, step..end, STEP, 0);
             step = end;
         }
         for (field, column) in state.iter_mut().enumerate() {
-            scatter(self.register(field), places, column);
+            scatter(self.register(field), indices, column);
         }
     }
 
     /// Runs iterations of a stage, which the constant `clock` counts from `origin`.
-    fn iterate(&mut self, stage: &Linked, iterations: Range<u64>, clock: usize, origin: u64) {
+    fn iterate(&mut self, stage: &LinkedStage, iterations: Range<u64>, clock: usize, origin: u64) {
         let period = stage.updates.len() as u64;
         let (mut round, mut iteration) = (iterations.start / period, iterations.start);
         while iteration < iterations.end {
@@ -189,32 +190,32 @@ impl<T: Real> Tile<'_, T> {
     }
 
     fn register(&mut self, register: usize) -> &mut [T] {
-        let Machine { constants, packs, .. } = self.machine;
+        let Interpreter { constants, packs, .. } = self.interpreter;
         bytemuck::cast_slice_mut(&mut self.memory[constants.len() + register * packs..][..*packs])
     }
 
     fn execute(&mut self, instructions: &Instructions, round: u64) {
-        // SAFETY: the machine linked these instructions for memory of this size, and `advance` checked the packs.
-        self.around.simd.dispatch(unsafe { Execution::new(instructions, &mut self.memory, &self.around, round) });
+        // SAFETY: the interpreter linked these instructions for memory of this size, and `advance` checked the packs.
+        self.context.simd.dispatch(unsafe { Execution::new(instructions, &mut self.memory, &self.context, round) });
     }
 }
 
-/// Rising places as a range, unless they have a gap.
-fn consecutive(places: &[u32]) -> Option<Range<usize>> {
-    let range = *places.first()? as usize..*places.last()? as usize + 1;
-    (range.len() == places.len()).then_some(range)
+/// Rising indices as a range, unless they have a gap.
+fn consecutive(indices: &[u32]) -> Option<Range<usize>> {
+    let range = *indices.first()? as usize..*indices.last()? as usize + 1;
+    (range.len() == indices.len()).then_some(range)
 }
 
-fn gather<T: Copy>(column: &[T], places: &[u32], register: &mut [T]) {
-    match consecutive(places) {
-        Some(range) => register[..places.len()].copy_from_slice(&column[range]),
-        None => register.iter_mut().zip(places).for_each(|(value, &place)| *value = column[place as usize]),
+fn gather<T: Copy>(column: &[T], indices: &[u32], register: &mut [T]) {
+    match consecutive(indices) {
+        Some(range) => register[..indices.len()].copy_from_slice(&column[range]),
+        None => register.iter_mut().zip(indices).for_each(|(value, &index)| *value = column[index as usize]),
     }
 }
 
-fn scatter<T: Copy>(register: &[T], places: &[u32], column: &mut [T]) {
-    match consecutive(places) {
-        Some(range) => column[range].copy_from_slice(&register[..places.len()]),
-        None => register.iter().zip(places).for_each(|(&value, &place)| column[place as usize] = value),
+fn scatter<T: Copy>(register: &[T], indices: &[u32], column: &mut [T]) {
+    match consecutive(indices) {
+        Some(range) => column[range].copy_from_slice(&register[..indices.len()]),
+        None => register.iter().zip(indices).for_each(|(&value, &index)| column[index as usize] = value),
     }
 }

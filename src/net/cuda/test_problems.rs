@@ -1,6 +1,6 @@
 //! Small problems whose right answers are sharp enough to judge kernels by.
 
-use super::reference::{self, Outcome, to_bf16};
+use super::reference::{self, ReferenceResult, to_bf16};
 use crate::method::Method;
 use crate::net::backend::{NetPrecision, Problem};
 use crate::net::data::{Dataset, IMAGE_BYTES, Images};
@@ -30,14 +30,14 @@ static DATA: LazyLock<Arc<Dataset>> = LazyLock::new(|| {
 /// If `net` is not a net.
 pub fn problem(net: &str, precision: NetPrecision, method: Method) -> Problem {
     let sampler = Sampler { seed: 3, plan: method.plan(0.05, ROWS as u32), augment: true };
-    Problem { net: net.parse().expect("specimens are valid nets"), data: DATA.clone(), precision, sampler, shrink: 0.0 }
+    Problem { net: net.parse().expect("the net is valid"), data: DATA.clone(), precision, sampler, shrink: 0.0 }
 }
 
 /// Weights under which every layer matters to the loss, and ReLU and pool choices hardly ever flip against f64.
 ///
 /// In f32 they are He-normal, which makes ties rare. In bf16 an output has about eight, all ±1/2, which makes the
 /// forward sums exact.
-pub fn lively_weights(problem: &Problem) -> Vec<f32> {
+pub fn test_weights(problem: &Problem) -> Vec<f32> {
     let mut weights = vec![0.0; problem.net.parameters()];
     for (owner, tensor) in problem.net.tensors().into_iter().enumerate() {
         let (stream, inputs) =
@@ -59,10 +59,10 @@ pub fn lively_weights(problem: &Problem) -> Vec<f32> {
     weights
 }
 
-/// What f64 gives at the lively weights, with the roundings of the problem's precision.
-pub fn exact(problem: &Problem, images: &Images, draws: &[Draw]) -> Outcome {
+/// What f64 gives at the test weights, with the roundings of the problem's precision.
+pub fn exact(problem: &Problem, images: &Images, draws: &[Draw]) -> ReferenceResult {
     let round = if problem.precision == NetPrecision::Bf16 { to_bf16 } else { std::convert::identity };
-    reference::network(&problem.net, &lively_weights(problem), images, draws, round)
+    reference::network(&problem.net, &test_weights(problem), images, draws, round)
 }
 
 /// The largest error of any tensor, relative to its own size, and that tensor's name. NaN counts as the largest.

@@ -13,7 +13,7 @@ pub(super) fn padded(channels: usize) -> usize {
 
 /// A layer with weights. It reads `inputs` maps of `side`×`side`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Stage {
+pub struct WeightedLayer {
     pub dense: bool,
     pub side: usize,
     pub inputs: usize,
@@ -22,22 +22,22 @@ pub struct Stage {
     pub pools: usize,
 }
 
-impl Stage {
-    /// The number of pools that come before any weights, and the stages.
+impl WeightedLayer {
+    /// The number of pools that come before any weights, and the layers.
     pub fn of(net: &Architecture) -> (usize, Vec<Self>) {
-        let (mut first_pools, mut stages) = (0, Vec::<Self>::new());
-        for layer in &net.layers {
-            match *layer {
-                Layer::Pool { .. } => *stages.last_mut().map_or(&mut first_pools, |stage| &mut stage.pools) += 1,
+        let (mut first_pools, mut layers) = (0, Vec::<Self>::new());
+        for kind in &net.layers {
+            match *kind {
+                Layer::Pool { .. } => *layers.last_mut().map_or(&mut first_pools, |layer| &mut layer.pools) += 1,
                 Layer::Convolution { side, inputs, outputs } => {
-                    stages.push(Self { dense: false, side, inputs, outputs, pools: 0 });
+                    layers.push(Self { dense: false, side, inputs, outputs, pools: 0 });
                 }
                 Layer::Dense { side, channels, outputs } => {
-                    stages.push(Self { dense: true, side, inputs: channels, outputs, pools: 0 });
+                    layers.push(Self { dense: true, side, inputs: channels, outputs, pools: 0 });
                 }
             }
         }
-        (first_pools, stages)
+        (first_pools, layers)
     }
 
     /// The side of its output, before any pool.
@@ -58,7 +58,7 @@ impl Stage {
         self.weights() + self.outputs
     }
 
-    /// The stage with its channels padded.
+    /// The layer with its channels padded.
     pub(super) fn padded(&self) -> Self {
         Self { inputs: padded(self.inputs), outputs: padded(self.outputs), ..*self }
     }
@@ -73,7 +73,7 @@ impl Stage {
     }
 }
 
-impl fmt::Display for Stage {
+impl fmt::Display for WeightedLayer {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Self { dense, side, inputs, outputs, pools } = *self;
         let (kind, pool) = (if dense { "dense" } else { "conv" }, if pools > 0 { " P" } else { "" });
