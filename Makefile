@@ -29,13 +29,15 @@ demo: build
 	$(LANGEVIN) plot demo/large-noise.h5 -o demo/large-noise.png
 	@echo "The figures are in demo/. The networks saw synthetic images, not CIFAR-10."
 
+# cargo ignores the tests that need a GPU or Slurm. The script runs those that this machine can.
 test: toolchain .tools/test.installed
 	cargo test --release --locked
+	"$(PYTHON_BIN)/python" scripts/hardware_tests.py
 	"$(PYTHON_BIN)/python" -m pytest
 
 test-cuda: export LANGEVIN_REQUIRE_CUDA = 1
 test-cuda: toolchain .tools/test.installed
-	cargo test --release --locked --tests cuda
+	"$(PYTHON_BIN)/python" scripts/hardware_tests.py --only-gpu
 	"$(PYTHON_BIN)/python" -m pytest -k cuda
 
 lint: toolchain .tools/lint.installed

@@ -8,11 +8,11 @@ stages:
 
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+from hardware_tests import needs_met, needs_of
 from stages import BUNDLE, LANGEVIN, STAGE_SECONDS, Task, Visit, parser_of_visits, unfinished
 
 TESTS = BUNDLE / "tests"
@@ -22,11 +22,13 @@ TEST_SECONDS = 120
 
 def rust_tests(program: Path, full_size: bool) -> list[Task]:
     """Each test has a process of its own, because a fault spoils all that follows in one."""
-    listing = subprocess.check_output([program, "--list", "--format=terse", "cuda"], text=True)
-    names = [line.removesuffix(": test") for line in listing.splitlines()]
+    needs = {name: need for name, need in needs_of(program).items() if "GPU" in need}
     settings = SETTINGS | ({"LANGEVIN_TEST_FULL_SIZE": "1"} if full_size else {})
     label = program.name if full_size else f"{program.name} (small)"
-    return [Task(f"{label} {name}", [program, "--exact", name], TEST_SECONDS, environment=settings) for name in names]
+    return [
+        Task(f"{label} {name}", [program, "--ignored", "--exact", name], TEST_SECONDS, environment=settings, need=need)
+        for name, need in needs.items()
+    ]
 
 
 def python_tests() -> list[Task]:
@@ -63,14 +65,21 @@ def main() -> None:
         if unknown := set(arguments.stages) - set(stages):
             parser.error(f"there is no stage {min(unknown)}; choose from {', '.join(stages)}")
         chosen = [[task for task in stages[name] if arguments.only in task.name] for name in arguments.stages or stages]
-        names = [task.name for tasks in chosen for task in tasks]
-        if not names:
+        if not any(chosen):
             parser.error(f"no check has `{arguments.only}` in its name")
         if not arguments.report:
             visit.examine("cuda")
+        # If the doctor could not describe the card, the tests that any card can run are still owed.
+        met = needs_met([gpu["device"] for gpu in visit.log.visit["report"].get("gpus", [])]) | {"a GPU": True}
+        skipped = [task for tasks in chosen for task in tasks if not met[task.need]]
+        chosen = [[task for task in tasks if met[task.need]] for tasks in chosen]
+        names = [task.name for tasks in chosen for task in tasks]
+        if not arguments.report:
             for tasks in chosen:
                 visit.run(tasks)
     print(f"langevin {visit.log.visit['build']} on {visit.log.visit['hardware']}")
+    for task in skipped:
+        print(f"skipped for want of {task.need}: {task.name}")
     if lines := unfinished(visit.log, names):
         sys.exit("\n".join(lines))
     print(f"The doctor and all {len(names)} chosen checks passed")

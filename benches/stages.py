@@ -35,6 +35,8 @@ class Task:
     # A peer's figures outlast our builds.
     is_peer: bool = False
     environment: dict[str, str] = field(default_factory=dict)
+    # What a test needs of the machine, as scripts/hardware_tests.py names it.
+    need: str = "a GPU"
 
 
 class Log:

@@ -36,6 +36,7 @@ def main() -> None:
     # A test runs the code that the manual shows.
     shutil.copytree(ROOT / "docs", BUNDLE / "docs")
     shutil.copy(ROOT / "scripts/check-gpu.sh", BUNDLE)
+    shutil.copy(ROOT / "scripts/hardware_tests.py", BUNDLE / "benches")
     for source, target in programs:
         target.parent.mkdir(exist_ok=True)
         subprocess.run(["strip", "-o", target, source], check=True)

@@ -4,28 +4,22 @@
 use langevin::device::{Device, DeviceChoice};
 use langevin::gpu::Gpu;
 use langevin::store::Reader;
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 
-/// The first GPU. Without one it says that the test is skipped, or fails it if `LANGEVIN_REQUIRE_CUDA` is set.
-pub fn gpu() -> Option<Arc<Gpu>> {
-    match DeviceChoice::Cuda.open(&langevin::Control::default()) {
-        Ok(Device::Cuda(gpu)) => Some(gpu),
-        other => {
-            let cause = other.err().map(|cause| cause.to_string()).unwrap_or_default();
-            assert!(std::env::var_os("LANGEVIN_REQUIRE_CUDA").is_none(), "CUDA is required: {cause}");
-            skip(&cause);
-            None
-        }
+/// The first GPU. A test that calls this is `#[ignore = "needs a GPU"]`, or has another of the needs that
+/// `scripts/hardware_tests.py` knows, and that script runs it on a machine that meets the need.
+pub fn gpu() -> Arc<Gpu> {
+    match DeviceChoice::Cuda.open(&langevin::Control::default()).expect("this test needs a GPU") {
+        Device::Cuda(gpu) => gpu,
+        Device::Cpu => unreachable!("a GPU was asked for"),
     }
 }
 
-/// Says that this test did nothing. The harness captures `eprintln!`, but not this.
-pub fn skip(cause: &str) {
-    let line = format!("SKIPPED {}: {cause}\n", std::thread::current().name().unwrap_or("test"));
-    std::io::stderr().write_all(line.as_bytes()).unwrap();
+/// For a test that reaches the GPU only through the binary.
+pub fn require_gpu() {
+    gpu();
 }
 
 /// The binary under test. `LANGEVIN_BIN` names it where the tests were copied to another machine.

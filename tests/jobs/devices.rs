@@ -1,6 +1,6 @@
 //! Machines with a broken driver, with none, and with several GPUs.
 
-use crate::common::{Ran, Scratch, gpu, skip};
+use crate::common::{Ran, Scratch, require_gpu};
 use crate::support::*;
 
 /// A driver that answers the first few calls as the `-D` options say.
@@ -44,8 +44,9 @@ fn doctor_passes_on_the_cpu() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn doctor_reports_the_checks_of_the_cuda_particle_kernels() {
-    let Some(_) = gpu() else { return };
+    require_gpu();
     let report = json(&Scratch::new(), "doctor --device cuda:0");
     for name in ["particles: Figure 1 in f32 against the CPU", "formulas: every operation in f64 against the CPU"] {
         let row = report["checks"].as_array().unwrap().iter().find(|row| row["check"] == name);
@@ -53,19 +54,10 @@ fn doctor_reports_the_checks_of_the_cuda_particle_kernels() {
     }
 }
 
-fn several_gpus() -> bool {
-    let several = matches!(langevin::gpu::census(), Ok(langevin::gpu::Census::Gpus(2..)));
-    if !several {
-        skip("fewer than two GPUs");
-    }
-    several
-}
-
 #[test]
+#[ignore = "needs two GPUs"]
 fn two_cuda_devices_give_the_ensemble_of_one() {
-    if gpu().is_none() || !several_gpus() {
-        return;
-    }
+    require_gpu();
     let scratch = Scratch::new();
     let command = "sample --particles 3e5 --steps 4 --keep all";
     scratch.succeed(&format!("{command} --device cuda -o both.h5")).says("cuda:1");
@@ -76,13 +68,14 @@ fn two_cuda_devices_give_the_ensemble_of_one() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn a_sweep_packed_on_every_cuda_device_equals_one_run_at_a_time() {
-    let Some(_) = gpu() else { return };
+    require_gpu();
     let scratch = Scratch::new();
     scratch.write("study.toml", TINY_STUDY);
     let command = "sweep study.toml --steps 3 --with step_size=0.01";
     let spread = scratch.succeed(&format!("{command} --device cuda -o spread"));
-    if several_gpus() {
+    if matches!(langevin::gpu::census(), Ok(langevin::gpu::Census::Gpus(2..))) {
         spread.says("running on cuda:0").says("running on cuda:1");
     }
     scratch.succeed(&format!("{command} --device cuda:0 --pack 1 -o single"));

@@ -1,6 +1,6 @@
 //! A GPU that faults or fills up, and CUDA libraries that are missing.
 
-use crate::common::{Ran, Scratch, gpu};
+use crate::common::{Ran, Scratch, require_gpu};
 use crate::support::*;
 use langevin::store::Status;
 use std::path::Path;
@@ -42,8 +42,9 @@ pub fn in_front_of(scratch: &Scratch, real: &Path, name: &str, source: &str) -> 
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn runs_that_share_a_card_all_resume_after_a_cuda_fault() {
-    let Some(_) = gpu() else { return };
+    require_gpu();
     let scratch = Scratch::new();
     scratch.write(
         "study.toml",
@@ -74,8 +75,9 @@ fn runs_that_share_a_card_all_resume_after_a_cuda_fault() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn a_full_cuda_device_gives_cause_and_cure() {
-    let Some(_) = gpu() else { return };
+    require_gpu();
     let scratch = Scratch::new();
     let path = faulty_driver(&scratch);
     scratch.write("full", "");
@@ -88,8 +90,9 @@ fn a_full_cuda_device_gives_cause_and_cure() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn missing_cuda_libraries_are_named_and_the_defaults_need_none() {
-    let Some(_) = gpu() else { return };
+    require_gpu();
     let scratch = Scratch::new();
     shared_library(&scratch, "forgetful.so", FORGETFUL_LOADER, &[]);
     let run = |command: &str| Ran::of(scratch.command(command).env("LD_PRELOAD", scratch.path("forgetful.so")));

@@ -1,6 +1,6 @@
 //! A card proves its kernels before a run uses them, a run keeps the ones that it began with, and tuning moves no bit.
 
-use crate::common::{self, Ran, Scratch, gpu};
+use crate::common::{Ran, Scratch, gpu, require_gpu};
 use crate::faults::in_front_of;
 use crate::support::*;
 use std::fs;
@@ -28,7 +28,7 @@ fn driver_whose_tensor_maps(scratch: &Scratch, body: &str) -> String {
 
 /// A command on that driver, with verdicts of its own, which only the `wgmma` check is missing from.
 fn on_driver(scratch: &Scratch, driver: &str, arguments: &str) -> Command {
-    let gpu = gpu().unwrap();
+    let gpu = gpu();
     let cache = scratch.path("verdicts").join(gpu.cache_folder().file_name().unwrap());
     if !cache.exists() {
         fs::create_dir_all(&cache).unwrap();
@@ -44,14 +44,6 @@ fn on_driver(scratch: &Scratch, driver: &str, arguments: &str) -> Command {
     let mut command = scratch.command(arguments);
     command.env("LD_LIBRARY_PATH", driver).env("LANGEVIN_KERNEL_CACHE", scratch.path("verdicts"));
     command
-}
-
-fn has_two_families() -> bool {
-    let is_hopper = gpu().map(|gpu| gpu.is_hopper());
-    if is_hopper == Some(false) {
-        common::skip("this card has one family of kernels");
-    }
-    is_hopper == Some(true)
 }
 
 fn text(scratch: &Scratch, file: &str, attribute: &str) -> String {
@@ -71,8 +63,10 @@ fn assert_gives_way(scratch: &Scratch, command: &mut Command, why: &str) {
 
 /// `LANGEVIN_TEST_DEFECTS` lists settings such as `NAME=VALUE`, each of which makes a simulated card's `wgmma` wrong.
 #[test]
+#[ignore = "needs a simulated GPU's defects"]
 fn defective_cuda_cards_train_to_the_mma_weights_and_say_why() {
-    let Ok(defects) = std::env::var("LANGEVIN_TEST_DEFECTS") else { return common::skip("no defects are named") };
+    let defects = std::env::var("LANGEVIN_TEST_DEFECTS").unwrap();
+    assert!(defects.contains('='), "LANGEVIN_TEST_DEFECTS names no defect");
     for setting in defects.split_whitespace().map(|setting| setting.split_once('=').unwrap()) {
         let scratch = Scratch::new();
         let mut command = scratch.command(&format!("{TRAIN} --steps 2 -o run.h5"));
@@ -81,10 +75,9 @@ fn defective_cuda_cards_train_to_the_mma_weights_and_say_why() {
 }
 
 #[test]
+#[ignore = "needs a Hopper GPU"]
 fn a_cuda_check_that_hangs_or_crashes_gives_way() {
-    if !has_two_families() {
-        return;
-    }
+    assert!(gpu().is_hopper());
     for (body, why) in [("for (;;) pause();", "no answer in 8 s"), ("abort();", "SIGABRT")] {
         let scratch = Scratch::new();
         let mut command =
@@ -94,10 +87,9 @@ fn a_cuda_check_that_hangs_or_crashes_gives_way() {
 }
 
 #[test]
+#[ignore = "needs a Hopper GPU"]
 fn cuda_jobs_that_start_together_share_one_check() {
-    if !has_two_families() {
-        return;
-    }
+    assert!(gpu().is_hopper());
     let scratch = Scratch::new();
     let driver = driver_whose_tensor_maps(&scratch, "sleep(1); return 1;");
     let start = |job| Running::of(&mut on_driver(&scratch, &driver, &format!("{TRAIN} --steps 0 -o {job}.h5")));
@@ -109,10 +101,9 @@ fn cuda_jobs_that_start_together_share_one_check() {
 }
 
 #[test]
+#[ignore = "needs a Hopper GPU"]
 fn a_cuda_check_that_finds_the_card_full_or_is_stopped_leaves_no_verdict() {
-    if !has_two_families() {
-        return;
-    }
+    assert!(gpu().is_hopper());
     let (scratch, train) = (Scratch::new(), format!("{TRAIN} --steps 1 -o run.h5"));
     let driver = driver_whose_tensor_maps(&scratch, r#"if (!access("full", F_OK)) return 2; for (;;) pause();"#);
     let checks = || fs::read_to_string(scratch.path("checks.log")).unwrap().lines().count();
@@ -129,8 +120,9 @@ fn a_cuda_check_that_finds_the_card_full_or_is_stopped_leaves_no_verdict() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn a_cuda_card_on_which_nothing_passes_is_refused_even_without_a_cache() {
-    let Some(_) = gpu() else { return };
+    require_gpu();
     let scratch = Scratch::new();
     let driver = in_front_of(
         &scratch,
@@ -150,13 +142,14 @@ fn a_cuda_card_on_which_nothing_passes_is_refused_even_without_a_cache() {
     let report: serde_json::Value = serde_json::from_str(&run("doctor --device cuda:0 --json").stdout).unwrap();
     let failed = report["checks"].as_array().unwrap().iter().filter(|row| row["passed"] == false);
     let failed: Vec<&str> = failed.map(|row| row["check"].as_str().unwrap()).collect();
-    let every: Vec<String> = langevin::gpu::Check::all(&gpu().unwrap()).iter().map(ToString::to_string).collect();
+    let every: Vec<String> = langevin::gpu::Check::all(&gpu()).iter().map(ToString::to_string).collect();
     assert_eq!(failed, every);
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn a_cuda_run_needs_no_cache() {
-    let Some(_) = gpu() else { return };
+    require_gpu();
     let scratch = Scratch::new();
     let mut command = scratch.command(&format!("{TRAIN} --precision f32 --steps 1 -o run.h5"));
     Ran::of(command.env("LANGEVIN_KERNEL_CACHE", scratch.write("not-a-folder", ""))).exits(0);
@@ -164,8 +157,9 @@ fn a_cuda_run_needs_no_cache() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn a_continued_cuda_run_keeps_its_family_and_splits() {
-    let Some(_) = gpu() else { return };
+    require_gpu();
     let scratch = Scratch::new();
     scratch.succeed(&format!("{TRAIN} --steps 4 -o whole.h5"));
     let table = langevin::net::cuda::selection::SelectionTable::built_in().to_string();
@@ -188,10 +182,9 @@ fn a_continued_cuda_run_keeps_its_family_and_splits() {
 }
 
 #[test]
+#[ignore = "needs a Hopper GPU"]
 fn a_cuda_run_goes_on_where_its_family_fails_and_records_that() {
-    if !has_two_families() {
-        return;
-    }
+    assert!(gpu().is_hopper());
     let scratch = Scratch::new();
     scratch.succeed(&format!("{TRAIN} --steps 2 -o run.h5"));
     assert_eq!(text(&scratch, "run.h5", "kernel_family"), "wgmma");
@@ -205,8 +198,9 @@ fn a_cuda_run_goes_on_where_its_family_fails_and_records_that() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn cuda_tuning_is_cached_and_changes_no_bit() {
-    let Some(_) = gpu() else { return };
+    require_gpu();
     let scratch = Scratch::new();
     let train = "train --device cuda:0 --data synthetic --net 'P P P 64 P fc48' --subset 32 --test-subset 8 --batch 5 --steps 3";
     let tune = "tune --device cuda:0 --net 'P P P 64 P fc48' --batch 5 --seconds 600";
@@ -228,8 +222,9 @@ fn cuda_tuning_is_cached_and_changes_no_bit() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn a_cuda_table_is_written_only_on_request_and_can_be_used() {
-    let Some(_) = gpu() else { return };
+    require_gpu();
     let scratch = Scratch::new();
     let tune = "tune --device cuda:0 --net 'P P P 64 P fc48' --batch 5 --steps 1 --table best.csv";
     scratch.succeed(tune);

@@ -3,7 +3,7 @@
 #[path = "../../build/registers.rs"]
 mod registers;
 
-use crate::common::{Ran, Scratch, binary, gpu};
+use crate::common::{Ran, Scratch, binary, require_gpu};
 use crate::support::shared_library;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -190,8 +190,9 @@ const OLD_NVRTC: &str = r#"
     }"#;
 
 #[test]
+#[ignore = "needs a GPU"]
 fn a_cuda_card_newer_than_nvrtc_runs_its_ptx() {
-    let Some(_) = gpu() else { return };
+    require_gpu();
     let scratch = Scratch::new();
     langevin::gpu::library::nvrtc().unwrap();
     let mut child = Command::new("true");

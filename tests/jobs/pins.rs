@@ -45,9 +45,7 @@ fn pins_with_their_files() -> (Pins, Scratch) {
 fn assert_pins_hold(device: &str, name: &str) {
     let (pins, scratch) = pins_with_their_files();
     let pinned: Vec<&Run> = pins.runs.iter().filter(|run| run.bits.contains_key(name)).collect();
-    if pinned.is_empty() {
-        return common::skip(&format!("nothing is pinned for {name}"));
-    }
+    assert!(!pinned.is_empty(), "nothing is pinned for {name}");
     for Run { command, file, identity, arrays: names, bits } in pinned {
         scratch.succeed(&format!("{command} --device {device}"));
         assert!(scratch.path(file).exists(), "`{command}` no longer writes {file}");
@@ -74,8 +72,9 @@ fn runs_on_the_cpu_keep_their_names_identities_and_bits() {
 }
 
 #[test]
+#[ignore = "needs a simulated GPU"]
 fn cuda_runs_keep_their_names_identities_and_bits() {
-    let Some(gpu) = common::gpu() else { return };
+    let gpu = common::gpu();
     assert_pins_hold("cuda:0", &gpu.name);
 }
 

@@ -1,18 +1,14 @@
 //! Job scripts, and a real Slurm where `scripts/with-slurm.sh` has started one.
 
-use crate::common::{Ran, Scratch, skip};
+use crate::common::{Ran, Scratch};
 use crate::support::*;
 use std::process::Command;
 
 const SAMPLE: &str = "sample --device cpu --particles 3e5 --steps 40000 --keep all";
 
 /// Only the private cluster is used: on a login node, `sbatch` would reach the real one.
-fn has_slurm() -> bool {
-    let present = std::env::var_os("LANGEVIN_TEST_SLURM").is_some();
-    if !present {
-        skip("no private Slurm; run under scripts/with-slurm.sh");
-    }
-    present
+fn require_private_slurm() {
+    assert!(std::env::var_os("LANGEVIN_TEST_SLURM").is_some(), "this test runs only under scripts/with-slurm.sh");
 }
 
 fn slurm(program: &str, arguments: &[&str]) -> String {
@@ -34,10 +30,9 @@ fn wait_for(jobs: &[String]) {
 }
 
 #[test]
+#[ignore = "needs a private Slurm"]
 fn an_array_with_a_requeued_task_merges_to_the_single_run() {
-    if !has_slurm() {
-        return;
-    }
+    require_private_slurm();
     let scratch = Scratch::new();
     let jobs = submit(
         &scratch,
@@ -62,10 +57,9 @@ fn an_array_with_a_requeued_task_merges_to_the_single_run() {
 }
 
 #[test]
+#[ignore = "needs a private Slurm"]
 fn a_study_runs_as_an_array() {
-    if !has_slurm() {
-        return;
-    }
+    require_private_slurm();
     let scratch = Scratch::new();
     scratch.write("study.toml", TINY_STUDY);
     let jobs = submit(&scratch, "sweep study.toml --device cpu --slurm 2 -o runs");
@@ -76,10 +70,9 @@ fn a_study_runs_as_an_array() {
 }
 
 #[test]
+#[ignore = "needs a private Slurm"]
 fn a_cancelled_task_is_not_requeued() {
-    if !has_slurm() {
-        return;
-    }
+    require_private_slurm();
     let scratch = Scratch::new();
     let jobs = submit(&scratch, "sample --device cpu --particles 1 --steps 1e13 --slurm 1 -o run.h5");
     eventually("the task is at work", || scratch.run("show run.h5.shards/0-of-1.h5").stdout.contains("running"));

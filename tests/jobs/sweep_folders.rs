@@ -47,8 +47,9 @@ fn a_default_that_is_spelt_out_names_the_same_runs() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn cuda_sweeps_know_their_own_default_precision() {
-    let Some(_gpu) = common::gpu() else { return };
+    common::require_gpu();
     let scratch = Scratch::new();
     scratch.write("one.toml", "data = 'synthetic'\nnet = 'P P 4 P'\nsteps = 1\nbatch = 4\nsubset = 8\ntest_subset = 8");
     let files =

@@ -93,8 +93,9 @@ fn one_red_pixel_keeps_its_place_on_the_cpu() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn one_red_pixel_keeps_its_place_on_cuda() {
-    let Some(gpu) = common::gpu() else { return };
+    let gpu = common::gpu();
     for precision in [NetPrecision::F32, NetPrecision::Bf16] {
         one_red_pixel_keeps_its_place(&Device::Cuda(gpu.clone()), precision);
     }

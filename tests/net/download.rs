@@ -1,6 +1,6 @@
 //! The download, against a server of our own on loopback.
 
-use crate::common::{self, Ran, Scratch};
+use crate::common::{Ran, Scratch};
 use crate::files;
 use langevin::net::data::synthetic;
 use rustls::pki_types::pem::PemObject;
@@ -128,13 +128,12 @@ fn a_download_that_is_stopped_or_killed_does_not_hinder_the_next() {
 }
 
 #[test]
+#[ignore = "needs openssl"]
 fn https_trusts_the_authorities_that_the_system_does() {
     let (listener, scratch) = (TcpListener::bind("127.0.0.1:0").unwrap(), Scratch::new());
     let request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=site -keyout key.pem -out site.pem \
                    -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
-    let Ok(made) = Command::new("openssl").args(request.split(' ')).current_dir(scratch.path("")).output() else {
-        return common::skip("there is no openssl to make a certificate");
-    };
+    let made = Command::new("openssl").args(request.split(' ')).current_dir(scratch.path("")).output().unwrap();
     assert!(made.status.success());
     let certificate = CertificateDer::from_pem_file(scratch.path("site.pem")).unwrap();
     let key = PrivateKeyDer::from_pem_file(scratch.path("key.pem")).unwrap();

@@ -70,8 +70,9 @@ fn bf16_moves_the_trace_of_cnn_by_less_than_two_percent() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn cuda_measures_what_the_cpu_does() {
-    let Some(_gpu) = common::gpu() else { return };
+    common::require_gpu();
     let scratch = Scratch::new();
     scratch.succeed(&format!("{TINY} --device cpu --steps 3 -o a.h5"));
     for device in ["cpu", "cuda"] {

@@ -52,8 +52,9 @@ fn seven_steps_then_twenty_are_twenty_on_the_cpu() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn seven_steps_then_twenty_are_twenty_on_cuda() {
-    let Some(_gpu) = common::gpu() else { return };
+    common::require_gpu();
     seven_steps_then_twenty_are_twenty("--device cuda --method multiplicative --variance 2");
 }
 
@@ -74,8 +75,9 @@ fn signals_leave_checkpoints_that_lead_to_the_same_bits() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn a_signal_leaves_a_checkpoint_that_leads_to_the_same_bits_on_cuda() {
-    let Some(_gpu) = common::gpu() else { return };
+    common::require_gpu();
     let scratch = Scratch::new();
     // Far too long for any card; the steps that it did take are then taken again in one go.
     let run = format!("{} --device cuda", TINY.replace("0.05", "0.001"));
@@ -142,8 +144,9 @@ fn a_run_goes_on_with_its_data_elsewhere_but_not_with_other_data() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn a_run_moves_from_cuda_to_the_cpu_and_back() {
-    let Some(_gpu) = common::gpu() else { return };
+    common::require_gpu();
     let scratch = Scratch::new();
     // Without -o, too: the name does not depend on the device's default precision.
     scratch.succeed(&format!("{TINY} --device cuda --steps 1"));

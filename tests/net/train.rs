@@ -92,8 +92,9 @@ fn a_snapshot_has_the_final_measurements_of_the_shorter_run() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn traces_and_profiling_change_nothing_on_cuda() {
-    let Some(_gpu) = common::gpu() else { return };
+    common::require_gpu();
     recording_changes_nothing("cuda", "--trace-every 9 --profile");
 }
 
@@ -135,8 +136,9 @@ fn a_run_that_blows_up_is_diverged_on_the_cpu() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn a_run_that_blows_up_is_diverged_on_cuda() {
-    let Some(_gpu) = common::gpu() else { return };
+    common::require_gpu();
     a_run_that_blows_up_is_diverged("cuda");
 }
 

@@ -6,8 +6,9 @@ use langevin::net::cuda::DeviceSampler;
 use langevin::net::draws::Sampler;
 
 #[test]
+#[ignore = "needs a GPU"]
 fn every_method_draws_as_the_sampler_does_smoke() {
-    let Some(gpu) = common::gpu() else { return };
+    let gpu = common::gpu();
     let stream = gpu.stream().unwrap();
     let methods = [
         Method::Sgd { batch: 1 },

@@ -25,7 +25,7 @@ fn families(stream: &Stream) -> Vec<Arc<Vec<Tile>>> {
 
 /// Every tile that can take the case, whole and split as far as it goes.
 fn check_every_tile(case: LayerCase) {
-    let Some(gpu) = common::gpu() else { return };
+    let gpu = common::gpu();
     let stream = gpu.stream().unwrap();
     let families = families(&stream);
     check(&stream, case, &Pass::ALL, |pass| {
@@ -39,8 +39,9 @@ fn check_every_tile(case: LayerCase) {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn every_layer_of_the_named_nets_is_exact_on_the_tables_tile() {
-    let Some(gpu) = common::gpu() else { return };
+    let gpu = common::gpu();
     let (stream, table) = (gpu.stream().unwrap(), SelectionTable::built_in());
     let families = families(&stream);
     for (mut case, passes) in LayerCase::of_named_nets(0).unwrap() {
@@ -56,8 +57,9 @@ fn every_layer_of_the_named_nets_is_exact_on_the_tables_tile() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn every_row_of_the_table_names_a_tile() {
-    let Some(gpu) = common::gpu() else { return };
+    let gpu = common::gpu();
     let stream = gpu.stream().unwrap();
     for tiles in families(&stream) {
         for rule in SelectionTable::built_in().0.iter().filter(|rule| rule.family == tiles[0].family) {
@@ -67,45 +69,53 @@ fn every_row_of_the_table_names_a_tile() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn every_tile_is_exact_on_a_map_of_many_tiles() {
     check_every_tile(LayerCase::new(false, [32, 3, 5, if at_full_size() { 261 } else { 1 }], false, 1));
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn every_tile_is_exact_after_a_pool_on_a_wide_map() {
     check_every_tile(LayerCase::new(false, [16, 17, 50, 9], true, 0));
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn every_tile_is_exact_with_odd_channels_and_33_images() {
     check_every_tile(LayerCase::new(false, [4, 70, 83, 33], true, 0));
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn every_tile_is_exact_with_pools_on_the_smallest_map() {
     check_every_tile(LayerCase::new(false, [2, 100, 17, 70], false, 1));
     check_every_tile(LayerCase::new(false, [2, 17, 100, 131], true, 0));
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn every_tile_is_exact_on_a_single_position_smoke() {
     check_every_tile(LayerCase::new(false, [1, 20, 60, 9], true, 0));
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn every_dense_tile_is_exact_after_a_pool_smoke() {
     check_every_tile(LayerCase::new(true, [2, 67, 300, 131], true, 0));
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn every_dense_tile_is_exact_after_a_convolution_or_a_dense_layer() {
     check_every_tile(LayerCase::new(true, [4, 5, 10, 1], false, 0));
     check_every_tile(LayerCase::new(true, [1, 130, 33, 577], false, 0));
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn every_check_of_the_networks_passes() {
-    let Some(gpu) = common::gpu() else { return };
+    let gpu = common::gpu();
     for check in Check::all(&gpu).into_iter().filter(|check| !matches!(check, Check::Particles | Check::Formulas)) {
         let verdict = gpu.verdict(check, &langevin::Control::default()).unwrap();
         assert!(!verdict.findings.is_empty() && verdict.failure().is_none(), "{check}: {verdict:?}");

@@ -13,8 +13,9 @@ use std::sync::Arc;
 const NET: &str = "P P 8 P 64 P P fc16 fc10";
 
 #[test]
+#[ignore = "needs a GPU"]
 fn any_cut_into_calls_gives_the_same_bits() {
-    let Some(gpu) = common::gpu() else { return };
+    let gpu = common::gpu();
     for (precision, selection) in paths(&gpu) {
         let problem = problem(NET, precision, sgd(9));
         let mut whole = started(&gpu, &problem, &selection);
@@ -35,8 +36,9 @@ fn any_cut_into_calls_gives_the_same_bits() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn packed_runs_have_the_bits_of_lone_ones_without_overlap() {
-    let Some(gpu) = common::gpu() else { return };
+    let gpu = common::gpu();
     let (runs, step_size): (&[_], _) = if at_full_size() {
         (&[("cnn", 32), ("cnn", 512), ("vgg19", 32), ("vgg19", 512)], 1e-3)
     } else {
@@ -64,14 +66,16 @@ fn packed_runs_have_the_bits_of_lone_ones_without_overlap() {
 
 /// Or else one user's wait for the whole device would ruin a graph that another is capturing.
 #[test]
+#[ignore = "needs a GPU"]
 fn all_users_of_a_card_share_one_gpu() {
-    let Some(gpu) = common::gpu() else { return };
-    assert!(Arc::ptr_eq(&gpu, &common::gpu().unwrap()));
+    let gpu = common::gpu();
+    assert!(Arc::ptr_eq(&gpu, &common::gpu()));
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn nan_in_any_tensor_is_not_swallowed_smoke() {
-    let Some(gpu) = common::gpu() else { return };
+    let gpu = common::gpu();
     for (precision, selection) in paths(&gpu) {
         let problem = problem(NET, precision, sgd(3));
         let (mut backend, healthy) = (started(&gpu, &problem, &selection), test_weights(&problem));
@@ -93,8 +97,9 @@ fn nan_in_any_tensor_is_not_swallowed_smoke() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn a_small_weight_decay_keeps_its_size() {
-    let Some(gpu) = common::gpu() else { return };
+    let gpu = common::gpu();
     for (precision, selection) in paths(&gpu) {
         let mut problem = Problem { shrink: 1.5e-7, ..problem("P P P fc20 fc10", precision, sgd(1)) };
         problem.sampler.plan = sgd(1).plan(0.0, 1);
@@ -108,8 +113,9 @@ fn a_small_weight_decay_keeps_its_size() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn a_table_with_a_gap_or_an_unknown_tile_is_refused() {
-    let Some(gpu) = common::gpu() else { return };
+    let gpu = common::gpu();
     let selection = selections(&gpu).remove(0);
     let mut misspelt = selection.table.clone();
     misspelt.0.iter_mut().for_each(|rule| rule.tile = "1x2x3x4".into());
@@ -121,8 +127,9 @@ fn a_table_with_a_gap_or_an_unknown_tile_is_refused() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn the_environment_chooses_the_kernels_or_is_refused() {
-    let Some(_) = common::gpu() else { return };
+    common::require_gpu();
     let scratch = common::Scratch::new();
     let mut table = SelectionTable::built_in();
     table.0.retain(|rule| rule.family == KernelFamily::Mma);

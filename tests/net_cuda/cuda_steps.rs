@@ -18,7 +18,7 @@ fn assert_tensors_near(problem: &Problem, found: &[f64], expected: &[f64], toler
 
 /// One step on every path. The tolerances are those of f32, and of bf16 against f64 with the same roundings.
 fn check_step(net: &str, method: Method, shrink: f32, [in_f32, in_bf16]: [f64; 2]) {
-    let Some(gpu) = common::gpu() else { return };
+    let gpu = common::gpu();
     for same_precision in paths(&gpu).chunk_by(|first, second| first.0 == second.0) {
         let problem = Problem { shrink, ..problem(net, same_precision[0].0, method) };
         let start = test_weights(&problem);
@@ -45,21 +45,25 @@ const SHALLOW: [f64; 2] = [1e-3, 1e-2];
 const DEEP: [f64; 2] = [2e-2, 2e-2];
 
 #[test]
+#[ignore = "needs a GPU"]
 fn a_step_of_cnn_is_right() {
     check_step("cnn", LARGE_NOISE, 0.0, DEEP);
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn a_step_of_vgg19_is_right() {
     check_step("vgg19", sgd(3), 0.0, DEEP);
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn a_step_with_weight_decay_is_right_smoke() {
     check_step("P 5 P 17 P fc21 fc10", sgd(33), 0.01, SHALLOW);
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn steps_of_unusual_nets_are_right() {
     let nets = [
         "fc10",
@@ -75,13 +79,15 @@ fn steps_of_unusual_nets_are_right() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn a_step_of_several_microbatches_is_right() {
     check_step("P P P 4 P fc10", Method::Multiplicative { batch: 2061, variance: 1.0 }, 0.01, SHALLOW);
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn gradients_of_given_draws_are_right() {
-    let Some(gpu) = common::gpu() else { return };
+    let gpu = common::gpu();
     for (precision, selection) in paths(&gpu) {
         let problem = problem("P P 5 P fc12 fc10", precision, sgd(4));
         let mut backend = started(&gpu, &problem, &selection);
@@ -100,8 +106,9 @@ fn gradients_of_given_draws_are_right() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn scores_are_right() {
-    let Some(gpu) = common::gpu() else { return };
+    let gpu = common::gpu();
     for (precision, selection) in paths(&gpu) {
         let problem = problem("P P P 6 P fc10", precision, sgd(4));
         let mut backend = started(&gpu, &problem, &selection);
@@ -117,8 +124,9 @@ fn scores_are_right() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn a_sure_answer_keeps_its_small_gradient() {
-    let Some(gpu) = common::gpu() else { return };
+    let gpu = common::gpu();
     for (precision, selection) in paths(&gpu) {
         let problem = problem("P P P P P fc10", precision, sgd(1));
         let own = 30 + usize::from(problem.data.train.labels[0]);

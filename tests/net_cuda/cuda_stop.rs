@@ -11,8 +11,9 @@ use std::thread;
 use std::time::Duration;
 
 #[test]
+#[ignore = "needs a GPU"]
 fn an_abandoned_step_leaves_no_trace() {
-    let Some(gpu) = common::gpu() else { return };
+    let gpu = common::gpu();
     let problem = problem("P P P P P fc8 fc10", NetPrecision::Bf16, sgd(2100));
     let selection = selections(&gpu).remove(0);
     let mut undisturbed = started(&gpu, &problem, &selection);

@@ -30,8 +30,9 @@ fn with_blocks(selection: &KernelSelection, blocks: usize) -> KernelSelection {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn every_tile_that_may_stand_in_for_another_gives_its_bits() {
-    let Some(gpu) = common::gpu() else { return };
+    let gpu = common::gpu();
     let runs = if at_full_size() {
         [("vgg19", 32), ("cnn", 512)]
     } else {
@@ -63,8 +64,9 @@ fn every_tile_that_may_stand_in_for_another_gives_its_bits() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn every_switch_gives_the_bits_of_one_kernel_at_a_time() {
-    let Some(gpu) = common::gpu() else { return };
+    let gpu = common::gpu();
     let (net, batch) = if at_full_size() { ("vgg19", 32) } else { ("P P 8 P 64 P 64 P fc16 fc10", 9) };
     let problem = problem(net, NetPrecision::Bf16, sgd(batch));
     for selection in selections(&gpu) {

@@ -5,8 +5,9 @@ use crate::{Lab, assert_agree, source, values};
 use langevin::gpu::Finding;
 
 #[test]
+#[ignore = "needs a GPU"]
 fn the_kernels_pass_their_checks() {
-    let Some(gpu) = common::gpu() else { return };
+    let gpu = common::gpu();
     for compiled in [false, true] {
         let findings = langevin::particles::prove(&gpu, compiled).unwrap();
         assert!(findings.len() >= 7 && findings.iter().all(Finding::passed), "{findings:#?}");
@@ -14,8 +15,9 @@ fn the_kernels_pass_their_checks() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn the_check_finds_planted_faults() {
-    let Some(gpu) = common::gpu() else { return };
+    let gpu = common::gpu();
     // A warp gives up at its first stopped particle, and softplus is wrong.
     let prelude = "#define __any_sync __all_sync\n#define log1p expm1\n";
     let findings = langevin::particles::prove_formulas(&gpu, prelude).unwrap();
@@ -34,8 +36,9 @@ fn the_check_finds_planted_faults() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn paths_are_the_cpus_for_every_kind_of_program() {
-    let Some(gpu) = common::gpu() else { return };
+    let gpu = common::gpu();
     let (cuda, cpu) = (Lab::cuda(gpu), Lab::cpu());
     let matrix: Vec<Vec<f64>> =
         (0..16).map(|row| (0..16).map(|column| 1.0 / f64::from(1 + row + 2 * column)).collect()).collect();
@@ -64,8 +67,9 @@ fn paths_are_the_cpus_for_every_kind_of_program() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn tallies_are_the_cpus_for_the_same_positions() {
-    let Some(gpu) = common::gpu() else { return };
+    let gpu = common::gpu();
     let (cuda, cpu) = (Lab::cuda(gpu), Lab::cpu());
     cpu.run_to("sample mixture --particles 70001 --steps 50 --noise student-t:3", "start.h5");
     for flags in ["--range -2,1.5 --joint 1,0,0,0", "--bins 20000 --precision f64"] {
@@ -83,21 +87,21 @@ fn tallies_are_the_cpus_for_the_same_positions() {
 
 /// On a small card, a share of these particles also takes a narrower kernel than the whole does.
 #[test]
+#[ignore = "needs two GPUs"]
 fn several_gpus_give_the_result_of_one() {
-    let Some(gpu) = common::gpu() else { return };
+    let gpu = common::gpu();
     let (lab, line) = (Lab::cuda(gpu), "sample --particles 10001 --steps 103 --keep 7000 --paths 4000");
     lab.scratch.succeed(&format!("{line} --device cuda:0 -o one.h5"));
     let (one, all) = (lab.scratch.open("one.h5"), lab.run(line));
-    if all.text("device").unwrap().matches("cuda:").count() == 1 {
-        return common::skip("there is only one GPU");
-    }
+    assert!(all.text("device").unwrap().matches("cuda:").count() > 1);
     assert_agree(&one, &all, &["position", "path", "histogram/count"], 0.0);
     assert_agree(&one, &all, &["mean", "variance", "w1"], 1e-12);
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn a_run_begun_on_the_cpu_goes_on_and_records_the_change() {
-    let Some(gpu) = common::gpu() else { return };
+    let gpu = common::gpu();
     let lab = Lab::cuda(gpu);
     lab.scratch.succeed("sample --particles 100 --steps 7 --device cpu -o moved.h5");
     let moved = lab.run_to("sample --particles 100 --steps 20 --profile", "moved.h5");

@@ -42,8 +42,9 @@ fn assert_standard(device: &Device, ranges: u64, length: u64, tolerance: f64) {
 
 /// A simulator has time for only some of the words.
 #[test]
+#[ignore = "needs a GPU"]
 fn cuda_puts_every_word_through_every_law() {
-    let Some(gpu) = crate::common::gpu() else { return };
+    let gpu = crate::common::gpu();
     let (ranges, length, tolerance) =
         if gpu.name.contains("simulator") { (128, 512, 0.03) } else { (1, 1 << 32, 5e-5) };
     assert_standard(&Device::Cuda(gpu), ranges, length, tolerance);

@@ -13,8 +13,9 @@ macro_rules! on_both {
             }
 
             #[test]
+            #[ignore = "needs a GPU"]
             fn cuda() {
-                let Some(gpu) = crate::common::gpu() else { return };
+                let gpu = crate::common::gpu();
                 super::$name(&crate::Lab::cuda(gpu));
             }
         }

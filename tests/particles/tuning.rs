@@ -50,8 +50,9 @@ impl Bench {
 const STORED: &[&str] = &["position", "tally/moments", "histogram/count"];
 
 #[test]
+#[ignore = "needs a GPU"]
 fn cuda_variants_all_give_the_bits_of_the_untuned_kernel() {
-    let Some(gpu) = common::gpu() else { return };
+    let gpu = common::gpu();
     let large = source("dimension = 33\ndrift = 'x[i+1] - x[i]^3'\ndiffusion = '1'");
     // So many particles fill the card with eight a thread.
     let filling = 4100 * gpu.multiprocessors;
@@ -74,8 +75,9 @@ fn cuda_variants_all_give_the_bits_of_the_untuned_kernel() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn a_short_cuda_run_is_not_tuned() {
-    let Some(gpu) = common::gpu() else { return };
+    let gpu = common::gpu();
     let bench = Bench::new(&gpu);
     bench.run("sample --particles 20000 --steps 10", "", "short.h5");
     assert_eq!(bench.search(), None);

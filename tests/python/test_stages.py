@@ -31,9 +31,11 @@ for work in sys.argv[3:]:
 """
 
 TEST_PROGRAM = """
-[ $1 = --list ] && printf 'cuda_a: test\\ncuda_b_smoke: test\\n' && exit
-echo "$(basename $0) $2" >> ran
-[ "$LANGEVIN_REQUIRE_CUDA" ] && [ ! -e "$2 fails" ]
+[ $1 = --list ] && printf '%s: test\\n' cuda_a cuda_b_smoke cuda_hopper slow && exit
+[ $1 != --ignored ] && printf 'test %s ... ignored, %s\\n' cuda_a 'needs a GPU' cuda_b_smoke 'needs a GPU' \\
+    cuda_hopper 'needs a Hopper GPU' slow 'takes minutes' && exit
+echo "$(basename $0) $3" >> ran
+[ "$LANGEVIN_REQUIRE_CUDA" ] && [ ! -e "$3 fails" ]
 """
 
 
@@ -41,7 +43,7 @@ class Bundle:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         (folder / "benches/peers").mkdir(parents=True)
-        for script in BENCHES.glob("*.py"):
+        for script in [*BENCHES.glob("*.py"), BENCHES.parent / "scripts/hardware_tests.py"]:
             shutil.copy(script, folder / "benches")
         (folder / "benches/peers/training_torch.py").write_text(PYTORCH)
         report = '{"build": "0.2.0", "driver": "CUDA 13.0", "gpus": [{"device": "\'${CARD:-H100}\'"}]}'
@@ -126,6 +128,15 @@ def test_the_end_of_a_visit_cuts_its_task_short_and_starts_no_other(bundle: Bund
     done = bundle.run("training", "pytorch-cnn", "--minutes", "0.05")
     assert "cut short: train cnn 32\nnot run: train cnn 64" in done.stderr and "not run: pytorch" in done.stderr
     assert_child_ends(bundle)
+
+
+def test_a_check_that_the_card_cannot_run_is_skipped_and_not_passed(bundle: Bundle) -> None:
+    bundle.program("tests/net_cuda", TEST_PROGRAM)
+    done = bundle.run("net_cuda", script="check_gpu.py", CARD="A100,sm_80)")
+    assert bundle.ran() == ["net_cuda cuda_a", "net_cuda cuda_b_smoke"] and "all 2 chosen checks passed" in done.stdout
+    assert "skipped for want of a Hopper GPU: net_cuda cuda_hopper" in done.stdout
+    done = bundle.run("net_cuda", script="check_gpu.py", CARD="H100,sm_90)")
+    assert "net_cuda cuda_hopper" in bundle.ran() and "skipped" not in done.stdout
 
 
 def test_checks_take_training_first_and_pass_only_if_every_one_has(bundle: Bundle) -> None:
