@@ -38,7 +38,7 @@ struct Options {
 }
 
 /// One pass of one layer.
-struct Cell {
+struct Measurement {
     case: LayerCase,
     pass: Pass,
     /// The index of its rule in the table.
@@ -47,7 +47,7 @@ struct Cell {
     times: BTreeMap<(String, usize), f64>,
 }
 
-impl Cell {
+impl Measurement {
     fn time(&self, tiles: &[Tile], name: &str, blocks: usize) -> Option<f64> {
         let tile = Tile::named(tiles, name, &self.case.layer, self.pass).ok()?;
         self.times.get(&(tile.name.clone(), tile.split(&self.case.layer, self.case.images, blocks).splits)).copied()
@@ -65,7 +65,7 @@ fn main() -> Result<()> {
         passing_selection(&gpu, &mut |change| eprintln!("layers: {change}"), &langevin::Control::default())?,
     );
     let tiles = Tile::all(&stream, selection.family)?;
-    let mut cells = Vec::new();
+    let mut measurements = Vec::new();
     for &images in &options.batches {
         for (case, mut passes) in LayerCase::of_named_nets(images)? {
             passes.retain(|pass| format!("{pass} {case}").contains(&options.only));
@@ -73,17 +73,17 @@ fn main() -> Result<()> {
                 let mut runner = LayerRunner::new(&stream, case)?;
                 runner.load_noise()?;
                 for pass in passes {
-                    cells.push(measure(&options, &stream, &selection, &tiles, (&runner, case), pass)?);
+                    measurements.push(measure(&options, &stream, &selection, &tiles, (&runner, case), pass)?);
                 }
             }
         }
     }
-    let best = best_table(&selection, &tiles, &cells);
+    let best = best_table(&selection, &tiles, &measurements);
     eprintln!("The best table on {gpu}:\n{best}");
     Ok(options.table.map_or(Ok(()), |path| std::fs::write(path, best.to_string()))?)
 }
 
-/// Times a cell and prints its line. The rate is that of the table's choice.
+/// Times a pass and prints its line. The rate is that of the table's choice.
 fn measure(
     options: &Options,
     stream: &Stream,
@@ -91,7 +91,7 @@ fn measure(
     tiles: &[Tile],
     (runner, case): (&LayerRunner, LayerCase),
     pass: Pass,
-) -> Result<Cell> {
+) -> Result<Measurement> {
     let place = selection.table.find(selection.family, &case.layer, pass, case.images)?;
     let rule = &selection.table.0[place];
     Tile::named(tiles, &rule.tile, &case.layer, pass)?;
@@ -102,7 +102,7 @@ fn measure(
         .map(|choice| ((choice.tile.name.clone(), choice.splits), choice))
         .collect();
     let span = options.seconds / candidates.len() as f64;
-    let mut cell = Cell { case, pass, rule: place, times: BTreeMap::new() };
+    let mut measurement = Measurement { case, pass, rule: place, times: BTreeMap::new() };
     for (key, choice) in candidates {
         let seconds = runner.replaying(choice, options.repeats, |graph| {
             let time = |replays: usize| {
@@ -113,12 +113,12 @@ fn measure(
             let warm_up = time(1)?;
             time((span / warm_up).ceil().max(1.0) as usize)
         })?;
-        cell.times.insert(key, seconds / options.repeats as f64);
+        measurement.times.insert(key, seconds / options.repeats as f64);
     }
 
     let tflops = |seconds: f64| case.flops() / seconds / 1e12;
-    let chosen = cell.time(tiles, &rule.tile, rule.blocks).map(tflops);
-    let all: Map<String, Value> = cell
+    let chosen = measurement.time(tiles, &rule.tile, rule.blocks).map(tflops);
+    let all: Map<String, Value> = measurement
         .times
         .iter()
         .map(|((tile, splits), &seconds)| (format!("{tile}/{splits}"), tflops(seconds).into()))
@@ -128,21 +128,21 @@ fn measure(
         "{}",
         json!({"work": work, "side": "langevin", "rate": chosen, "unit": "TFLOP/s", "tile": rule.tile, "tiles": all})
     );
-    Ok(cell)
+    Ok(measurement)
 }
 
-/// Gives each rule the tile and block count with the least total time over the cells that it takes.
-fn best_table(selection: &KernelSelection, tiles: &[Tile], cells: &[Cell]) -> SelectionTable {
+/// Gives each rule the tile and block count with the least total time over the passes that it takes.
+fn best_table(selection: &KernelSelection, tiles: &[Tile], measurements: &[Measurement]) -> SelectionTable {
     let mut table = selection.table.clone();
     for (place, rule) in table.0.iter_mut().enumerate() {
-        let taken: Vec<&Cell> = cells.iter().filter(|cell| cell.rule == place).collect();
+        let taken: Vec<&Measurement> = measurements.iter().filter(|measurement| measurement.rule == place).collect();
         let Some(first) = taken.first() else { continue };
         // The tile must also suit the narrowest map of any other net that the rule takes.
         let narrowest = WeightedLayer { side: rule.side.max(1), ..first.case.layer };
         let best = (tiles.iter().filter(|tile| tile.kind == rule.kind && tile.serves(&narrowest, tile.pass)))
             .flat_map(|tile| [rule.blocks].into_iter().chain(BLOCKS).map(move |blocks| (tile, blocks)))
             .filter_map(|(tile, blocks)| {
-                let time = |cell: &&Cell| cell.time(tiles, &tile.name, blocks);
+                let time = |measurement: &&Measurement| measurement.time(tiles, &tile.name, blocks);
                 Some((taken.iter().map(time).sum::<Option<f64>>()?, tile, blocks))
             })
             .min_by(|first, second| first.0.total_cmp(&second.0));

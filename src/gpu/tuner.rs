@@ -115,7 +115,7 @@ impl Search {
         };
         let plainest = vec![0; knobs.options.len()];
         let reference = run(&plainest)?;
-        // A variant that is of no use takes for ever.
+        // A variant that fails or gives other bits counts as infinitely slow.
         let mut seconds_of = |variant: &[usize]| match run(variant) {
             Ok(trial) if trial.digest == reference.digest => Ok(trial.seconds),
             Err(Error::Stopped) => Err(Error::Stopped),
@@ -168,7 +168,7 @@ impl Gpu {
         if !is_enough(budget) || search.left(knobs) == 0 {
             return Ok(search);
         }
-        // Another job may be searching, and its trials would spoil ours.
+        // Another process may be searching, and its trials would spoil ours.
         let Some(_lock) = entry.lock() else { return Ok(search) };
         let _alone = self.turns.write().unwrap_or_else(PoisonError::into_inner);
         let _range = super::range(format_args!("tune {subject}"));

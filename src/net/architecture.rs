@@ -19,7 +19,7 @@ const MAX_CHANNELS: usize = 4096;
 const MAX_UNITS: usize = 65_536;
 const MAX_PARAMETERS: usize = 500_000_000;
 
-/// One stage. `side` is the width and height of its input.
+/// `side` is the width and height of its input.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Layer {
     /// 3×3, stride 1, zero padding 1, then ReLU.

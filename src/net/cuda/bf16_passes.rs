@@ -19,7 +19,7 @@ use std::collections::hash_map::{Entry, HashMap};
 const MAX_IMAGES: usize = 2048;
 /// The values that one microbatch's activations may take. Its gradients take as many.
 const MAX_VALUES: usize = 1 << 30;
-/// Enough for the full and the last microbatch of long steps and of both splits.
+/// Enough for the full and the last microbatch of a step and of each data split.
 const MAX_PLANS: usize = 6;
 /// A trial repeats its steps for about this long.
 const TRIAL_SECONDS: f64 = 0.004;
@@ -27,7 +27,7 @@ const TRIAL_SECONDS: f64 = 0.004;
 pub(super) struct Bf16Passes {
     resources: Bf16Resources,
     control: Control,
-    microbatch: usize,
+    microbatch_size: usize,
     /// By their groups of images, and whether they have a backward pass.
     plans: HashMap<(usize, bool), LaunchPlan>,
     /// The plan of whole steps, and its graphs by their number of steps.
@@ -46,7 +46,7 @@ impl Bf16Passes {
         let layers = WeightedLayer::of(&problem.net).1;
         let values: usize = layers.iter().map(|layer| padded(layer.outputs) * layer.output_side().pow(2)).sum();
         Ok(Self {
-            microbatch: 1 << (MAX_VALUES / values).clamp(GROUP, MAX_IMAGES).ilog2(),
+            microbatch_size: 1 << (MAX_VALUES / values).clamp(GROUP, MAX_IMAGES).ilog2(),
             resources: Bf16Resources::new(
                 stream,
                 ParameterLayout::new(stream, layers),
@@ -117,8 +117,8 @@ impl Bf16Passes {
 }
 
 impl NetworkPasses for Bf16Passes {
-    fn microbatch(&self) -> usize {
-        self.microbatch
+    fn microbatch_size(&self) -> usize {
+        self.microbatch_size
     }
 
     fn parameters(&mut self) -> &mut Parameters {

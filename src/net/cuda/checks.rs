@@ -17,7 +17,8 @@ use crate::net::data::Split;
 use crate::net::draws::Draw;
 use std::sync::Arc;
 
-/// Between them they suit every tile, are ragged in every direction, are deep enough to be split, and pool on either side.
+/// Between them they suit every tile, leave partial tiles along every axis, are deep enough for split-K, and have a
+/// pool before or after the layer.
 const CASES: [LayerCase; 4] = [
     LayerCase::new(false, [16, 52, 20, 9], false, 1),
     LayerCase::new(false, [16, 3, 5, 1], true, 0),

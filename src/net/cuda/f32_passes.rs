@@ -191,7 +191,7 @@ pub(super) struct F32Passes {
     layers: Vec<WeightedLayer>,
     offsets: Vec<usize>,
     parameters: Parameters,
-    microbatch: usize,
+    microbatch_size: usize,
     /// For one image: of the input, and then of the output of every layer and pool.
     lengths: Vec<usize>,
     /// The images that the maps have room for: the largest batch so far.
@@ -210,7 +210,7 @@ impl F32Passes {
         let lengths: Vec<usize> = [layers[0].inputs * layers[0].side.pow(2)].into_iter().chain(outputs).collect();
         let longest = lengths.iter().copied().max().unwrap_or(0);
         let floats = lengths.iter().sum::<usize>() + 2 * longest + im2col_length(&layers);
-        let microbatch = 1 << (MAX_FLOATS / floats).clamp(1, MAX_IMAGES).ilog2();
+        let microbatch_size = 1 << (MAX_FLOATS / floats).clamp(1, MAX_IMAGES).ilog2();
         let module = stream.gpu.module("net/f32_passes")?;
         Ok(Self {
             kernels: F32LayerKernels::new(stream)?,
@@ -223,7 +223,7 @@ impl F32Passes {
             capacity: 0,
             gradients: [stream.zeros(0)?, stream.zeros(0)?],
             layers,
-            microbatch,
+            microbatch_size,
         })
     }
 
@@ -240,8 +240,8 @@ impl F32Passes {
 }
 
 impl NetworkPasses for F32Passes {
-    fn microbatch(&self) -> usize {
-        self.microbatch
+    fn microbatch_size(&self) -> usize {
+        self.microbatch_size
     }
 
     fn parameters(&mut self) -> &mut Parameters {

@@ -1,4 +1,6 @@
-//! The maps and launches of the bf16 path for one number of images.
+//! The feature maps and kernel launches of the bf16 path, for one batch size.
+//!
+//! The forward pass and the data gradients form the main chain, on one stream. Weight gradients run on side streams.
 
 use super::auxiliary::LastLayer;
 use super::batch::Batch;

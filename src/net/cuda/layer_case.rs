@@ -75,7 +75,7 @@ impl LayerCase {
         }
     }
 
-    /// A pass in f64: the output past ReLU and pool with the masks that it leaves open, the masked data gradient, or the
+    /// A pass in f64: the output after ReLU and pool with its masks, the masked data gradient, or the
     /// parameters less their gradient.
     pub(super) fn expected(&self, pass: Pass, operands: &Operands) -> (Vec<f64>, Vec<bool>) {
         let (layer, images) = (&self.layer, self.images);

@@ -23,7 +23,7 @@ pub struct LayerRunner {
     input_gradient: FeatureMap,
 }
 
-/// For each element of a host map, its place in a device map, and the word and the bit of its mask bit.
+/// For each element of a host map, its index in a device map, and the word and the bit that hold its mask.
 fn places(shape: MapShape, channels: usize, images: usize) -> impl Iterator<Item = (usize, usize, u16)> {
     let (side, windows) = (shape.side, shape.windows().side);
     (0..channels * side * side).flat_map(move |line| {

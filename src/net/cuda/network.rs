@@ -27,8 +27,8 @@ const TRIAL_STEP_SIZE: f64 = 1e-3;
 
 /// The passes of a network in one precision. They queue their work and do not wait for it.
 pub(super) trait NetworkPasses: Send {
-    /// The most images of one batch. It follows from the architecture alone.
-    fn microbatch(&self) -> usize;
+    /// The most images that go through the net at once. It follows from the architecture alone.
+    fn microbatch_size(&self) -> usize;
 
     fn parameters(&mut self) -> &mut Parameters;
 
@@ -78,7 +78,7 @@ impl<P: NetworkPasses> CudaNetwork<P> {
             device_sampler: DeviceSampler::new(
                 &stream,
                 problem.sampler,
-                if slots <= passes.microbatch() { STEPS_AT_ONCE as usize } else { 1 },
+                if slots <= passes.microbatch_size() { STEPS_AT_ONCE as usize } else { 1 },
             )?,
             diverged: stream.zeros(1)?,
             first_pools: WeightedLayer::of(&problem.net).0,
@@ -137,11 +137,13 @@ impl<P: NetworkPasses> CudaNetwork<P> {
         Ok(count)
     }
 
-    /// Takes a step of several microbatches, unless a cancellation comes first. Only its end touches the weights.
+    /// Takes a step of several microbatches, unless the run is cancelled first. Only its end touches the weights.
     fn microbatched_step(&mut self, step: u64) -> Result<u64> {
         let diverged = self.stream.download(&self.diverged)?;
         self.device_sampler.draw(step..step + 1)?;
-        match self.sum(microbatches(self.slots, self.passes.microbatch()).map(|slots| self.of_step(slots)).collect()) {
+        match self
+            .sum(microbatches(self.slots, self.passes.microbatch_size()).map(|slots| self.of_step(slots)).collect())
+        {
             Err(crate::Error::Stopped) => self.stream.write(&mut self.diverged, &diverged).map(|()| 0),
             summed => summed.and_then(|()| self.passes.parameters().apply_sums()).map(|()| 1),
         }
@@ -166,11 +168,11 @@ impl<P: NetworkPasses> NetBackend for CudaNetwork<P> {
     }
 
     fn attributes(&self) -> Result<Vec<(&'static str, String)>> {
-        self.passes.attributes(self.slots.min(self.passes.microbatch()))
+        self.passes.attributes(self.slots.min(self.passes.microbatch_size()))
     }
 
     fn tune(&mut self, budget: Option<f64>) -> Result<Option<Tuned>> {
-        let images = self.slots.min(self.passes.microbatch());
+        let images = self.slots.min(self.passes.microbatch_size());
         let plan = Method::Sgd { batch: images as u64 }.plan(TRIAL_STEP_SIZE, self.data.images(Split::Train) as u32);
         let mut device_sampler =
             DeviceSampler::new(&self.stream, Sampler { seed: 0, plan, augment: true }, TRIAL_STEPS)?;
@@ -186,7 +188,7 @@ impl<P: NetworkPasses> NetBackend for CudaNetwork<P> {
         let _turn = gpu.take_turn();
         let mut next = steps.start;
         while next < steps.end && !self.control.is_cancelled() {
-            let short = self.slots <= self.passes.microbatch();
+            let short = self.slots <= self.passes.microbatch_size();
             next += if short { self.whole_batch_steps(next..steps.end)? } else { self.microbatched_step(next)? };
         }
         self.backlog = 0.0;
@@ -204,7 +206,7 @@ impl<P: NetworkPasses> NetBackend for CudaNetwork<P> {
         let gpu = self.stream.gpu.clone();
         let _turn = gpu.take_turn();
         let scores = self.stream.zeros::<[f32; 2]>(count)?;
-        for microbatch in microbatches(count, self.passes.microbatch().min(SCORED_AT_ONCE)) {
+        for microbatch in microbatches(count, self.passes.microbatch_size().min(SCORED_AT_ONCE)) {
             self.control.check()?;
             let mut batch = self.data.batch(split, microbatch.start, microbatch.len(), self.first_pools);
             batch.scores = scores.at(microbatch.start);
@@ -221,7 +223,9 @@ impl<P: NetworkPasses> NetBackend for CudaNetwork<P> {
         require!(draws.iter().all(|draw| (draw.index as usize) < images), "a draw is past the last of {images} images");
         let uploaded = self.stream.upload(draws)?;
         self.sum(
-            microbatches(draws.len(), self.passes.microbatch()).map(|slots| self.drawn(&uploaded, slots)).collect(),
+            microbatches(draws.len(), self.passes.microbatch_size())
+                .map(|slots| self.drawn(&uploaded, slots))
+                .collect(),
         )?;
         self.passes.download(|parameters| &parameters.sums)
     }

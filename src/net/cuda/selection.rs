@@ -9,7 +9,7 @@ use std::{env, fmt, fs};
 
 const BUILT_IN: &str = include_str!("selection.csv");
 
-/// The instructions that a kernel multiplies with.
+/// A set of GEMM kernels, named after the tensor-core instruction that they use.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum KernelFamily {
@@ -98,7 +98,7 @@ pub struct SelectionRule {
     pub images: usize,
     pub size: usize,
     pub tile: String,
-    /// Sums are split to make up to this many blocks.
+    /// Sums are split along K to make up to this many blocks.
     pub blocks: usize,
 }
 

@@ -17,8 +17,8 @@ unsafe impl<T: Real> Pod for Pack<T> {}
 
 /// Steps through the packs of one value. Only an `Execution` may make one.
 pub struct Cursor {
-    pub at: *mut u8,
-    pub stride: usize,
+    pub(super) at: *mut u8,
+    pub(super) stride: usize,
 }
 
 impl Cursor {

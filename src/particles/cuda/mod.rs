@@ -128,7 +128,7 @@ impl<T: Real> ParticleBackend<T> for CudaParticles<'_, T> {
         let _turn = gpu.take_turn();
         let began = self.stream.record_event()?;
         let order = self.compact(span, records)?;
-        // SAFETY: `arrays` sized them, the order is that of these particles, and buffers are freed in the stream's order.
+        // SAFETY: `arrays` sized them, `order` lists these particles, and buffers are freed in stream order.
         unsafe { self.stepper.launch(fitted, span, Arrays { order: order.unwrap_or(Pointer::NULL), ..arrays }) }?;
         let ended = self.stream.record_event()?;
         self.queued.push_back(QueuedSpan { output: self.buffers.next, began, ended, is_compacted: order.is_some() });

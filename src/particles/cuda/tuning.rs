@@ -58,14 +58,10 @@ impl Tuning {
         let (gpu, knobs) = (runner.stepper.stream.gpu.clone(), knobs(&runner.stepper.source));
         let details =
             format!("{} for 2^{} particles", runner.stepper.source.image_name(), runner.buffers.count().ilog2());
-        let search = gpu.tune(
-            "particle variants",
-            &details,
-            &knobs,
-            Some(seconds),
-            &runner.stepper.control.clone(),
-            |options| runner.run(variant_of(&runner.stepper.source, options)),
-        )?;
+        let control = runner.stepper.control.clone();
+        let search = gpu.tune("particle variants", &details, &knobs, Some(seconds), &control, |options| {
+            runner.run(variant_of(&runner.stepper.source, options))
+        })?;
         self.variant = variant_of(&runner.stepper.source, &search.best);
         self.is_settled = search.left(&knobs) == 0;
         Ok(())
@@ -91,7 +87,7 @@ pub struct TrialRunner<'r, 'a, T> {
 }
 
 impl<T: Real> TrialRunner<'_, '_, T> {
-    /// Runs the span without touching the particles' own state. The trial's output is what it observed and where it ended.
+    /// Runs the span on a scratch state. The trial's output is what it observed and where it ended.
     fn run(&mut self, variant: Variant) -> Result<Trial> {
         let Self { span, records, .. } = *self;
         let program = self.buffers.program;
