@@ -95,7 +95,7 @@ fn a_fault_is_named_with_its_line() {
 #[test]
 fn two_readings_are_refused_until_a_key_settles_them() {
     type Reading = (&'static str, &'static [f64]);
-    let cases: [(&str, &str, usize, &[Reading]); 18] = [
+    let cases: [(&str, &str, usize, &[Reading]); 20] = [
         (FIRST, "0,1\n10,20\n12,22\n", 1, &[("header = true", &[10.0, 12.0])]),
         (BY_PLACE, "0,1\n2,3\n", 1, &[("header = false", &[0.0, 1.0, 2.0, 3.0])]),
         (FIRST, "0,1,label\n10.5,20.5,1\n11.5,21.5,0\n", 1, &[("header = true", &[10.5, 11.5])]),
@@ -123,6 +123,8 @@ fn two_readings_are_refused_until_a_key_settles_them() {
         ),
         ("x * a", "id,a\n1,1\n2,2\nTotal,3\n", 4, &[("footer = 1", &[1.0, 2.0]), ("footer = 0", &[1.0, 2.0, 3.0])]),
         ("x * a", "id,a\n1,1.5\n2,2\nSumme,3.5\n", 4, &[("footer = 1", &[1.5, 2.0])]),
+        ("x * a", "id;a\n1;1,5\n2;2,5\nMittelwert;2\n", 4, &[("footer = 1", &[1.5, 2.5])]),
+        ("x * a", "id,a\nA,3.33\nB,3.33\nC,13.33\nSumme,20.00\n", 5, &[("footer = 1", &[3.33, 3.33, 13.33])]),
         ("x * a", "id,a\nred,1\n#ff0,2\n", 3, &[("comments = true", &[1.0]), ("comments = false", &[1.0, 2.0])]),
     ];
     for (loss, text, line, readings) in cases {
@@ -135,6 +137,7 @@ fn two_readings_are_refused_until_a_key_settles_them() {
     }
     assert!(read(FIRST, "", "2 3\n1 2 3\n4 5 7\n").unwrap_err().contains("`table.skip`"));
     assert_eq!(read(FIRST, "skip = 1", "2 3\n1 2 3\n4 5 7\n"), Ok(vec![1.0, 4.0]));
+    assert!(!read("x * a", "", "a,b\n1,2\n3\n5,6\n").unwrap_err().contains("footer"));
     assert!(read(FIRST, "heading = true", "1\n").unwrap_err().contains("`header`"));
 }
 

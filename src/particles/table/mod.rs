@@ -22,6 +22,8 @@ const MAX_ROWS: usize = 8_000_000;
 const MAX_VALUES: usize = 1 << 27;
 /// What a row that sums up the others begins with.
 const SUMMARIES: [&str; 7] = ["total", "totals", "subtotal", "grand total", "sum", "mean", "average"];
+/// A spreadsheet saves numbers as it shows them, so its total may miss the sum of its rounded cells by this share.
+const TOTAL_TOLERANCE: f64 = 1e-3;
 
 /// The columns that a loss uses.
 #[derive(Debug, Clone, PartialEq)]
@@ -167,10 +169,12 @@ impl<'a> Sheet<'a> {
         let mut numbers = Numbers::new(self.dialect.decimal, rows.separator, self.header.len());
         let (mut values, offset) = (Vec::new(), self.offset());
         let may_be_titled = self.dialect.footer.is_none() && (offset > 0 || !reads(0));
+        let mut rows_with_word = 0;
         while rows.read(&mut row) {
             if !self.is_data(&row, may_be_titled)? {
                 continue;
             }
+            rows_with_word += usize::from(begins_with_word(&row));
             for column in columns {
                 let text = bare(row.cells[offset + column.place]);
                 let place = || format!("line {}, column {}", row.line(), self.column_name(column));
@@ -193,7 +197,9 @@ impl<'a> Sheet<'a> {
         numbers.check()?;
         let table = Table { rows: (values.len() / columns.len()) as u32, columns: columns.len(), values };
         self.check_labels(&table, columns)?;
-        if self.dialect.footer.is_none() && self.ends_in_totals(&table, &last) {
+        // A word below a column of row numbers is a title, in whatever language.
+        let ends_in_title = may_be_titled && table.rows > 2 && rows_with_word == 1 && begins_with_word(&last);
+        if ends_in_title || self.dialect.footer.is_none() && self.ends_in_totals(&table, &last) {
             Self::doubt_summary(&last)?;
         }
         Ok(table)
@@ -225,7 +231,8 @@ impl<'a> Sheet<'a> {
             if row.cells == ["\"\""] {
                 return Ok(false);
             }
-            let is_last = self.body.after(row).take(3).count() < 3;
+            let below: Vec<Row> = self.body.after(row).take(3).collect();
+            let is_last = below.len() < 3 && below.iter().all(|row| row.width() != width);
             let cure = if is_last {
                 format!("; if it is a footer, {}", settled_by("footer", "its number of lines"))
             } else {
@@ -249,8 +256,9 @@ impl<'a> Sheet<'a> {
     fn ends_in_totals(&self, table: &Table, last: &Row) -> bool {
         let above = |column: usize| (0..table.rows - 1).map(move |row| table.row(row)[column]);
         let totals = table.row(table.rows - 1);
-        let is_total =
-            |(column, total): (usize, &f64)| (above(column).sum::<f64>() - total).abs() <= 1e-9 * total.abs();
+        let is_total = |(column, total): (usize, &f64)| {
+            (above(column).sum::<f64>() - total).abs() <= TOTAL_TOLERANCE * total.abs()
+        };
         let is_titled = last
             .texts()
             .zip(self.first.texts())
@@ -284,4 +292,9 @@ impl<'a> Sheet<'a> {
         }
         Ok(())
     }
+}
+
+fn begins_with_word(row: &Row) -> bool {
+    let text = bare(row.cells[0]);
+    text.starts_with(char::is_alphabetic) && !is_missing(text)
 }
