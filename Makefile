@@ -43,6 +43,7 @@ test-cuda: toolchain .tools/test.installed
 lint: toolchain .tools/lint.installed
 	cargo fmt --check
 	cargo clippy --release --locked --all-targets -- -D warnings
+	RUSTDOCFLAGS="-D warnings -D missing_docs" cargo doc --release --locked --no-deps --lib
 	find kernels benches -name '*.cu' -o -name '*.cuh' | xargs clang-format --dry-run --Werror
 	ruff format --check
 	ruff check

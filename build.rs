@@ -8,21 +8,27 @@ mod nvcc;
 mod registers;
 
 // The formula compiler, for the built-in models.
-#[allow(dead_code)]
-#[path = "src/particles/chain.rs"]
-mod chain;
+#[allow(dead_code, unused_imports)]
+#[path = "src/dynamics/mod.rs"]
+mod dynamics;
 #[allow(dead_code, unused_imports)]
 #[path = "src/error.rs"]
 mod error;
 #[allow(dead_code, unused_imports)]
 #[path = "src/formula/mod.rs"]
 mod formula;
+#[allow(dead_code, unused_imports)]
+#[path = "src/method/mod.rs"]
+mod method;
 #[allow(dead_code)]
 #[path = "src/number.rs"]
 mod number;
 #[allow(dead_code)]
 #[path = "src/random/mod.rs"]
 mod random;
+#[allow(dead_code, unused_imports)]
+#[path = "src/settings/mod.rs"]
+mod settings;
 
 use nvcc::{Nvcc, Unit};
 use std::fmt::Write;
@@ -31,7 +37,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 /// All that decides what a card is asked to do. A verdict on a card holds only for the digest of these.
-const GPU_CODE: [&str; 5] = ["kernels", "src/gpu", "src/net/cuda", "src/particles/cuda", "src/formula/cuda.rs"];
+const GPU_CODE: [&str; 5] = ["kernels", "src/gpu", "src/net/cuda", "src/particles/engine/cuda", "src/formula/cuda.rs"];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     GPU_CODE.iter().for_each(|path| println!("cargo::rerun-if-changed={path}"));

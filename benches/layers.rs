@@ -1,10 +1,10 @@
 //! Times every layer and pass of the named nets on every tile that can take it, and prints the best selection table.
 
 use clap::Parser;
-use langevin::device::{Device, DeviceChoice};
-use langevin::gpu::Stream;
-use langevin::net::cuda::selection::{KernelSelection, Pass, SelectionTable};
-use langevin::net::cuda::{LayerCase, LayerRunner, Tile, WeightedLayer, passing_selection};
+use langevin::internal::device::{Device, DeviceChoice};
+use langevin::internal::gpu::Stream;
+use langevin::internal::net::cuda::selection::{KernelSelection, Pass, SelectionTable};
+use langevin::internal::net::cuda::{LayerCase, LayerRunner, Tile, WeightedLayer, passing_selection};
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -60,10 +60,9 @@ fn main() -> Result<()> {
         eprintln!("layers: the tiles are CUDA kernels, so there is nothing to time on the CPU");
         return Ok(());
     };
-    let (stream, selection) = (
-        gpu.stream()?,
-        passing_selection(&gpu, &mut |change| eprintln!("layers: {change}"), &langevin::Control::default())?,
-    );
+    let stream = gpu.stream()?;
+    let selection =
+        passing_selection(&gpu, &mut |change| eprintln!("layers: {change}"), &langevin::Control::default())?;
     let tiles = Tile::all(&stream, selection.family)?;
     let mut measurements = Vec::new();
     for &images in &options.batches {
@@ -147,7 +146,8 @@ fn best_table(selection: &KernelSelection, tiles: &[Tile], measurements: &[Measu
             })
             .min_by(|first, second| first.0.total_cmp(&second.0));
         if let Some((_, tile, blocks)) = best {
-            (rule.tile, rule.blocks) = (tile.name.clone(), blocks);
+            rule.tile = tile.name.clone();
+            rule.blocks = blocks;
         }
     }
     table

@@ -3,10 +3,10 @@
 
 use clap::Parser;
 use langevin::Result;
-use langevin::device::{Device, DeviceChoice};
-use langevin::particles::{ConvergeOptions, SampleOptions};
-use langevin::random::Law;
-use langevin::store::Reader;
+use langevin::internal::cli::EnsembleCommand;
+use langevin::internal::device::{Device, DeviceChoice};
+use langevin::internal::random::Law;
+use langevin::internal::store::Reader;
 use std::path::Path;
 use std::time::Instant;
 
@@ -40,12 +40,6 @@ struct Arguments {
     /// Passed by `cargo bench`
     #[arg(long, hide = true)]
     bench: bool,
-}
-
-#[derive(Parser)]
-enum Command {
-    Sample(Box<SampleOptions>),
-    Converge(Box<ConvergeOptions>),
 }
 
 /// A command line, ending in the flag whose value grows until a run takes long enough.
@@ -116,25 +110,26 @@ fn width_cells(table: &Path) -> Vec<Cell> {
 /// The particle-steps of one run, and its seconds. A particle that escapes counts only until it does.
 fn run(cell: &Cell, size: f64, device: &Device, output: &Path) -> Result<(f64, f64)> {
     let line = format!("langevin {} {size:.0} --force -o '{}'", cell.line, output.display());
-    let command = Command::parse_from(shlex::split(&line).expect("the quotes match"));
+    let command = EnsembleCommand::parse_from(shlex::split(&line).expect("the quotes match"));
+    let (settings, options) = command.parts();
     let started = Instant::now();
-    let study = match command {
-        Command::Sample(options) => options.prepare()?,
-        Command::Converge(options) => options.prepare()?,
-    };
-    study.run(std::slice::from_ref(device))?;
+    let particle_steps = settings.with_experiment(|experiment| {
+        experiment.run(&options, std::slice::from_ref(device), &langevin::Control::default())?;
+        Ok(experiment.particle_steps())
+    })?;
     let seconds = started.elapsed().as_secs_f64();
     if cell.line.contains("--escape") {
         let mean_passage_time: f64 = Reader::open(output)?.attribute("mean_passage_time")?;
         return Ok((size.round() * mean_passage_time / STEP_SIZE, seconds));
     }
-    Ok((study.particle_steps(), seconds))
+    Ok((particle_steps, seconds))
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let arguments = Arguments::parse();
-    let (device, folder, mut cells) =
-        (arguments.device.open(&langevin::Control::default())?, tempfile::tempdir()?, main_cells());
+    let device = arguments.device.open(&langevin::Control::default())?;
+    let folder = tempfile::tempdir()?;
+    let mut cells = main_cells();
     if arguments.width {
         let rows = (0..1_000_000).map(|row| format!("{:.4},{:.4}\n", f64::from(row).sin(), f64::from(row).cos()));
         std::fs::write(folder.path().join("large.csv"), "dose,response\n".to_owned() + &rows.collect::<String>())?;

@@ -2,12 +2,12 @@
 
 use clap::Parser;
 use langevin::Result;
-use langevin::device::{Device, DeviceChoice};
-use langevin::method::Method;
-use langevin::net::architecture::Architecture;
-use langevin::net::backend::{NetBackend, NetPrecision, Problem};
-use langevin::net::data::{Dataset, synthetic};
-use langevin::net::draws::Sampler;
+use langevin::internal::device::{Device, DeviceChoice};
+use langevin::internal::method::Method;
+use langevin::internal::net::architecture::Architecture;
+use langevin::internal::net::backend::{NetBackend, NetPrecision, Problem};
+use langevin::internal::net::data::{Dataset, synthetic};
+use langevin::internal::net::draws::Sampler;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -48,7 +48,8 @@ struct Runner {
 impl Runner {
     /// Steps in calls of `stretch`, as the training loop does, until `seconds` have passed. Returns the steps taken.
     fn run(&mut self, stretch: u64, seconds: f64) -> Result<u64> {
-        let (started, first) = (Instant::now(), self.step);
+        let started = Instant::now();
+        let first = self.step;
         while self.step == first || started.elapsed().as_secs_f64() < seconds {
             self.step += self.backend.advance(self.step..self.step + stretch)?;
             assert!(!self.backend.diverged()?, "the run diverged");
@@ -63,7 +64,8 @@ impl Bench {
         if !work.contains(&self.arguments.only) {
             return Ok(());
         }
-        let (net, plan) = (net.parse::<Architecture>()?, method.plan(STEP_SIZE, self.data.train.count() as u32));
+        let net = net.parse::<Architecture>()?;
+        let plan = method.plan(STEP_SIZE, self.data.train.count() as u32);
         let (precision, stretch) = match self.device {
             Device::Cpu => (NetPrecision::F32, 1),
             Device::Cuda(_) => (NetPrecision::Bf16, if self.arguments.seconds > 0.0 { 128 } else { 1 }),
@@ -72,8 +74,10 @@ impl Bench {
         let start = |seed| {
             let sampler = Sampler { seed, plan, augment: true };
             let problem = Problem { net: net.clone(), data: self.data.clone(), precision, sampler, shrink: 0.0 };
-            let mut runner =
-                Runner { backend: langevin::net::open(&self.device, problem, &langevin::Control::default())?, step: 0 };
+            let mut runner = Runner {
+                backend: langevin::internal::net::open(&self.device, problem, &langevin::Control::default())?,
+                step: 0,
+            };
             runner.backend.set_weights(&weights)?;
             // Packed runs share one search.
             let searches = seed == 0 && self.arguments.seconds > 0.0;
@@ -99,7 +103,7 @@ impl Bench {
 
 fn main() -> Result<()> {
     // SAFETY: no other thread has started yet.
-    unsafe { langevin::gpu::widen_hardware_queues() };
+    unsafe { langevin::internal::gpu::widen_hardware_queues() };
     let arguments = Arguments::parse();
     let device = arguments.device.open(&langevin::Control::default())?;
     let on_gpu = matches!(device, Device::Cuda(_));

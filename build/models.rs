@@ -3,9 +3,9 @@
 //! Each is compiled as `sample` runs it by default. The binary prints the same source and finds the image by its hash;
 //! parameters, the step size and the start are arguments, so changing those needs no NVRTC either.
 
-use crate::chain::{Chain, Noise, Start};
-use crate::formula::cuda::Source;
-use crate::formula::{Graph, ModelFile};
+use crate::dynamics::{Dynamics, Start};
+use crate::formula::ModelFile;
+use crate::formula::cuda::KernelSource;
 use crate::nvcc::Unit;
 use std::error::Error;
 use std::fs;
@@ -24,13 +24,9 @@ fn unit(path: &Path, out: &Path) -> Result<Option<Unit>, Box<dyn Error>> {
     if file.data.is_some() {
         return Ok(None);
     }
-    let (definition, graph) = (file.resolve(Vec::new())?, Graph::default());
-    let model = definition.instance(&graph);
-    let mut chain = Chain::new(&model, 1.0);
-    let x = chain.position(&Start::Point(vec![0.0; definition.file.dimension]));
-    let moved = chain.drifted(&x, chain.time(), chain.step_size)?;
-    chain.diffuse(&x, &moved, Noise::STANDARD)?;
-    let code = Source::new(&chain.finish(Noise::STANDARD.law.name(), &x), "f32");
+    let definition = file.resolve(Vec::new())?;
+    let program = Dynamics::plain(&definition, 1.0).program(&Start::Point(vec![0.0; definition.file.dimension]))?;
+    let code = KernelSource::new(&program, "f32");
     let source = out.join(path.file_name().unwrap_or_default()).with_extension("cu");
     fs::write(&source, &code.text)?;
     Ok(Some(Unit { name: code.image_name(), source }))

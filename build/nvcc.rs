@@ -141,11 +141,13 @@ impl Nvcc {
         command.args(self.host_compiler.iter().map(|compiler| format!("-ccbin={}", compiler.display())));
         command.args(unit.targets().iter().map(|target| format!("-gencode={target}")));
 
-        let (mut inputs, mut hasher) = (BTreeMap::new(), DefaultHasher::new());
+        let mut inputs = BTreeMap::new();
+        let mut hasher = DefaultHasher::new();
         read_with_includes(&unit.source, &mut inputs);
         (format!("{command:?}"), self.version, Vec::from_iter(inputs.values())).hash(&mut hasher);
         command.arg(&unit.source).arg("-o").arg(image);
-        let (stamp_path, stamp) = (image.with_extension("stamp"), hasher.finish().to_string());
+        let stamp_path = image.with_extension("stamp");
+        let stamp = hasher.finish().to_string();
         if fs::read_to_string(&stamp_path).is_ok_and(|previous| previous == stamp) {
             return;
         }

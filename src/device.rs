@@ -3,17 +3,19 @@
 use crate::control::Control;
 use crate::error::{Error, Result, require};
 use crate::gpu::{self, Census, Gpu};
+use crate::settings::items_as_text;
 use std::fmt;
 use std::ops::Range;
 use std::str::FromStr;
 use std::sync::Arc;
 
-/// The value of `--device`.
+/// Where to compute.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum DeviceChoice {
     /// Every visible GPU, or the CPU on a machine that has none.
     #[default]
     Auto,
+    /// Every core that the process may use.
     Cpu,
     /// Every visible GPU.
     Cuda,
@@ -60,6 +62,19 @@ impl DeviceChoice {
         match self.ordinals()? {
             none if none.is_empty() => Ok(vec![Device::Cpu]),
             ordinals => ordinals.take(most).map(|ordinal| Gpu::open(ordinal, control).map(Device::Cuda)).collect(),
+        }
+    }
+}
+
+items_as_text!(DeviceChoice);
+
+impl fmt::Display for DeviceChoice {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Auto => out.write_str("auto"),
+            Self::Cpu => out.write_str("cpu"),
+            Self::Cuda => out.write_str("cuda"),
+            Self::CudaAt(ordinal) => write!(out, "cuda:{ordinal}"),
         }
     }
 }

@@ -11,8 +11,8 @@ pub enum Error {
     /// The machine, a device or the file system failed.
     #[error("{0}")]
     Failed(String),
-    /// A signal arrived before there was any progress to save.
-    #[error("stopped by a signal; run the same command again to continue")]
+    /// The run was cancelled before it had any progress to save.
+    #[error("stopped; run the same command again to continue")]
     Stopped,
 }
 

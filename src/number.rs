@@ -52,6 +52,11 @@ pub fn of_toml(value: &toml::Value) -> Option<f64> {
     value.as_float().or(value.as_integer().map(|whole| whole as f64)).or_else(fraction)
 }
 
+/// Values as a list flag takes them.
+pub fn comma_separated(values: impl IntoIterator<Item = impl ToString>) -> String {
+    values.into_iter().map(|value| value.to_string()).collect::<Vec<_>>().join(",")
+}
+
 /// `value` to a few significant digits, in plain notation where that is short.
 pub fn significant(value: f64, digits: usize) -> String {
     if value == 0.0 || !value.is_finite() {

@@ -4,7 +4,7 @@ use crate::error::Result;
 use crate::gpu::{self, Check, Finding, Gpu};
 use crate::net::cuda::checks;
 use crate::net::cuda::selection::KernelFamily;
-use crate::particles;
+use crate::particles::engine::proof as particles;
 use std::sync::Arc;
 
 /// The loader calls this before `main`.

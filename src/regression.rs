@@ -140,7 +140,8 @@ mod tests {
         let y = [8.04, 6.95, 7.58, 8.81, 8.33, 9.96, 7.24, 4.26, 10.84, 4.82, 5.68];
         let observations: Vec<_> = x.iter().zip(y).map(|(&x, y)| Observation { x: [x], y, weight: 1.0 }).collect();
         let fit = Fit::new(&observations).unwrap();
-        let (slope, intercept) = (fit.slope(0), fit.at([0.0]));
+        let slope = fit.slope(0);
+        let intercept = fit.at([0.0]);
         let found = [slope.value, slope.error, intercept.value, intercept.error, fit.r_squared, slope.interval()[1]];
         for (found, expected) in found.into_iter().zip([0.5001, 0.1179, 3.0001, 1.1247, 0.6665, 0.7668]) {
             assert!((found - expected).abs() < 1e-4, "{found} against {expected}");

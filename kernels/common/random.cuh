@@ -48,11 +48,6 @@ DEVICE Words random_words(const PhiloxKeys& keys, Purpose purpose, u64 owner, u6
     return philox({{u32(block), u32(block >> 32), u32(owner), u32(owner >> 32) | u32(purpose) << 24}}, keys);
 }
 
-// One of the blocks that a particle draws in a round.
-DEVICE Words round_words(const PhiloxKeys& keys, Purpose purpose, u64 particle, u64 round, u32 block) {
-    return random_words(keys, purpose, particle, round | u64(block) << 56);
-}
-
 DEVICE double unit_interval(u32 word) { return (double(word) + 0.5) * 0x1p-32; }
 
 DEVICE double signed_interval(u32 word) { return (double(int(word)) + 0.5) * 0x1p-31; }

@@ -13,19 +13,20 @@ DEVICE real cell(const Arguments& run, real row, u32 column) {
     return __ldg(run.table + u32(row) * run.columns + column);
 }
 
-// A step with a single tick as one stage, which needs no inner loop. Both parts have the step's number as their round.
-template <class Tick, class Step> struct Joined {
-    static_assert(Tick::PERIOD == 1 && Step::PERIOD == 1);
-    static constexpr int PERIOD = 1, DRAWS = Tick::DRAWS + Step::DRAWS, UNROLL = 1;
+// A step with a single substep as one stage, which needs no inner loop. Both parts have the step's number as their
+// round.
+template <class Substep, class Step> struct Joined {
+    static_assert(Substep::PERIOD == 1 && Step::PERIOD == 1);
+    static constexpr int PERIOD = 1, DRAWS = Substep::DRAWS + Step::DRAWS, UNROLL = 1;
 
     static DEVICE void draw(const Arguments& run, u64 particle, u64 round, real* out) {
-        Tick::draw(run, particle, round, out);
-        Step::draw(run, particle, round, out + Tick::DRAWS);
+        Substep::draw(run, particle, round, out);
+        Step::draw(run, particle, round, out + Substep::DRAWS);
     }
 
     static DEVICE void update(const Arguments& run, const real* state, const real* draws, real step, real, real* out) {
-        Tick::update(run, state, draws, step, 0, out);
-        Step::update(run, out, draws + Tick::DRAWS, step, 0, out);
+        Substep::update(run, state, draws, step, 0, out);
+        Step::update(run, out, draws + Substep::DRAWS, step, 0, out);
     }
 };
 
@@ -114,7 +115,7 @@ template <int WIDTH> struct Particles {
     }
 };
 
-template <class Start, class Tick, class Step, class Observe, int WIDTH> DEVICE void advance(const Arguments& run) {
+template <class Start, class Substep, class Step, class Observe, int WIDTH> DEVICE void advance(const Arguments& run) {
     Particles<WIDTH> particles(run);
     if (particles.places[0] >= run.particles)
         return;
@@ -154,18 +155,18 @@ template <class Start, class Tick, class Step, class Observe, int WIDTH> DEVICE 
             }
             pause = min(pause, step - step % STEPS_BETWEEN_LOOKS + STEPS_BETWEEN_LOOKS);
         }
-        if constexpr (TICKS) {
-            const u64 origin = step * run.padded_ticks, end = step < span.to_step ? run.ticks : span.to_slot;
-            const auto by_slot = [&](u64 iteration, real& clock, real& tick) {
-                clock = step, tick = u32(iteration - origin);
+        if constexpr (SUBSTEPS) {
+            const u64 origin = step * run.padded_substeps, end = step < span.to_step ? run.substeps : span.to_slot;
+            const auto by_slot = [&](u64 iteration, real& clock, real& substep) {
+                clock = step, substep = u32(iteration - origin);
             };
-            alignas(16) Draws<Tick> open_ticks[WIDTH];
-            particles.template iterate<Tick>(origin + slot, origin + end, by_slot, open_ticks, false);
+            alignas(16) Draws<Substep> open_substeps[WIDTH];
+            particles.template iterate<Substep>(origin + slot, origin + end, by_slot, open_substeps, false);
             slot = 0;
         }
         if (step == span.to_step)
             break;
-        if constexpr (TICKS) {
+        if constexpr (SUBSTEPS) {
             particles.template whole_round<Step>(step++, by_step);
         } else {
             particles.template iterate<Step>(step, pause, by_step, open_steps, step != span.from_step);

@@ -22,7 +22,7 @@ template <class Real> struct AdvanceArguments {
     u32 particles;
     const Real* table; // a finite sum's data: [row][column]
     PhiloxKeys keys;
-    u64 ticks, padded_ticks;
+    u64 substeps, padded_substeps;
     u32 rows, columns;
     Real uniforms[MAX_UNIFORMS]; // the model's parameters, which can then change without recompiling
 };

@@ -1,7 +1,8 @@
 //! A model and its noise law, in the form that the assumptions speak of.
 
 use crate::error::Result;
-use crate::particles::{Evaluator, Model, draws};
+use crate::particles::engine::checks::draws;
+use crate::particles::model::{Evaluator, Model};
 use crate::random::Law;
 use crate::theory::NoisyGradient;
 
@@ -10,7 +11,7 @@ pub(super) const SAMPLES: usize = 256;
 const QUANTILES: usize = 1 << 16;
 
 /// Process (1). For a finite sum its ξ is that of SGD, √s·(∇U − the batch's gradient), plus any diffusion.
-pub(super) struct Process<'a> {
+pub(super) struct ModelNoise<'a> {
     model: &'a Model,
     evaluator: Evaluator<'a>,
     /// The law's draws, in rising order.
@@ -23,9 +24,10 @@ pub(super) struct Process<'a> {
     batch: f64,
 }
 
-impl<'a> Process<'a> {
+impl<'a> ModelNoise<'a> {
     pub fn new(model: &'a Model, law: Law, noise_scale: f64, step_size: f64, batch: u64) -> Result<Self> {
-        let (mut quantiles, count) = (draws(law, QUANTILES)?, model.definition.thetas);
+        let mut quantiles = draws(law, QUANTILES)?;
+        let count = model.definition.thetas;
         let thetas = match model.definition.noise_is_linear {
             true => ((0..count).map(|axis| (0..count).map(|other| f64::from(other == axis)).collect()).collect(), 1.0),
             false => (quantiles.chunks(count).take(SAMPLES).map(Vec::from).collect(), 1.0 / SAMPLES as f64),
@@ -72,7 +74,7 @@ fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
-impl NoisyGradient for Process<'_> {
+impl NoisyGradient for ModelNoise<'_> {
     fn dimension(&self) -> usize {
         self.model.dimension()
     }

@@ -1,11 +1,13 @@
 //! What `bounds` found, and its file.
 
+use crate::control::Control;
 use crate::device::Device;
 use crate::error::Result;
-use crate::job::{Earlier, Job, JobOptions, Outcome};
-use crate::store::{Reader, RunSpec, Status};
+use crate::job::{Earlier, Job, RunOptions, RunSpec};
+use crate::store::{Reader, Status, Stored};
 use crate::theory::{Constants, Requirement};
 use std::f64::consts::LN_10;
+use std::time::Instant;
 
 /// The constants, and where they came from.
 pub struct Assessment {
@@ -31,13 +33,15 @@ impl Assessment {
         requirement.map_or([f64::NAN; 3], logs).map(|log| log / LN_10)
     }
 
-    pub fn write(&self, options: &JobOptions) -> Result<Outcome> {
-        let mut job = match Job::begin(options, self.spec.clone(), &[Device::Cpu], "results")? {
-            (_, Earlier::Finished(outcome)) => return Ok(outcome),
-            (job, _) => job,
-        };
+    pub fn write(&self, options: &RunOptions, control: &Control) -> Result<()> {
+        let (mut job, earlier) = Job::begin(self.spec.clone(), options, &[Device::Cpu], control, "results")?;
+        if let Earlier::Finished(..) = earlier {
+            return Ok(());
+        }
+        let run = job.describe(Status::Complete);
         let accuracies = self.accuracies();
-        job.publish(Status::Complete, |file| {
+        job.publish(run.status, Instant::now(), |file| {
+            run.write(file)?;
             file.text("warnings", &self.warnings.join("\n"))?;
             file.labels("constant", "constant", &Constants::SYMBOLS)?;
             file.series("value", "constant", &self.constants.values())?;
@@ -57,7 +61,8 @@ impl Assessment {
     }
 
     pub fn read(file: &Reader) -> Result<Self> {
-        let (values, estimated) = (file.array_of::<f64>("value", 8)?, file.array_of::<u8>("estimated", 8)?);
+        let values = file.array_of::<f64>("value", 8)?;
+        let estimated = file.array_of::<u8>("estimated", 8)?;
         Ok(Self {
             spec: RunSpec {
                 config: file.table("config")?,

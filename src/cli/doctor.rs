@@ -1,7 +1,7 @@
 //! `langevin doctor`
 
-use super::Exit;
-use super::show::Format;
+use super::printing::{Exit, Format};
+use crate::control::Control;
 use crate::device::{Device, DeviceChoice};
 use crate::error::Result;
 use crate::gpu::{self, Card, Census, Check, Gpu};
@@ -11,7 +11,7 @@ use clap::Args;
 use serde_json::{Value, json};
 
 #[derive(Args)]
-pub struct Arguments {
+pub struct DoctorArguments {
     /// auto, cpu, cuda (every visible GPU) or cuda:N
     #[arg(long, default_value = "auto")]
     device: DeviceChoice,
@@ -19,7 +19,7 @@ pub struct Arguments {
     format: Format,
 }
 
-pub fn run(arguments: Arguments) -> Result<Exit> {
+pub fn run(arguments: DoctorArguments, control: &Control) -> Result<Exit> {
     let mut summary = Summary::default();
     describe_installation(&mut summary);
     let cpu_is_right = KNOWN_ANSWERS.iter().all(|(counter, key, answer)| philox(*counter, *key) == *answer);
@@ -29,9 +29,9 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         let card = Card::at(ordinal)?;
         // Kernels whose library is missing cannot be used, and the facts above say so.
         let usable = Check::all(&card).into_iter().filter(|check| check.library().is_ok());
-        checks.extend(usable.flat_map(|check| rows(&card, check)));
+        checks.extend(usable.flat_map(|check| rows(&card, check, control)));
         // Opened last, since some cards admit one process at a time.
-        let (free, total) = Gpu::open(ordinal, &crate::stop::CONTROL)?.memory()?;
+        let (free, total) = Gpu::open(ordinal, control)?.memory()?;
         cards.push(json!({
             "device": card.to_string(),
             "multiprocessors": card.multiprocessors,
@@ -77,9 +77,9 @@ fn describe_installation(summary: &mut Summary) {
 }
 
 /// Runs a check afresh, and gives a row for each of its findings.
-fn rows(card: &Card, check: Check) -> Vec<Value> {
+fn rows(card: &Card, check: Check, control: &Control) -> Vec<Value> {
     let device = format!("cuda:{}", card.ordinal);
-    let verdict = match card.check_again(check, &crate::stop::CONTROL) {
+    let verdict = match card.check_again(check, control) {
         Ok(verdict) => verdict,
         Err(cause) => return vec![failure(&device, check, cause)],
     };

@@ -1,15 +1,17 @@
 //! `langevin merge`
 
-use super::{Exit, print, run_job};
+use super::printing::{Exit, conclude, print};
+use super::terminal;
+use crate::control::Control;
 use crate::error::Result;
-use crate::job::{JobOptions, attempt_beside, note};
+use crate::job::{Destination, RunOptions, attempt_beside};
 use crate::store::Reader;
 use crate::{particles, report, study};
 use clap::Args;
 use std::path::PathBuf;
 
 #[derive(Args)]
-pub struct Arguments {
+pub struct MergeArguments {
     /// Every shard's file, or every folder that a sweep's shards wrote
     #[arg(required = true, value_name = "FILE")]
     pieces: Vec<PathBuf>,
@@ -21,15 +23,18 @@ pub struct Arguments {
     force: bool,
 }
 
-pub fn run(Arguments { pieces, output, force }: Arguments) -> Result<Exit> {
+pub fn run(MergeArguments { pieces, output, force }: MergeArguments, control: &Control) -> Result<Exit> {
     if pieces.iter().any(|piece| study::is_sweep_piece(piece)) {
-        study::merge_sweeps(&pieces, &output, force)?;
+        study::merge_sweeps(&pieces, &output, force, control)?;
         return print(report::summary(&output)?.to_string()).map(|()| Exit::Done);
     }
     for attempt in pieces.iter().filter_map(|piece| attempt_beside(piece)) {
-        let (path, status) = (attempt.path().display(), attempt.status()?);
-        note(format_args!("{path} is {status}, so the finished shard beside it is merged"));
+        let path = attempt.path().display();
+        let status = attempt.status()?;
+        control.note(format_args!("{path} is {status}, so the finished shard beside it is merged"));
     }
     let shards = pieces.iter().map(|path| Reader::open(path)).collect::<Result<Vec<_>>>()?;
-    run_job(|| particles::merge(&shards, &JobOptions { output: Some(output), force, ..JobOptions::default() }))
+    terminal::cancel_on_signals(control)?;
+    let options = RunOptions { output: Destination::File(output), force, ..RunOptions::default() };
+    conclude(particles::run::merge(&shards, &options, control)?)
 }

@@ -1,13 +1,13 @@
 //! `langevin plot`
 
-use super::{Exit, print};
+use super::printing::{Exit, print};
 use crate::error::Result;
 use crate::{report, store};
 use clap::Args;
 use std::path::PathBuf;
 
 #[derive(Args)]
-pub struct Arguments {
+pub struct PlotArguments {
     /// A result file, or a sweep's folder
     path: PathBuf,
     /// The figure, ending in .svg or .png [default: PATH with .svg]
@@ -18,7 +18,7 @@ pub struct Arguments {
     figure: Option<u8>,
 }
 
-pub fn run(arguments: Arguments) -> Result<Exit> {
+pub fn run(arguments: PlotArguments) -> Result<Exit> {
     let output = arguments.output.unwrap_or_else(|| arguments.path.with_extension("svg"));
     store::require_distinct(&output, &arguments.path)?;
     report::verify(&arguments.path)?;

@@ -1,13 +1,15 @@
 //! `--slurm`, which any command that can be sharded takes.
 
-use super::{Exit, print};
+use super::flags::Flags;
+use super::printing::{Exit, print};
+use super::runs::RunArguments;
+use crate::control::Control;
 use crate::device::DeviceChoice;
-use crate::error::{Context, Result, refuse};
-use crate::job::{JobOptions, Shard, note};
-use crate::particles::{ConvergeOptions, SampleOptions};
-use crate::store::RunSpec;
-use crate::study::SweepOptions;
-use crate::study::slurm::{Allocation, SlurmOptions, Submission};
+use crate::error::{Error, Result, refuse};
+use crate::job::{Earlier, Shard};
+use crate::settings::Settings;
+use crate::study::slurm::{Allocation, Submission};
+use crate::study::{RunSettings, SweepSettings};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use std::path::PathBuf;
@@ -16,44 +18,61 @@ const SHARDED: [&str; 3] = ["sample", "converge", "sweep"];
 /// The arguments that a task does not get as the user typed them.
 const NOT_PASSED_ON: [&str; 5] = ["slurm", "sbatch", "print_script", "output", "force"];
 
+/// The options that send a command to Slurm.
+#[derive(Debug, Clone, Args)]
+#[command(next_help_heading = "Slurm", about = None)]
+struct SlurmOptions {
+    /// Submit N shards as a job array, and their merge after it
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(Shard::MAX_COUNT)), conflicts_with = "shard")]
+    slurm: Option<u32>,
+    /// An option for sbatch, such as --sbatch=--gpus=1; may be repeated
+    #[arg(long, value_name = "OPTION", allow_hyphen_values = true, requires = "slurm")]
+    sbatch: Vec<String>,
+    /// Print the job script and submit nothing
+    #[arg(long, requires = "slurm")]
+    print_script: bool,
+}
+
 pub fn add_options(command: Command) -> Command {
     let about = command.get_about().cloned().unwrap_or_default();
     if SHARDED.contains(&command.get_name()) { SlurmOptions::augment_args(command).about(about) } else { command }
 }
 
 /// Submits the command if it asks for that. It is checked first, so that a mistake does not wait in the queue.
-pub fn submit_if_asked(command: &Command, given: &ArgMatches) -> Result<Option<Exit>> {
+pub fn submit_if_asked(command: &Command, given: &ArgMatches, control: &Control) -> Result<Option<Exit>> {
     let name = command.get_name();
     let slurm = SHARDED.contains(&name).then(|| read::<SlurmOptions>(given)).transpose()?;
     let Some(SlurmOptions { slurm: Some(shards), mut sbatch, print_script }) = slurm else { return Ok(None) };
-    let (output, plans) = match name {
+    let (output, device, plans) = match name {
         "sweep" if given.get_flag("dry_run") => {
             refuse!("--dry-run and --slurm exclude each other; --print-script shows the job")
         }
         "sweep" => {
-            let sweep = read::<SweepOptions>(given)?.prepare()?;
+            let Flags::<SweepSettings>(settings) = read(given)?;
+            let sweep = settings.prepare(control)?;
             if !print_script {
                 // This also does any download, which compute nodes often cannot.
                 sweep.load_data()?;
             }
             (
                 sweep.folder.clone(),
+                settings.device,
                 Some((0..shards).map(|index| sweep.plan_path(Shard { index, count: shards })).collect()),
             )
         }
-        "sample" => (vetted_output(given, read::<SampleOptions>(given)?.prepare()?.spec())?, None),
-        _ => (vetted_output(given, read::<ConvergeOptions>(given)?.prepare()?.spec())?, None),
+        "sample" => vetted(given, RunSettings::Sample).map(|(output, device)| (output, device, None))?,
+        _ => vetted(given, RunSettings::Converge).map(|(output, device)| (output, device, None))?,
     };
     let allocation = Allocation::new(&sbatch);
     if !allocation.has_gpu() {
-        match given.get_one("device") {
-            Some(DeviceChoice::Cpu) => {}
-            Some(DeviceChoice::Auto) => note("no GPU is requested; --sbatch=--gpus=1 asks for one for each shard"),
+        match device {
+            DeviceChoice::Cpu => {}
+            DeviceChoice::Auto => control.note("no GPU is requested; --sbatch=--gpus=1 asks for one for each shard"),
             _ => sbatch.push(allocation.option_for_one_gpu()),
         }
     }
     if !allocation.has_cpu_count() {
-        note("each shard gets the cluster's default of CPUs, often one; --sbatch=-c8 asks for eight");
+        control.note("each shard gets the cluster's default of CPUs, often one; --sbatch=-c8 asks for eight");
     }
     let submission = Submission {
         arguments: typed_arguments(command, given),
@@ -74,12 +93,17 @@ pub fn submit_if_asked(command: &Command, given: &ArgMatches) -> Result<Option<E
 }
 
 fn read<Options: FromArgMatches>(given: &ArgMatches) -> Result<Options> {
-    Options::from_arg_matches(given).or_input("cannot read the options")
+    Options::from_arg_matches(given)
+        .map_err(|cause| Error::Input(cause.to_string().trim_start_matches("error: ").trim().into()))
 }
 
-fn vetted_output(given: &ArgMatches, spec: &RunSpec) -> Result<PathBuf> {
-    let job = read::<JobOptions>(given)?;
-    job.earlier_work(spec).map(|_| job.output_for(spec))
+/// The output and the device of a `sample` or a `converge` that would not be refused.
+fn vetted<S: Settings>(given: &ArgMatches, command: fn(Box<S>) -> RunSettings) -> Result<(PathBuf, DeviceChoice)> {
+    let (run, options) = read::<RunArguments<S>>(given)?.parts(|settings| command(settings.into()));
+    run.with_experiment(|experiment| {
+        let output = options.output.path_for(&experiment.spec).expect("a command has an output");
+        Earlier::in_output(&output, &experiment.spec, options.force).map(|_| (output, options.device))
+    })
 }
 
 /// The command line again, with every option in its `--name=value` form.

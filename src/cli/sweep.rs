@@ -1,17 +1,18 @@
 //! `langevin sweep`
 
-use super::show::Format;
-use super::{Exit, print};
+use super::flags::Flags;
+use super::printing::{Exit, Format, print};
+use super::terminal;
+use crate::control::Control;
 use crate::error::Result;
-use crate::job::stop;
 use crate::report;
-use crate::study::SweepOptions;
+use crate::study::SweepSettings;
 use clap::Args;
 
 #[derive(Args)]
-pub struct Arguments {
+pub struct SweepArguments {
     #[command(flatten)]
-    pub options: SweepOptions,
+    settings: Flags<SweepSettings>,
     /// List the runs and the work that they amount to, and do none
     #[arg(long, help_heading = "Printing")]
     dry_run: bool,
@@ -19,8 +20,8 @@ pub struct Arguments {
     format: Format,
 }
 
-pub fn run(arguments: Arguments) -> Result<Exit> {
-    let mut sweep = arguments.options.prepare()?;
+pub fn run(arguments: SweepArguments, control: &Control) -> Result<Exit> {
+    let mut sweep = arguments.settings.0.prepare(control)?;
     if arguments.dry_run {
         sweep.survey()?;
         match arguments.format.json {
@@ -29,11 +30,11 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         }
         return Ok(Exit::Done);
     }
-    stop::on_signals()?;
+    terminal::cancel_on_signals(control)?;
     let tally = sweep.run()?;
     let ended = tally.complete + tally.diverged;
     // A stopped job has seconds left, and a shard may have had nothing to do.
-    if stop::requested() && ended < sweep.runs.len() {
+    if control.is_cancelled() && ended < sweep.runs.len() {
         return Err(crate::Error::Stopped);
     } else if !sweep.runs.is_empty() {
         arguments.format.print(&report::Summary::of_sweep(&sweep)?)?;

@@ -1,10 +1,9 @@
 //! `langevin tune`
 
-use super::Exit;
-use super::show::Format;
+use super::printing::{Exit, Format};
+use crate::control::Control;
 use crate::device::{Device, DeviceChoice};
 use crate::error::{Result, refuse, require};
-use crate::job::{note, stop};
 use crate::method::{MAX_SLOTS, Method};
 use crate::net::architecture::Architecture;
 use crate::net::backend::{NetPrecision, Problem};
@@ -22,7 +21,7 @@ const IMAGES: usize = 20_000;
 const STEP_SIZE: f64 = 1e-3;
 
 #[derive(Args)]
-pub struct Arguments {
+pub struct TuneArguments {
     /// A net as `train` takes it; may be repeated
     #[arg(long, default_value = "cnn")]
     net: Vec<Architecture>,
@@ -45,28 +44,28 @@ pub struct Arguments {
     format: Format,
 }
 
-pub fn run(arguments: Arguments) -> Result<Exit> {
+pub fn run(arguments: TuneArguments, control: &Control) -> Result<Exit> {
     require!(arguments.batch.iter().all(|&batch| batch <= MAX_SLOTS), "a step may have at most {MAX_SLOTS} images");
     if let Some(path) = arguments.table.as_ref().filter(|path| path.exists()) {
         refuse!("{} exists, and runs may depend on it; choose another name", path.display());
     }
-    stop::on_signals()?;
-    let device = arguments.device.open(&crate::stop::CONTROL)?;
+    super::terminal::cancel_on_signals(control)?;
+    let device = arguments.device.open(control)?;
     let Device::Cuda(gpu) = &device else { refuse!("only a GPU's kernels can be tuned") };
     let problems = arguments.problems();
     let mut summary = Summary::default();
     summary.fact("device", gpu.to_string());
     if let Some(path) = &arguments.table {
-        let selection = cuda::passing_selection(gpu, &mut |change| note(change), &crate::stop::CONTROL)?;
+        let selection = cuda::passing_selection(gpu, &mut |change| control.note(change), control)?;
         let budget = arguments.seconds * problems.len() as f64;
-        let table = cuda::fastest_table(gpu, &selection, &problems, arguments.steps, budget, &crate::stop::CONTROL)?;
+        let table = cuda::fastest_table(gpu, &selection, &problems, arguments.steps, budget, control)?;
         store::replace_contents(path, table.to_string())?;
         summary.fact("rows_changed", table.0.iter().zip(&selection.table.0).filter(|(new, old)| new != old).count());
         summary.note(format!("runs use this table, and get other bits, with LANGEVIN_TILES={}", path.display()));
     } else {
         let mut rows = Vec::new();
         for problem in problems {
-            let mut backend = net::open(&device, problem.clone(), &crate::stop::CONTROL)?;
+            let mut backend = net::open(&device, problem.clone(), control)?;
             backend.set_weights(&problem.net.initial_weights(0))?;
             rows.extend(backend.tune(Some(arguments.seconds))?.map(|tuned| {
                 json!({
@@ -85,7 +84,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     arguments.format.print(&summary).map(|()| Exit::Done)
 }
 
-impl Arguments {
+impl TuneArguments {
     fn problems(&self) -> Vec<Problem> {
         let data = Arc::new(data::synthetic(IMAGES, 1));
         let problem = |net: &Architecture, batch| {

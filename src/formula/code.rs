@@ -28,7 +28,8 @@ pub struct Code {
 impl Code {
     /// The code that computes `outputs`, each value as late as possible so that few are alive at once.
     pub fn new(outputs: &[Expr]) -> Self {
-        let (mut lines, mut places) = (Vec::new(), HashMap::new());
+        let mut lines = Vec::new();
+        let mut places = HashMap::new();
         let mut waiting: Vec<Expr> = outputs.iter().rev().copied().collect();
         while let Some(&next) = waiting.last() {
             let line = match (next.node(), next.known()) {
@@ -39,7 +40,7 @@ impl Code {
                 (Node::Literal(_), Some(value)) => Line::Literal(value),
                 (_, Some(value)) => Line::Uniform(value),
                 (Node::Input(input), _) => Line::Input(input),
-                (Node::Sealed(inner) | Node::Frozen(inner), _) => {
+                (Node::Sealed(inner) | Node::Frozen(inner) | Node::Coordinate(inner, _), _) => {
                     match places.get(&inner) {
                         Some(&place) => drop(places.insert(next.id, place)),
                         None => waiting.push(next.graph.at(inner)),
@@ -78,13 +79,13 @@ impl Code {
     /// Whether every output is, by its form, a sum of draws times factors that depend on no draw.
     pub fn is_linear_in_draws(&self) -> bool {
         #[derive(Clone, Copy, PartialEq)]
-        enum Form {
+        enum Dependence {
             Zero,
             Free,
             Linear,
             Other,
         }
-        use Form::*;
+        use Dependence::*;
         let sum = |a, b| match (a, b) {
             (Zero, form) | (form, Zero) => form,
             _ if a == b => a,
@@ -94,7 +95,7 @@ impl Code {
             (Free, form) | (form, Free) => form,
             _ => Other,
         };
-        let mut forms: Vec<Form> = Vec::new();
+        let mut forms: Vec<Dependence> = Vec::new();
         for line in &self.lines {
             forms.push(match *line {
                 Line::Literal(0.0) => Zero,

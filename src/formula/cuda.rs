@@ -29,7 +29,7 @@ impl Variant {
 }
 
 /// A program as CUDA source.
-pub struct Source {
+pub struct KernelSource {
     /// A translation unit with a kernel for each of the `widths`.
     pub text: String,
     /// The same without any kernel.
@@ -42,11 +42,11 @@ pub struct Source {
     name: String,
 }
 
-impl Source {
+impl KernelSource {
     /// `real` is `f32` or `f64`.
     pub fn new(program: &Program, real: &str) -> Self {
         // Particles of one thread share the loop and the start of Philox, which counts when a step is short.
-        let (width, widths) = match (program.tick.as_ref().unwrap_or(&program.step).cost() * program.fields, real) {
+        let (width, widths) = match (program.substep.as_ref().unwrap_or(&program.step).cost() * program.fields, real) {
             (0..=64, "f32") => (4, vec![1, 2, 4, 8]),
             (0..=256, "f32") => (2, vec![1, 2, 4]),
             (0..=256, _) => (1, vec![1, 2]),
@@ -78,7 +78,7 @@ impl Source {
             let blocks = variant.registers.map_or(String::new(), |most| format!(", {}", REGISTERS / (most * THREADS)));
             format!(
                 "extern \"C\" __global__ void __launch_bounds__(THREADS{blocks}) {}(const __grid_constant__ Arguments run) {{\n    \
-                 advance<Start, Tick, Step, Observe, {}>(run);\n}}\n",
+                 advance<Start, Substep, Step, Observe, {}>(run);\n}}\n",
                 self.kernel_name(variant),
                 variant.width
             )
@@ -105,23 +105,23 @@ impl Source {
     fn print_stages(&mut self, program: &Program, real: &str) {
         self.print(format!("using real = {};", if real == "f32" { "float" } else { "double" }));
         self.print(format!("constexpr int FIELDS = {}, CHANNELS = {};", program.fields, program.channels()));
-        self.print(format!("constexpr bool TICKS = {};", program.tick.is_some() && program.ticks > 1));
+        self.print(format!("constexpr bool SUBSTEPS = {};", program.substep.is_some() && program.substeps > 1));
         self.print(format!("constexpr int RUNNING = {};", program.running.map_or(-1, |field| field as i64)));
         self.print(format!("constexpr int STEPS_BETWEEN_LOOKS = {};", Program::STEPS_BETWEEN_LOOKS));
         self.print("#include \"particles/advance.cuh\"");
-        match &program.tick {
-            Some(tick) if program.ticks == 1 => {
-                self.stage("Tick", tick);
-                self.stage("AfterTick", &program.step);
-                self.print("using Step = Joined<Tick, AfterTick>;");
+        match &program.substep {
+            Some(substep) if program.substeps == 1 => {
+                self.stage("Substep", substep);
+                self.stage("AfterSubstep", &program.step);
+                self.print("using Step = Joined<Substep, AfterSubstep>;");
             }
-            Some(tick) => {
-                self.stage("Tick", tick);
+            Some(substep) => {
+                self.stage("Substep", substep);
                 self.stage("Step", &program.step);
             }
             None => {
                 self.stage("Step", &program.step);
-                self.print("using Tick = Step;");
+                self.print("using Substep = Step;");
             }
         }
         self.stage("Start", &program.start);
@@ -132,7 +132,8 @@ impl Source {
 
     fn stage(&mut self, name: &str, stage: &Stage) {
         self.print(format!("struct {name} {{"));
-        let (period, draws) = (stage.period, stage.draws_per_iteration());
+        let period = stage.period;
+        let draws = stage.draws_per_iteration();
         let unroll = if period * stage.update.cost() <= LONGEST_UNROLLED { period } else { 1 };
         self.print(format!("static constexpr int PERIOD = {period}, DRAWS = {draws}, UNROLL = {unroll};"));
         self.function("draw(const Arguments& run, u64 particle, u64 round, real* out)", &stage.draws);
@@ -148,7 +149,10 @@ impl Source {
         for (purpose, block) in code.blocks() {
             let words = match purpose {
                 Word::NUMBERED => "{{u32(particle), u32(particle), u32(particle), u32(particle)}}".into(),
-                _ => format!("round_words(run.keys, Purpose({purpose}), particle, round, {block})"),
+                _ => {
+                    let bits = Word::counter_bits(block);
+                    format!("random_words(run.keys, Purpose({purpose}), particle, round | {bits:#x}ull)")
+                }
             };
             self.print(format!("    const Words words{purpose}_{block} = {words};"));
         }

@@ -22,7 +22,8 @@ struct Adjoint<'g> {
 }
 
 impl<'g> Expr<'g> {
-    /// The derivatives with respect to some inputs. At a kink they are those of one side, or 0.
+    /// The derivatives with respect to the coordinates of a [point](super::Graph::point).
+    /// At a kink they are those of one side, or 0.
     pub fn gradient(self, inputs: &[Self]) -> Vec<Self> {
         let mut gradient = vec![self.constant(0.0); inputs.len()];
         let mut waiting = BTreeMap::from([(self.id, vec![Adjoint { guards: Vec::new(), value: self.constant(1.0) }])]);
@@ -30,7 +31,7 @@ impl<'g> Expr<'g> {
             let result = self.graph.at(id);
             if let Some(place) = inputs.iter().position(|input| *input == result) {
                 gradient[place] = total(&adjoints.iter().collect::<Vec<_>>(), 0, &|adjoint| adjoint.value);
-            } else if let Node::Sealed(inner) = result.node() {
+            } else if let Node::Sealed(inner) | Node::Coordinate(inner, _) = result.node() {
                 waiting.entry(inner).or_default().extend(adjoints);
             } else if let (Node::Apply(op, operands), false) = (result.node(), result.traits().is_stepwise) {
                 let Adjoint { guards, value } = merged(adjoints);
@@ -49,7 +50,8 @@ fn merged<'g>(adjoints: Vec<Adjoint<'g>>) -> Adjoint<'g> {
     let all: Vec<&Adjoint> = adjoints.iter().collect();
     let first = &all[0].guards;
     let shared = (0..first.len()).take_while(|&at| all.iter().all(|one| one.guards.get(at) == first.get(at))).count();
-    let (mut guards, value) = (first[..shared].to_vec(), total(&all, shared, &|adjoint| adjoint.value));
+    let mut guards = first[..shared].to_vec();
+    let value = total(&all, shared, &|adjoint| adjoint.value);
     if all.iter().all(|adjoint| adjoint.guards.len() > shared) {
         let reached = total(&all, shared, &|_| value.constant(1.0));
         guards.push((Condition { left: reached, test: Test::Equal, right: value.constant(0.0) }, false));
@@ -82,7 +84,8 @@ fn total<'g>(adjoints: &[&Adjoint<'g>], depth: usize, term: &dyn Fn(&Adjoint<'g>
 type Share<'g> = (Expr<'g>, Expr<'g>, Option<(Condition<'g>, bool)>);
 
 fn pull_back<'g>(op: Op, [a, b, c, d]: [Expr<'g>; 4], result: Expr<'g>, adjoint: Expr<'g>) -> Vec<Share<'g>> {
-    let (zero, one) = (a.constant(0.0), a.constant(1.0));
+    let zero = a.constant(0.0);
+    let one = a.constant(1.0);
     let scaled = |slope: Expr<'g>| vec![(a, adjoint * slope, None)];
     let guarded =
         |operand, left, test, right, holds| (operand, adjoint, Some((Condition { left, test, right }, holds)));

@@ -20,6 +20,8 @@ pub(super) enum Node {
     Sealed(usize),
     /// The same, but a constant to the derivative.
     Frozen(usize),
+    /// Another node's value as the coordinate of this number, so that a derivative can be taken with respect to it.
+    Coordinate(usize, usize),
 }
 
 /// What a node is made of, so that no rule need search for it.
@@ -77,6 +79,16 @@ impl Graph {
         self.sum(left.iter().zip(right).map(|(&left, &right)| left * right))
     }
 
+    /// A point whose coordinates vary independently, however they were computed: they may be equal, or constants, or
+    /// parts of each other.
+    pub fn point<'g>(&'g self, x: &[Expr<'g>]) -> Vec<Expr<'g>> {
+        let is_free = |(place, one): (usize, &Expr)| matches!(one.node(), Node::Input(_)) && !x[..place].contains(one);
+        if x.iter().enumerate().all(is_free) {
+            return x.into();
+        }
+        x.iter().enumerate().map(|(place, one)| self.intern(Node::Coordinate(one.id, place), None)).collect()
+    }
+
     pub(super) fn at(&self, id: usize) -> Expr<'_> {
         Expr { graph: self, id }
     }
@@ -111,9 +123,11 @@ impl Graph {
 
     /// The operation as it stands, or its value if every operand is a literal.
     fn apply(&self, op: Op, operands: &[Expr]) -> Expr<'_> {
-        let (mut ids, mut values) = ([0; 4], [0.0; 4]);
+        let mut ids = [0; 4];
+        let mut values = [0.0; 4];
         for (place, operand) in operands.iter().enumerate() {
-            (ids[place], values[place]) = (operand.id, operand.known().unwrap_or(0.0));
+            ids[place] = operand.id;
+            values[place] = operand.known().unwrap_or(0.0);
         }
         let is_known = !matches!(op, Op::Cell(_)) && operands.iter().all(|operand| operand.known().is_some());
         match is_known.then(|| op.evaluate(values, &[])) {
@@ -236,7 +250,8 @@ impl<'g> Expr<'g> {
     }
 
     pub fn pow(self, exponent: Self) -> Self {
-        let (zero, one) = (self.constant(0.0), self.constant(1.0));
+        let zero = self.constant(0.0);
+        let one = self.constant(1.0);
         match exponent.known() {
             Some(power) if power.abs() <= LARGEST_EXPANDED_POWER && (2.0 * power).fract() == 0.0 => {
                 let root = if power.fract() == 0.0 { one } else { self.sqrt() };
@@ -273,7 +288,8 @@ impl Add for Expr<'_> {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        let ((first, rest), (second, other_rest)) = (self.factored(), other.factored());
+        let (first, rest) = self.factored();
+        let (second, other_rest) = other.factored();
         match (first.literal(), second.literal()) {
             _ if self.is(0.0) => other,
             _ if other.is(0.0) => self,
@@ -294,7 +310,8 @@ impl Mul for Expr<'_> {
             _ if right.is(0.0) || left.is(1.0) => right,
             _ => self.graph.apply_commuting(Op::Mul, [left, right]),
         };
-        let ((first, rest), (second, other_rest)) = (self.factored(), other.factored());
+        let (first, rest) = self.factored();
+        let (second, other_rest) = other.factored();
         product(product(first, second), product(rest, other_rest))
     }
 }

@@ -6,16 +6,19 @@
 mod code;
 pub mod cuda;
 mod derivative;
+mod fields;
 mod graph;
 mod model;
 mod op;
 mod parse;
 mod program;
+pub mod rewrite;
 mod scope;
 mod stable;
 mod symbols;
 
 pub use code::{Code, Line};
+pub use fields::{Fields, name};
 pub use graph::{Expr, Graph};
 pub use model::{Definition, Instance, MAX_DIMENSION, ModelFile};
 pub use op::{Input, Op, Test, Variate, Word};
@@ -25,7 +28,8 @@ pub use symbols::{Column, Parameter};
 
 /// The value of a formula over named numbers.
 pub fn constant(text: &str, names: &[(String, f64)]) -> crate::error::Result<f64> {
-    let (formula, graph) = (Formula::parse("formula", text)?, Graph::default());
+    let formula = Formula::parse("formula", text)?;
+    let graph = Graph::default();
     let scalar =
         |(name, value): &(String, f64)| Parameter { name: name.clone(), shape: Vec::new(), values: vec![*value] };
     let mut file = ModelFile::parse("drift = 0\ndiffusion = 0")?;

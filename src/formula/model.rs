@@ -161,9 +161,11 @@ impl ModelFile {
         let x: Vec<Expr> = (0..trial.file.dimension).map(|field| graph.input(Input::State(field))).collect();
         let theta: Vec<Expr> = (0..thetas).map(|draw| graph.input(Input::Draw(draw))).collect();
         let time = graph.input(Input::Step);
-        let (drift, noise) = (model.drift(&x, time, graph.input(Input::Slot))?, model.noise(&x, time, &theta)?);
+        let drift = model.drift(&x, time, graph.input(Input::Slot))?;
+        let noise = model.noise(&x, time, &theta)?;
 
-        let (mut thetas, mut noise_is_linear) = (thetas, true);
+        let mut thetas = thetas;
+        let mut noise_is_linear = true;
         if let NoiseFormulas::General(_) = trial.file.noise {
             let drawn = Code::new(&noise);
             let highest =
@@ -175,8 +177,8 @@ impl ModelFile {
         let depends_on_time = Code::new(&[drift, noise].concat()).inputs().any(|input| input == Input::Step);
         let mut used: Vec<_> = model.symbols.used_columns.take().into_iter().collect();
         used.sort_by_key(|(_, cell)| *cell);
-        let (used_columns, is_stabilised) =
-            (used.into_iter().map(|(column, _)| column).collect(), model.is_stabilised());
+        let used_columns = used.into_iter().map(|(column, _)| column).collect();
+        let is_stabilised = model.is_stabilised();
         Ok(Definition { thetas, noise_is_linear, depends_on_time, is_stabilised, used_columns, ..trial })
     }
 }
@@ -238,7 +240,7 @@ impl Definition {
     }
 }
 
-/// A model in one graph. Where a gradient is taken, `x` must be inputs.
+/// A model in one graph.
 pub struct Instance<'g> {
     pub graph: &'g Graph,
     pub definition: &'g Definition,
@@ -268,6 +270,7 @@ impl<'g> Instance<'g> {
             Force::Potential(potential) => (potential, None),
             Force::Loss(loss) => (loss, Some(row)),
         };
+        let x = &self.graph.point(x);
         let mut scope = Scope::new(&self.symbols, formula, x, time);
         scope.row = row;
         Ok(scope.build()?.gradient(x).into_iter().map(|slope| -slope).collect())

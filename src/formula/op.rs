@@ -9,7 +9,7 @@ pub enum Input {
     Draw(usize),
     /// The number of steps taken so far.
     Step,
-    /// The number of ticks taken so far in this step.
+    /// The number of substeps taken so far in this step.
     Slot,
     Random(Variate, Word),
 }
@@ -28,6 +28,21 @@ impl Word {
     /// The purpose, and which of its Philox blocks in the round holds this word.
     pub fn block(self) -> (u32, u32) {
         (self.purpose, self.index / 4)
+    }
+
+    /// The bits that a block adds to its round's number, to make the low half of a Philox counter.
+    ///
+    /// The top byte holds the low byte of the block's number. Blocks from 256 on, of which there may be 2^20, set the
+    /// next bit, and hold the rest of their number in the twelve below it.
+    pub fn counter_bits(block: u32) -> u64 {
+        assert!(block < 1 << 20, "a round has at most 2^20 blocks");
+        let high = u64::from(block >> 8);
+        u64::from(block & 0xFF) << 56 | u64::from(high > 0) << 55 | high << 43
+    }
+
+    /// The rounds whose numbers stay clear of a block's [bits](Self::counter_bits).
+    pub fn most_rounds(block: u32) -> u64 {
+        if block < 256 { 1 << 55 } else { 1 << 43 }
     }
 }
 

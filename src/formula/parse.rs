@@ -150,7 +150,8 @@ impl<'t> Parser<'t> {
         if level == COMPARISONS && self.take("not") {
             return Ok(Tree { at, syntax: Syntax::Not(self.nested(|parser| parser.level(level))?.into()) });
         }
-        let (first, mut rest) = (self.level(level + 1)?, Vec::new());
+        let first = self.level(level + 1)?;
+        let mut rest = Vec::new();
         while let Some(operator) = operators.iter().find(|operator| self.take(operator)) {
             rest.push((*operator, self.level(level + 1)?));
         }
@@ -174,7 +175,8 @@ impl<'t> Parser<'t> {
     }
 
     fn atom(&mut self) -> Result<Tree> {
-        let (rest, at) = (self.rest(), self.at);
+        let rest = self.rest();
+        let at = self.at;
         let syntax = match rest.chars().next() {
             Some('(') => {
                 self.at += 1;

@@ -1,26 +1,28 @@
 //! What a backend runs for each particle. Every kind of study is one of these.
 
-use super::{Code, Input};
+use super::{Code, Fields, Input, Word, name};
 
-/// A particle's life: `start`, then steps, each made of `ticks` runs of `tick` and one of `step`.
+/// A particle's life: `start`, then steps, each made of `substeps` runs of `substep` and one of `step`.
 #[derive(Debug, Clone)]
 pub struct Program {
     /// Its kernel's name in a profile.
     pub name: String,
     /// The numbers in a particle's state.
     pub fields: usize,
-    /// The fields that may be other than zero between steps; the position comes first.
+    /// The fields that keep their values from step to step, and their names. The others are sums within a step.
     pub lasting: Vec<usize>,
+    pub variables: Fields,
     pub start: Stage,
     /// The inner loop, over the slots of a minibatch or the parts of a step.
-    pub tick: Option<Stage>,
+    pub substep: Option<Stage>,
     /// 1 where there is no inner loop.
-    pub ticks: u64,
+    pub substeps: u64,
     pub step: Stage,
     /// A field that turns 0, and stays so, once steps no longer change a particle. Backends may then skip them.
     pub running: Option<usize>,
     /// The channels that are tallied at each record, all NaN for a particle that has diverged.
     pub observe: Code,
+    pub channel_names: Fields,
 }
 
 /// An update of the state, and the random values that it takes.
@@ -55,19 +57,33 @@ impl Program {
         self.observe.outputs.len()
     }
 
+    /// The coordinates of a particle, which are those of two chains in a coupling. They are its first fields and its
+    /// first channels.
+    pub fn coordinates(&self) -> usize {
+        self.variables.places(name::POSITION).len() + self.variables.places(name::SECOND_POSITION).len()
+    }
+
+    /// The most rounds for which no two draws share a counter.
+    pub fn most_rounds(&self) -> u64 {
+        let stages = self.substep.iter().chain([&self.start, &self.step]);
+        let blocks = stages.flat_map(|stage| stage.draws.blocks());
+        blocks.map(|(_, block)| Word::most_rounds(block)).min().unwrap_or(Word::most_rounds(0))
+    }
+
     /// How far the inner loop's counter moves in a step: every step begins a round.
-    pub fn padded_ticks(&self) -> u64 {
-        self.ticks.next_multiple_of(self.tick.as_ref().map_or(1, |tick| tick.period as u64))
+    pub fn padded_substeps(&self) -> u64 {
+        self.substeps.next_multiple_of(self.substep.as_ref().map_or(1, |substep| substep.period as u64))
     }
 
     /// A rough count of machine instructions in a step.
     pub fn cost(&self) -> f64 {
-        self.step.cost() as f64 + self.tick.as_ref().map_or(0.0, |tick| self.ticks as f64 * tick.cost() as f64)
+        self.step.cost() as f64
+            + self.substep.as_ref().map_or(0.0, |substep| self.substeps as f64 * substep.cost() as f64)
     }
 
     /// Whether the number of the step enters any formula.
     pub fn reads_clock(&self) -> bool {
-        let updates = self.tick.iter().chain([&self.step]).map(|stage| &stage.update);
+        let updates = self.substep.iter().chain([&self.step]).map(|stage| &stage.update);
         updates.flat_map(Code::inputs).any(|input| input == Input::Step)
     }
 }

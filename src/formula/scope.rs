@@ -48,7 +48,8 @@ pub(super) struct Scope<'a, 'g> {
 
 impl<'a, 'g> Scope<'a, 'g> {
     pub fn new(symbols: &'a Symbols<'g>, formula: &'a Formula, x: &'a [Expr<'g>], time: Expr<'g>) -> Self {
-        let (indices, stabiliser) = (Vec::new(), Stabiliser::default());
+        let indices = Vec::new();
+        let stabiliser = Stabiliser::default();
         Self { symbols, formula, x, time, theta: None, row: None, indices, index_reads: 0, terms: 0, stabiliser }
     }
 
@@ -78,7 +79,8 @@ impl<'a, 'g> Scope<'a, 'g> {
             Syntax::Negative(inner) => -self.value(inner)?,
             Syntax::Not(inner) => self.value(inner)?.compare(Test::Equal, graph.literal(0.0)),
             Syntax::Power(base, exponent) => {
-                let (base, exponent) = (self.value(base)?, self.value(exponent)?);
+                let base = self.value(base)?;
+                let exponent = self.value(exponent)?;
                 self.stabiliser.power(base, exponent)
             }
             Syntax::Chain(first, rest) => self.chain(first, rest)?,
@@ -94,9 +96,11 @@ impl<'a, 'g> Scope<'a, 'g> {
             return Ok(if *operator == "==" { has_label } else { -has_label + 1.0 });
         }
         let mut left = self.value(first)?;
-        let (zero, one) = (left.constant(0.0), left.constant(1.0));
+        let zero = left.constant(0.0);
+        let one = left.constant(1.0);
         // `a < b < c` is `a < b and b < c`.
-        let (mut result, mut so_far) = (left, one);
+        let mut result = left;
+        let mut so_far = one;
         for (operator, right) in rest {
             let right = self.value(right)?;
             result = match *operator {
@@ -113,7 +117,8 @@ impl<'a, 'g> Scope<'a, 'g> {
                 "==" => left.choose(Test::Equal, right, so_far, zero),
                 _ => left.choose(Test::Equal, right, zero, so_far),
             };
-            (left, so_far) = (right, result);
+            left = right;
+            so_far = result;
         }
         Ok(result)
     }
@@ -172,7 +177,8 @@ impl<'a, 'g> Scope<'a, 'g> {
 
     /// A column is compared with `label`, if there is one.
     fn name(&mut self, tree: &Tree, name: &str, indices: &'a [Tree], label: Option<&str>) -> Result<Expr<'g>> {
-        let (symbols, graph) = (self.symbols, self.symbols.graph);
+        let symbols = self.symbols;
+        let graph = self.symbols.graph;
         let places = symbols.places.get(name).map_or(&[][..], Vec::as_slice);
         let column = self.row.zip(places.first().copied());
         let cell = |row, place| symbols.cell(row, Column { place, label: label.map(String::from) });

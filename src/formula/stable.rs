@@ -127,7 +127,8 @@ impl<'g> Stabiliser<'g> {
 
     /// A value as a sum of terms, none of which is known to be 0.
     fn terms(&mut self, value: Expr<'g>, depth: usize) -> Vec<Term<'g>> {
-        let (mut plain, mut others) = (Vec::new(), Vec::new());
+        let mut plain = Vec::new();
+        let mut others = Vec::new();
         let mut waiting = vec![(value.constant(1.0), value)];
         while let Some((weight, next)) = waiting.pop() {
             let (factor, next) = next.factored();
@@ -177,7 +178,8 @@ impl<'g> Stabiliser<'g> {
             Op::Mul => (term(a).weight * term(b).weight, term(a).exponent + term(b).exponent),
             Op::Div => (term(a).weight / term(b).weight, term(a).exponent - term(b).exponent),
             Op::Choose(test) => {
-                let (then, otherwise) = (term(c), term(d));
+                let then = term(c);
+                let otherwise = term(d);
                 (a.choose(test, b, then.weight, otherwise.weight), a.choose(test, b, then.exponent, otherwise.exponent))
             }
             _ => return Term::plain(value),
@@ -195,7 +197,8 @@ fn gather<'g>(terms: &[Term<'g>]) -> Term<'g> {
     {
         return Term { weight: constant.weight, exponent: varying.log_odds(constant).map(Op::Softplus) };
     }
-    let (zero, lowest) = (graph.literal(0.0), graph.literal(f32::MIN.into()));
+    let zero = graph.literal(0.0);
+    let lowest = graph.literal(f32::MIN.into());
     let height = |term: &Term<'g>| match term.weight.known() {
         Some(_) => term.exponent,
         None => term.weight.choose(Test::Equal, zero, lowest, term.exponent),

@@ -50,10 +50,12 @@ impl Blas {
         let operation =
             |transposed| if transposed { cublasOperation_t::CUBLAS_OP_T } else { cublasOperation_t::CUBLAS_OP_N };
         let [m, n, k] = [m, n, k].map(|size| size as i32);
-        let (a_stride, b_stride) = (if a_transposed { m } else { k }, if b_transposed { k } else { n });
+        let a_stride = if a_transposed { m } else { k };
+        let b_stride = if b_transposed { k } else { n };
         // SAFETY: the caller vouches for the memory. cuBLAS is column-major, so we ask for cᵀ = bᵀ·aᵀ.
         unsafe {
-            let (first, second) = (operation(b_transposed), operation(a_transposed));
+            let first = operation(b_transposed);
+            let second = operation(a_transposed);
             result::sgemm(
                 *self.handle.handle(),
                 first,

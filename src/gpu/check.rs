@@ -84,7 +84,8 @@ impl Verdict {
     /// Why the kernels must not be used, if they must not.
     pub fn failure(&self) -> Option<String> {
         let wrong = self.findings.iter().find(|finding| !finding.passed()).map(|finding| {
-            let (error, tolerance) = (significant(finding.error, 2), significant(finding.tolerance, 2));
+            let error = significant(finding.error, 2);
+            let tolerance = significant(finding.tolerance, 2);
             format!("{}: an error of {error}, where {tolerance} is allowed", finding.what)
         });
         self.fault.clone().or(wrong)

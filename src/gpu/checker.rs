@@ -131,7 +131,8 @@ fn watch(child: &mut Child, silence: f64, control: &Control) -> Result<Verdict, 
         lines.filter_map(|line| serde_json::from_slice::<Message>(&line).ok()).try_for_each(|line| sender.send(line))
     });
     // Silence is counted in polls, which leaves out any time for which the whole job was suspended.
-    let (mut subject, mut silent_polls) = (None, 0);
+    let mut subject = None;
+    let mut silent_polls = 0;
     let fault = loop {
         match messages.recv_timeout(POLL) {
             Ok(Message::Checking(what)) => (subject, silent_polls) = (Some(what), 0),

@@ -28,7 +28,8 @@ impl Stream {
         unsafe {
             let template = result::stream::end_capture(self.inner.cu_stream());
             enqueued?;
-            let (template, mut executable) = (template?, std::ptr::null_mut());
+            let template = template?;
+            let mut executable = std::ptr::null_mut();
             let flags = u64::from(CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY.0);
             let made = sys::cuGraphInstantiateWithFlags(&mut executable, template, flags).result();
             result::graph::destroy(template)?;

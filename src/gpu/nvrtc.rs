@@ -10,7 +10,8 @@ static KERNELS: Dir = include_dir!("$CARGO_MANIFEST_DIR/kernels");
 /// NVRTC's own version.
 pub fn version() -> Result<(i32, i32)> {
     super::library::nvrtc()?;
-    let (mut major, mut minor) = (0, 0);
+    let mut major = 0;
+    let mut minor = 0;
     // SAFETY: the call only writes the two numbers.
     unsafe { sys::nvrtcVersion(&mut major, &mut minor) }.result().or_failed("NVRTC")?;
     Ok((major, minor))
@@ -38,7 +39,8 @@ pub fn compile(source: &str, (major, minor): (i32, i32)) -> Result<Vec<u8>> {
     let mut program = std::ptr::null_mut();
     // SAFETY: every string outlives the program, which is destroyed once; buffers have the sizes that NVRTC gave.
     unsafe {
-        let (contents, names) = (pointers(&contents), pointers(&names));
+        let contents = pointers(&contents);
+        let names = pointers(&names);
         sys::nvrtcCreateProgram(
             &mut program,
             source.as_ptr(),

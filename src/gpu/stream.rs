@@ -20,7 +20,8 @@ impl Gpu {
     /// A stream whose blocks are scheduled ahead of those that ordinary streams have waiting.
     pub fn high_priority_stream(self: &Arc<Self>) -> Result<Stream> {
         self.context.bind_to_thread()?;
-        let (mut lowest, mut highest) = (0, 0);
+        let mut lowest = 0;
+        let mut highest = 0;
         // SAFETY: the call only writes the two numbers.
         unsafe { sys::cuCtxGetStreamPriorityRange(&mut lowest, &mut highest) }.result()?;
         Ok(Stream { inner: self.context.new_stream_with_priority(highest)?, gpu: self.clone() })

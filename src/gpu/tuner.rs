@@ -109,7 +109,8 @@ impl Search {
         let affords = |trials: f64| clock() + trials * longest.get() <= budget;
         let mut run = |variant: &[usize]| {
             control.check()?;
-            let (started, outcome) = (clock(), trial(variant));
+            let started = clock();
+            let outcome = trial(variant);
             longest.set(f64::max(longest.get(), clock() - started));
             outcome
         };
@@ -136,12 +137,14 @@ impl Search {
             changed[knob] = option;
             let mut seconds = seconds_of(&changed)?;
             if seconds < best_seconds * (1.0 - MIN_GAIN) {
-                (best_seconds, seconds) = (seconds_of(&self.best)?, seconds_of(&changed)?);
+                best_seconds = seconds_of(&self.best)?;
+                seconds = seconds_of(&changed)?;
             }
             if seconds.is_infinite() {
                 self.discarded.push(changed);
             } else if seconds < best_seconds * (1.0 - MIN_GAIN) {
-                (self.best, best_seconds) = (changed, seconds);
+                self.best = changed;
+                best_seconds = seconds;
             }
             self.tried += 1;
         }
@@ -172,7 +175,8 @@ impl Gpu {
         let Some(_lock) = entry.lock() else { return Ok(search) };
         let _alone = self.turns.write().unwrap_or_else(PoisonError::into_inner);
         let _range = super::range(format_args!("tune {subject}"));
-        let (mut search, started) = (cached(), Instant::now());
+        let mut search = cached();
+        let started = Instant::now();
         IS_TUNING.set(true);
         let ending = search.advance(knobs, budget, control, || started.elapsed().as_secs_f64(), trial);
         IS_TUNING.set(false);
@@ -242,7 +246,8 @@ mod tests {
 
     #[test]
     fn one_lucky_timing_changes_nothing() {
-        let (mut search, mut lucky) = (Search::new(&knobs()), true);
+        let mut search = Search::new(&knobs());
+        let mut lucky = true;
         search_with(&mut search, f64::INFINITY, |variant| {
             Ok((if variant[1] == 1 && std::mem::take(&mut lucky) { 0.5 } else { 1.0 }, 0))
         });
@@ -251,7 +256,8 @@ mod tests {
 
     #[test]
     fn short_budgets_are_kept_and_add_up_to_the_whole_search() {
-        let (mut search, mut runs) = (Search::new(&knobs()), 0);
+        let mut search = Search::new(&knobs());
+        let mut runs = 0;
         while search.left(&knobs()) > 0 {
             assert!(search_with(&mut search, 5.5, |variant| Ok((additive(variant), 0))) <= 5.5);
             runs += 1;

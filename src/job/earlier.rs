@@ -1,9 +1,10 @@
 //! What an output, and the attempt beside it, already hold of a run.
 
-use super::{Outcome, fingerprint};
+use super::protection::check_output;
+use super::spec::{self, RunSpec, fingerprint};
 use crate::error::{Error, Result, refuse, require};
-use crate::store::{self, Reader, RunSpec, Status};
-use std::path::Path;
+use crate::store::{self, Reader, Status};
+use std::path::{Path, PathBuf};
 
 /// An attempt's attribute, which names the result that it set out to replace.
 pub(super) const REPLACES: &str = "replaces";
@@ -15,12 +16,22 @@ pub enum Earlier {
     /// more than is now asked, but only if it has an attribute `steps_done`, and this is not.
     Partial(Reader),
     /// There is nothing left to do.
-    Finished(Outcome),
+    Finished(PathBuf, Status),
 }
 
 impl Earlier {
-    /// Refuses an output, or an attempt, that the run could only write over.
-    pub(super) fn find(output: &Path, spec: &RunSpec) -> Result<Self> {
+    /// Anything else there is refused unless it is to be replaced by force, and an input or a read-only file even then.
+    pub fn in_output(output: &Path, spec: &RunSpec, force: bool) -> Result<Self> {
+        check_output(output, spec)?;
+        let earlier = if force { Self::Nothing } else { Self::find(output, spec)? };
+        if !matches!(earlier, Self::Finished(..)) {
+            store::require_writable(output)?;
+            store::require_writable(&store::attempt_path(output))?;
+        }
+        Ok(earlier)
+    }
+
+    fn find(output: &Path, spec: &RunSpec) -> Result<Self> {
         let in_output = examine(output, spec, "choose another output, or replace it with --force");
         let path = store::attempt_path(output);
         let attempt = Reader::open(&path).ok();
@@ -31,7 +42,7 @@ impl Earlier {
         let has_diverged = attempt.is_some_and(|file| file.status().ok() == Some(Status::Diverged));
         match (examine(&path, spec, "choose another output, or delete that file"), in_output) {
             (Ok(in_attempt), _) if is_as_long => Ok(in_attempt),
-            (_, finished @ Ok(Self::Finished(_))) => finished,
+            (_, finished @ Ok(Self::Finished(..))) => finished,
             (Err(_), in_output) if has_diverged => in_output,
             (in_attempt, _) => in_attempt,
         }
@@ -73,11 +84,12 @@ fn name_of(file: &Reader) -> Result<String> {
 }
 
 fn differences(file: &Reader, spec: &RunSpec) -> Result<Vec<String>> {
-    let (mut there, mut here) = (file.table("identity")?, spec.identity.clone());
+    let mut there = file.table("identity")?;
+    let mut here = spec.identity.clone();
     for identity in [&mut there, &mut here] {
         identity.retain(|key, _| Some(key) != spec.automatic);
     }
-    Ok(store::differences(&there, &here))
+    Ok(spec::differences(&there, &here))
 }
 
 fn examine(path: &Path, spec: &RunSpec, cure: &str) -> Result<Earlier> {
@@ -92,14 +104,15 @@ fn examine(path: &Path, spec: &RunSpec, cure: &str) -> Result<Earlier> {
     require!(kind == spec.kind, "{shown} holds a result of `{kind}`; {cure}");
     let differences = differences(&file, spec)?;
     require!(differences.is_empty(), "{shown} holds another run ({}); {cure}", differences.join("; "));
-    let (steps, status) = (file.attribute::<u64>("steps")?, file.status()?);
+    let steps = file.attribute::<u64>("steps")?;
+    let status = file.status()?;
     let passed = if file.has_attribute("steps_done") { file.attribute::<u64>("steps_done")?.min(steps) } else { steps };
     if passed > spec.steps {
         let reached = if passed < steps { format!(", of which {passed} are done,") } else { String::new() };
         refuse!("{shown} holds a longer run (steps is {steps} there{reached} and {} here); {cure}", spec.steps);
     }
     if status == Status::Diverged || (status == Status::Complete && steps == spec.steps) {
-        return Ok(Earlier::Finished(Outcome { path: path.into(), status }));
+        return Ok(Earlier::Finished(path.into(), status));
     }
     file.verify().map_err(with_cure)?;
     Ok(Earlier::Partial(file))

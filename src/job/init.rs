@@ -1,6 +1,7 @@
 //! How a run differs from the one that `--init` starts it from. No setting carries over by itself, so each is named.
 
-use crate::store::{self, Reader, RunSpec};
+use super::spec::{RunSpec, differing};
+use crate::store::Reader;
 use std::path::Path;
 use toml::Table;
 
@@ -13,14 +14,14 @@ pub(super) fn identity(spec: &RunSpec) -> Option<Table> {
 pub(super) fn changes(before: &Table, now: &Table) -> Vec<String> {
     let phrase = |(key, [before, now]): (&str, [String; 2])| match key {
         // These differ whenever one run follows another.
-        "command" | "x0" | "spread" | "shard" => None,
+        "command" | "x0" | "spread" | "start_time" | "shard" => None,
         _ if key.starts_with("init") => None,
         // These are known by their hashes.
         "model" => Some("the model's formulas differ".into()),
         "data" | "data_hash" => Some("the data differ".into()),
         _ => Some(format!("{key} was {before} and is {now}")),
     };
-    let mut phrases: Vec<String> = store::differing(before, now).filter_map(phrase).collect();
+    let mut phrases: Vec<String> = differing(before, now).filter_map(phrase).collect();
     phrases.sort();
     phrases.dedup();
     phrases

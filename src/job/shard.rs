@@ -1,6 +1,8 @@
 //! One of N parts of a job.
 
 use crate::error::{Result, refuse, require};
+use crate::settings::items_as_text;
+use crate::store::stored_as_text;
 use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
@@ -10,22 +12,24 @@ use std::str::FromStr;
 /// Part `index` of `count`, written `I/N` with I from 0.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Shard {
+    /// From 0.
     pub index: u32,
+    /// The number of parts.
     pub count: u32,
 }
 
 impl Shard {
-    pub const WHOLE: Self = Self { index: 0, count: 1 };
-    pub const MAX_COUNT: u32 = 100_000;
+    pub(crate) const WHOLE: Self = Self { index: 0, count: 1 };
+    pub(crate) const MAX_COUNT: u32 = 100_000;
 
     /// This shard's even share of `0..items`.
-    pub fn share(self, items: u64) -> Range<u64> {
+    pub(crate) fn share(self, items: u64) -> Range<u64> {
         let edge = |index: u32| (u128::from(items) * u128::from(index) / u128::from(self.count)) as u64;
         edge(self.index)..edge(self.index + 1)
     }
 
     /// Refuses a set of pieces unless it holds every shard of one split exactly once.
-    pub fn check_complete(pieces: &[(&Path, Self)]) -> Result<()> {
+    pub(crate) fn check_complete(pieces: &[(&Path, Self)]) -> Result<()> {
         let Some(&(first, Self { count, .. })) = pieces.first() else { refuse!("there is nothing to merge") };
         let mut seen = HashMap::new();
         for &(path, shard) in pieces {
@@ -46,6 +50,9 @@ impl Shard {
         Ok(())
     }
 }
+
+items_as_text!(Shard);
+stored_as_text!(Shard);
 
 impl FromStr for Shard {
     type Err = String;

@@ -41,13 +41,16 @@ pub struct Tensor {
 /// Convolutions and pools in any order, then dense layers, of which the last gives the ten logits.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Architecture {
-    pub layers: Vec<Layer>,
+    pub(crate) layers: Vec<Layer>,
 }
 
 impl Architecture {
     /// Each layer's weight and then its bias, from the input on.
     pub fn tensors(&self) -> Vec<Tensor> {
-        let (mut tensors, mut end, mut convolutions, mut dense) = (Vec::new(), 0, 0, 0);
+        let mut tensors = Vec::new();
+        let mut end = 0;
+        let mut convolutions = 0;
+        let mut dense = 0;
         for layer in &self.layers {
             let (name, shape) = match *layer {
                 Layer::Pool { .. } => continue,
@@ -69,6 +72,7 @@ impl Architecture {
         tensors
     }
 
+    /// The number of weights and biases.
     pub fn parameters(&self) -> usize {
         self.tensors().last().map_or(0, |tensor| tensor.range.end)
     }
@@ -113,6 +117,8 @@ impl Architecture {
     }
 }
 
+crate::settings::items_as_text!(Architecture);
+
 impl FromStr for Architecture {
     type Err = Error;
 
@@ -127,7 +133,9 @@ impl FromStr for Architecture {
         if words.last() != Some(&classifier.as_str()) {
             words.push(&classifier);
         }
-        let (mut layers, mut side, mut channels) = (Vec::new(), SIDE, CHANNELS);
+        let mut layers = Vec::new();
+        let mut side = SIDE;
+        let mut channels = CHANNELS;
         for word in words {
             let (digits, most) = word.strip_prefix("fc").map_or((word, MAX_CHANNELS), |digits| (digits, MAX_UNITS));
             let flat = matches!(layers.last(), Some(Layer::Dense { .. }));
@@ -137,7 +145,8 @@ impl FromStr for Architecture {
                 }
                 Ok(outputs) if word.starts_with("fc") => {
                     layers.push(Layer::Dense { side, channels, outputs });
-                    (side, channels) = (1, outputs);
+                    side = 1;
+                    channels = outputs;
                 }
                 Err(_) if word != "p" => refuse!(
                     "`{word}` is no net or layer: give cnn, vgg19, or layers such as \"32 64 P fc256 fc10\" \

@@ -4,19 +4,25 @@ use super::architecture::Architecture;
 use super::data::{Dataset, Split};
 use super::draws::{Draw, Sampler};
 use crate::error::Result;
-use clap::ValueEnum;
+use crate::settings::choices;
+use crate::store::stored_as_text;
 use std::ops::Range;
 use std::sync::Arc;
 
-/// How operands are rounded. Sums and master weights are f32 in both.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum NetPrecision {
-    Bf16,
-    F32,
+choices! {
+    /// How a network's operands are rounded. Sums and master weights are f32 in both.
+    pub enum NetPrecision {
+        /// bfloat16, for the tensor cores
+        Bf16 = "bf16",
+        /// Single precision
+        F32 = "f32",
+    }
 }
 
+stored_as_text!(NetPrecision);
+
 impl NetPrecision {
-    pub fn by_default(on_gpu: bool) -> Self {
+    pub(crate) fn by_default(on_gpu: bool) -> Self {
         if on_gpu { Self::Bf16 } else { Self::F32 }
     }
 }

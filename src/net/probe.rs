@@ -3,10 +3,8 @@
 
 use super::architecture::Architecture;
 use super::draws::Sampler;
-use crate::error::Result;
 use crate::method::{Group, Plan};
 use crate::random::derived_seed;
-use crate::store::Writer;
 use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
@@ -35,7 +33,8 @@ pub fn sampler(seed: u64, images: usize, batch: u64, augment: bool) -> Sampler {
 pub fn sum_over(a: &[f32], b: &[f32], term: impl Fn(f64, f64) -> f64 + Sync) -> f64 {
     const STRETCH: usize = 1 << 16;
     let stretch = |(a, b): (&[f32], &[f32])| {
-        let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
+        let (a, a_rest) = a.as_chunks::<8>();
+        let (b, b_rest) = b.as_chunks::<8>();
         let mut sums = [0.0; 8];
         for (a, b) in a.iter().zip(b) {
             for lane in 0..8 {
@@ -56,7 +55,7 @@ pub fn squares(net: &Architecture, vector: &[f32]) -> Vec<f64> {
     net.tensors().into_iter().map(|tensor| &vector[tensor.range]).map(|part| dot(part, part)).collect()
 }
 
-/// Writes the coordinate of arrays that have a value for each tensor.
-pub fn write_layers(file: &Writer, net: &Architecture) -> Result<()> {
-    file.labels("layer", "layer", &net.tensors().into_iter().map(|tensor| tensor.name).collect::<Vec<_>>())
+/// The labels of arrays that have a value for each tensor.
+pub fn layer_names(net: &Architecture) -> Vec<String> {
+    net.tensors().into_iter().map(|tensor| tensor.name).collect()
 }

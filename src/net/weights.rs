@@ -1,8 +1,9 @@
 //! A net's weights in a result file, under PyTorch's names.
 
-use super::architecture::Architecture;
+use super::architecture::{Architecture, Tensor};
 use crate::error::{Result, require};
 use crate::store::{Reader, Status, Writer};
+use ndarray::ArrayD;
 use sha2::{Digest, Sha256};
 use std::path::Path;
 
@@ -30,6 +31,20 @@ pub fn read(file: &Reader, net: &Architecture) -> Result<Vec<f32>> {
     Ok(weights)
 }
 
+/// Each tensor under its name, in PyTorch's layout.
+pub fn named(net: &Architecture, weights: &[f32]) -> Vec<(String, ArrayD<f32>)> {
+    let array = |Tensor { name, shape, range }| {
+        (name, ArrayD::from_shape_vec(shape, weights[range].to_vec()).expect("a tensor fills its range"))
+    };
+    net.tensors().into_iter().map(array).collect()
+}
+
+/// The net of a result, and its weights.
+pub fn of_result(file: &Reader) -> Result<(Architecture, Vec<f32>)> {
+    let net = file.text("layers")?.parse().map_err(|cause| file.damaged(cause))?;
+    read(file, &net).map(|weights| (net, weights))
+}
+
 pub fn finite(values: &[f32]) -> bool {
     values.iter().fold(true, |finite, value| finite & value.is_finite())
 }
@@ -46,8 +61,7 @@ pub struct Trained {
 impl Trained {
     pub fn open(path: &Path) -> Result<Self> {
         let file = Reader::open(path)?.expect_kind("train")?;
-        let net = file.text("layers")?.parse().map_err(|cause| file.damaged(cause))?;
-        let weights = read(&file, &net)?;
+        let (net, weights) = of_result(&file)?;
         require!(
             file.status()? != Status::Diverged && finite(&weights),
             "{} has diverged, so its weights are of no use",

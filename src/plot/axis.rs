@@ -86,7 +86,8 @@ impl Ranged for PlotAxis {
     }
 
     fn key_points<Hint: KeyPointHint>(&self, hint: Hint) -> Vec<f64> {
-        let (most, decades) = (hint.max_num_points(), self.ends.end - self.ends.start);
+        let most = hint.max_num_points();
+        let decades = self.ends.end - self.ends.start;
         if let Some(longest) = self.names.iter().map(|name| name.chars().count()).max().filter(|_| most > 0) {
             let stride = ((self.ends.end - self.ends.start) * (longest + 1) as f64 / LETTERS).ceil() as usize;
             return (1..=self.names.len()).step_by(stride).map(|place| place as f64).collect();

@@ -45,7 +45,8 @@ fn font(pixels: f64) -> TextStyle<'static> {
 pub(super) fn svg(figure: &Figure) -> Result<String> {
     let columns = figure.columns.clamp(1, figure.panels.len().max(1));
     let rows = figure.panels.len().div_ceil(columns).max(1);
-    let (width, panels_end) = (PANEL_SIZE.0 * columns as u32, PANEL_SIZE.1 * rows as u32 + TITLE_HEIGHT);
+    let width = PANEL_SIZE.0 * columns as u32;
+    let panels_end = PANEL_SIZE.1 * rows as u32 + TITLE_HEIGHT;
     let letters = (f64::from(width - 2 * NOTE_MARGIN) / NOTE_LETTER) as usize;
     let notes: Vec<String> =
         figure.panels.iter().flat_map(|panel| &panel.notes).flat_map(|note| wrapped(note, letters)).collect();
@@ -126,7 +127,8 @@ fn draw_panel(area: &Area, panel: &Panel) -> Drawn {
     let legend = Legend::new(panel, &x, &mut y);
     let mut points = panel.series.iter().flat_map(|series| &series.points);
     let is_empty = panel.heatmap.is_none() && !points.any(|point| x.holds(point.0) && y.holds(point.1));
-    let (ticks, fitting) = (if is_empty { 0 } else { 8 }, 900.0 / panel.title.chars().count().max(1) as f64);
+    let ticks = if is_empty { 0 } else { 8 };
+    let fitting = 900.0 / panel.title.chars().count().max(1) as f64;
     let mut chart = ChartBuilder::on(area)
         .caption(&panel.title, font(fitting.min(17.0)))
         .margin(px(10.0))
@@ -239,7 +241,9 @@ fn draw_marker<C: CoordTranslate>(
     mark: Mark,
     colour: RGBColor,
 ) -> Drawn {
-    let (size, stroke, at) = (px(3.8), colour.stroke_width(px(1.6) as u32), EmptyElement::at(at));
+    let size = px(3.8);
+    let stroke = colour.stroke_width(px(1.6) as u32);
+    let at = EmptyElement::at(at);
     match mark {
         Mark::Specks => area.draw(&(at + Circle::new((0, 0), size / 2, colour.mix(0.7).filled()))),
         Mark::Rings => area.draw(&(at + Circle::new((0, 0), size, stroke))),
@@ -256,13 +260,16 @@ fn draw_marker<C: CoordTranslate>(
 }
 
 fn draw_legend(area: &Area, Legend { entries, size, place }: Legend) -> Drawn {
-    let (row, gap, size) = (px(legend::LINE), px(legend::GAP), (px(size.0), px(size.1)));
+    let row = px(legend::LINE);
+    let gap = px(legend::GAP);
+    let size = (px(size.0), px(size.1));
     let offset = |share: f64, whole: u32, own: i32| gap + (share * f64::from(whole as i32 - own - 2 * gap)) as i32;
     let (width, height) = area.dim_in_pixel();
     let corner = (offset(place.0, width, size.0), offset(1.0 - place.1, height, size.1));
     area.draw(&Rectangle::new([corner, (corner.0 + size.0, corner.1 + size.1)], WHITE.mix(0.8).filled()))?;
     for (place, series) in entries.iter().enumerate() {
-        let (left, middle) = (corner.0 + gap, corner.1 + gap / 2 + row * place as i32 + row / 2);
+        let left = corner.0 + gap;
+        let middle = corner.1 + gap / 2 + row * place as i32 + row / 2;
         match series.mark {
             Mark::Line | Mark::Dashed => {
                 draw_line(area, vec![(left, middle), (left + px(18.0), middle)], series.mark, colour_of(series))?

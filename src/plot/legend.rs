@@ -26,10 +26,12 @@ impl<'a> Legend<'a> {
         let entries: Vec<&Series> = panel.series.iter().filter(|series| !series.label.is_empty()).collect();
         let letters = entries.iter().map(|series| series.label.chars().count()).max()?;
         let size = (36.0 + 6.2 * letters as f64, LINE * entries.len() as f64 + GAP);
-        let (width, height) = ((size.0 + 2.0 * GAP) / AREA.0, (size.1 + 2.0 * GAP) / AREA.1);
+        let width = (size.0 + 2.0 * GAP) / AREA.0;
+        let height = (size.1 + 2.0 * GAP) / AREA.1;
         let ink: Vec<_> = panel.series.iter().flat_map(|series| ink(series, x, y)).collect();
         let hidden = |&(stretch, (right, up)): &(f64, (f64, f64))| {
-            let (left, bottom) = (right * (1.0 - width), up * (1.0 - height));
+            let left = right * (1.0 - width);
+            let bottom = up * (1.0 - height);
             let covers = |at: &&(f64, f64)| {
                 (left..=left + width).contains(&at.0) && (bottom..=bottom + height).contains(&(at.1 / stretch))
             };

@@ -16,10 +16,13 @@ const AMPLE_DEGREES: f64 = 4.0;
 /// The law of θ.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Law {
+    /// The standard normal law.
     Gaussian,
     /// A normal law cut at ± this many deviations, then rescaled.
     TruncatedGaussian(f64),
+    /// ±1.
     Rademacher,
+    /// Uniform on ±√3.
     Uniform,
     /// Takes its upper value with this probability.
     TwoPoint(f64),
@@ -38,6 +41,7 @@ impl Law {
         Self::StudentT(5.0),
     ];
 
+    /// As `--noise` has it, without a parameter.
     pub fn name(self) -> &'static str {
         match self {
             Self::Gaussian => "gaussian",
@@ -70,12 +74,12 @@ impl Law {
     }
 
     /// Whether the values are scaled up, because the tails that a word cannot reach hold a share of the variance.
-    pub fn makes_up_for_cut_tails(self) -> bool {
+    pub(crate) fn makes_up_for_cut_tails(self) -> bool {
         matches!(self, Self::StudentT(freedom) if freedom < AMPLE_DEGREES)
     }
 
     /// The values that one Philox block gives.
-    pub fn per_block(self) -> usize {
+    pub(crate) fn per_block(self) -> usize {
         match self {
             Self::Rademacher => 128,
             Self::StudentT(_) => 2,
@@ -84,7 +88,7 @@ impl Law {
     }
 
     /// The first `count` values of a round, times `scale`, which is known and not negative.
-    pub fn values<'g>(self, purpose: Purpose, scale: Expr<'g>, count: usize) -> Vec<Expr<'g>> {
+    pub(crate) fn values<'g>(self, purpose: Purpose, scale: Expr<'g>, count: usize) -> Vec<Expr<'g>> {
         let read = |variate, index| scale.graph.input(Input::Random(variate, Word { purpose: purpose as u32, index }));
         let symmetric = |index, reach: Expr<'g>| read(Variate::Uniform, index) * (reach * 2.0) - reach;
         let quantile = if let Self::TruncatedGaussian(cut) = self { Some(truncated::Quantile::new(cut)) } else { None };
@@ -101,7 +105,8 @@ impl Law {
             Self::Uniform => symmetric(index, scale * 3f64.sqrt()),
             Self::TwoPoint(chance) => {
                 let odds = ((1.0 - chance) / chance).sqrt();
-                let (high, low) = (scale * odds, scale * (-1.0 / odds));
+                let high = scale * odds;
+                let low = scale * (-1.0 / odds);
                 read(Variate::Uniform, index).choose(Test::Less, scale.constant(chance), high, low)
             }
             // Bailey's polar method. The sine would give a second value, but not an independent one.

@@ -66,6 +66,14 @@ pub enum Purpose {
     Meeting = 9,
 }
 
+impl Purpose {
+    /// Whether its draws decide how many steps share a Philox block. Those of any later purpose follow them, so adding
+    /// one to a step shifts no other draw.
+    pub fn sets_period(self) -> bool {
+        matches!(self, Self::Noise | Self::Start | Self::Index | Self::Coefficient | Self::Reflection | Self::Meeting)
+    }
+}
+
 /// All the random words of one seed and purpose.
 #[derive(Debug, Clone, Copy)]
 pub struct RandomStream {
@@ -102,7 +110,8 @@ impl RandomStream {
             let (sine, cosine) = libm::sincos(std::f64::consts::PI * signed_interval(angle));
             [radius * cosine, radius * sine]
         };
-        let ([a, b], [c, d]) = (pair(words[0], words[1]), pair(words[2], words[3]));
+        let [a, b] = pair(words[0], words[1]);
+        let [c, d] = pair(words[2], words[3]);
         [a, b, c, d]
     }
 
@@ -115,11 +124,6 @@ impl RandomStream {
 #[inline(always)]
 pub(crate) fn counter(purpose: u32, owner: u64, block: u64) -> [u32; 4] {
     [block as u32, (block >> 32) as u32, owner as u32, (owner >> 32) as u32 | purpose << 24]
-}
-
-/// The number of one of the Philox blocks that a particle draws in a round, which is below 2^56.
-pub(crate) fn round_block(round: u64, block: u32) -> u64 {
-    round | u64::from(block) << 56
 }
 
 /// A word as a point strictly inside (0, 1).
@@ -164,6 +168,20 @@ mod tests {
             for (owner, block) in edges.iter().flat_map(|&owner| edges.map(|block| (owner, block))) {
                 assert!(seen.insert(RandomStream::new(0, purpose).counter(owner, block)));
             }
+        }
+    }
+
+    #[test]
+    fn no_counter_serves_two_blocks_of_a_round_or_two_rounds() {
+        use crate::formula::Word;
+        let mut seen = HashSet::new();
+        for block in 0..1 << 20 {
+            let last = Word::most_rounds(block) - 1;
+            let bits = Word::counter_bits(block);
+            assert_eq!(bits & last, 0, "block {block}");
+            // Even the last round of an early block is below the bit that marks the later ones.
+            assert_eq!(bits >> 55 & 1, u64::from(block >= 256));
+            assert!(seen.insert(bits));
         }
     }
 

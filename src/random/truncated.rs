@@ -44,7 +44,9 @@ impl Quantile {
 
         // Chebyshev's recurrence, begun with T₋₁ = T₁.
         let unit = |power: usize| (0..=terms).map(|place| f64::from(place == power)).collect::<Vec<_>>();
-        let (mut previous, mut current, mut coefficients) = (unit(1), unit(0), vec![0.0; terms]);
+        let mut previous = unit(1);
+        let mut current = unit(0);
+        let mut coefficients = vec![0.0; terms];
         for weight in (0..terms).map(weight) {
             coefficients.iter_mut().zip(&current).for_each(|(sum, term)| *sum += weight * term);
             let shifted = std::iter::once(&0.0).chain(&current);

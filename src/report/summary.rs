@@ -15,7 +15,7 @@ pub struct Summary {
     facts: Map<String, Value>,
     /// The facts that are lists of phrases.
     listed: Vec<String>,
-    tables: Vec<Table>,
+    tables: Vec<SummaryTable>,
     /// The columns of lists that the text form shows as their lengths.
     counted: Vec<String>,
     notes: Vec<String>,
@@ -23,7 +23,7 @@ pub struct Summary {
 
 /// Rows of named cells. A cell that a row lacks is empty.
 #[derive(Debug, Clone)]
-struct Table {
+struct SummaryTable {
     name: String,
     rows: Vec<Map<String, Value>>,
 }
@@ -34,15 +34,15 @@ impl Summary {
     }
 
     /// A fact that is a list of phrases, of which the text form prints every one, on a line of its own.
-    pub fn lines(&mut self, name: &str, text: &str) {
-        self.fact(name, text.lines().collect::<Vec<_>>());
+    pub fn lines(&mut self, name: &str, phrases: Vec<String>) {
+        self.fact(name, phrases);
         self.listed.push(name.into());
     }
 
     /// Adds a table whose rows are JSON objects. The first table is the one that CSV shows.
     pub fn table(&mut self, name: &str, rows: impl IntoIterator<Item = Value>) {
         let objects = rows.into_iter().filter_map(|row| if let Value::Object(row) = row { Some(row) } else { None });
-        self.tables.push(Table { name: name.into(), rows: objects.collect() });
+        self.tables.push(SummaryTable { name: name.into(), rows: objects.collect() });
     }
 
     /// Has the text form show only how many items each list of this column has; JSON and CSV hold them all.
@@ -72,7 +72,7 @@ impl Summary {
 
     /// The first table, or else the facts as one row.
     pub fn csv(&self) -> Result<Vec<u8>> {
-        let facts = Table { name: String::new(), rows: vec![self.facts.clone()] };
+        let facts = SummaryTable { name: String::new(), rows: vec![self.facts.clone()] };
         let cell = |_: &str, value: &Value| match value {
             Value::Null => String::new(),
             Value::Array(items) if items.is_empty() => String::new(),
@@ -89,7 +89,7 @@ impl Summary {
     }
 }
 
-impl Table {
+impl SummaryTable {
     /// The header, then every row.
     fn cells(&self, cell: impl Fn(&str, &Value) -> String) -> Vec<Vec<String>> {
         let mut columns: Vec<String> = Vec::new();

@@ -146,7 +146,8 @@ pub(super) struct Lock {
 impl Lock {
     /// Takes the lock, from a dead owner if need be. Gives `None` if it has a living one, or if `control` is cancelled.
     pub fn acquire(path: &Path, control: &Control) -> io::Result<Option<Self>> {
-        let (started, mut first_modified) = (Instant::now(), None);
+        let started = Instant::now();
+        let mut first_modified = None;
         loop {
             match File::create_new(path) {
                 Ok(file) => return Self::sign(path, file).map(Some),

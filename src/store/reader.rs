@@ -39,7 +39,7 @@ impl Reader {
             system_failure(path, &cause).unwrap_or(Error::Input(foreign))
         })?;
         let reader = Self { file, path: path.into() };
-        let names = reader.file.attr_names().map_err(|cause| reader.failure("its attributes", &cause))?;
+        let names = reader.attribute_names()?;
         require!(
             ["format_version", "kind", "status", "config"].iter().all(|needed| names.iter().any(|name| name == needed)),
             "{shown} is an HDF5 file, but not a langevin result"
@@ -92,6 +92,10 @@ impl Reader {
         self.file.attr(name).is_ok()
     }
 
+    pub fn attribute_names(&self) -> Result<Vec<String>> {
+        self.file.attr_names().map_err(|cause| self.failure("its attributes", &cause))
+    }
+
     pub fn attribute<T: H5Type>(&self, name: &str) -> Result<T> {
         self.part(name, self.file.attr(name).and_then(|slot| slot.read_scalar()))
     }
@@ -107,10 +111,7 @@ impl Reader {
 
     pub fn status(&self) -> Result<Status> {
         let name = self.text("status")?;
-        [Status::Complete, Status::Interrupted, Status::Diverged]
-            .into_iter()
-            .find(|status| status.name() == name)
-            .ok_or_else(|| self.damaged(format_args!("unknown status `{name}`")))
+        name.parse().map_err(|_| self.damaged(format_args!("unknown status `{name}`")))
     }
 
     /// Refuses a result of another kind.

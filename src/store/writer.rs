@@ -30,7 +30,8 @@ impl Writer {
     pub(super) fn create(path: &Path, subject: String) -> Result<Self> {
         let mut builder = super::unlocked_file();
         builder.with_fapl(|access| access.libver_bounds(LibraryVersion::V110, LibraryVersion::V110));
-        Ok(Self { file: builder.create(path).or_failed(&subject)?, subject, checksums: Mutex::default() })
+        let writer = Self { file: builder.create(path).or_failed(&subject)?, subject, checksums: Mutex::default() };
+        writer.attribute("format_version", super::FORMAT_VERSION).map(|()| writer)
     }
 
     /// Dropping the file would close it too, but would hide a full disk.

@@ -1,10 +1,10 @@
 //! Study files: TOML whose keys are the flags of a command.
 
-use super::grid::{self, Grid};
+use super::grid::{self, SettingsGrid};
+use crate::control::Control;
 use crate::error::{Context, Result, refuse, require, suggestion};
-use crate::job::note;
 use crate::net::data::DataOrigin;
-use crate::particles::ModelOptions;
+use crate::particles::model::Model;
 use crate::store::Reader;
 use include_dir::{Dir, include_dir};
 use std::path::{Path, PathBuf};
@@ -19,27 +19,33 @@ const PATH_KEYS: [&str; 3] = ["model", "data", "init"];
 /// A study's grids, with those of the studies that it includes.
 pub struct Study {
     pub name: String,
-    pub grids: Vec<Grid>,
+    pub grids: Vec<SettingsGrid>,
 }
 
 impl Study {
     /// Reads a built-in study, a study file, or the `config` of a result.
-    pub fn load(name: &str) -> Result<Self> {
+    pub fn load(name: &str, control: &Control) -> Result<Self> {
         let mut grids = Vec::new();
-        read(name, Path::new(""), &mut 0, &mut grids)?;
+        read(name, Path::new(""), &mut 0, &mut grids, control)?;
         require!(!grids.is_empty(), "{name} describes no runs");
         Ok(Self { name: Path::new(name).file_stem().unwrap_or_default().to_string_lossy().into(), grids })
     }
 }
 
-fn read(name: &str, base: &Path, files_read: &mut usize, grids: &mut Vec<Grid>) -> Result<()> {
+fn read(
+    name: &str,
+    base: &Path,
+    files_read: &mut usize,
+    grids: &mut Vec<SettingsGrid>,
+    control: &Control,
+) -> Result<()> {
     *files_read += 1;
     require!(*files_read <= MAX_FILES, "more than {MAX_FILES} studies are included; does {name} include itself?");
     let (text, folder) = match source(name, base)? {
-        Source::Text { text, folder } => (text, folder),
+        StudySource::Text { text, folder } => (text, folder),
         // Its paths are absolute, and it holds its model's text.
-        Source::Result(result) => {
-            grids.push(Grid::new(result.table("config")?, result.table("identity")?));
+        StudySource::Result(result) => {
+            grids.push(SettingsGrid::new(result.table("config")?, result.table("identity")?));
             return Ok(());
         }
     };
@@ -47,13 +53,13 @@ fn read(name: &str, base: &Path, files_read: &mut usize, grids: &mut Vec<Grid>) 
     shared.remove("description");
     let includes = shared.remove("include").map(listed).unwrap_or_default();
     if !includes.is_empty() && !shared.is_empty() && !shared.contains_key("runs") {
-        note(format_args!("{name}: its keys make runs of their own; to change the included runs, use --with"));
+        control.note(format_args!("{name}: its keys make runs of their own; to change the included runs, use --with"));
     }
     for included in includes {
         let Value::String(included) = included else {
             refuse!("{name}: `include` lists the names or paths of studies")
         };
-        read(&included, &folder, files_read, grids)?;
+        read(&included, &folder, files_read, grids, control)?;
     }
     let alone = || if shared.is_empty() { Vec::new() } else { vec![Value::Table(Table::new())] };
     for block in shared.get("runs").cloned().map_or_else(alone, listed) {
@@ -70,12 +76,12 @@ fn read(name: &str, base: &Path, files_read: &mut usize, grids: &mut Vec<Grid>) 
         for (key, value) in grid.iter_mut().filter(|(key, _)| PATH_KEYS.contains(&key.as_str())) {
             anchor(key, value, &folder).or_input(name)?;
         }
-        grids.push(Grid::new(grid, Table::new()));
+        grids.push(SettingsGrid::new(grid, Table::new()));
     }
     Ok(())
 }
 
-enum Source {
+enum StudySource {
     /// A study, and the folder that its paths start from.
     Text {
         text: String,
@@ -84,9 +90,9 @@ enum Source {
     Result(Reader),
 }
 
-fn source(name: &str, base: &Path) -> Result<Source> {
+fn source(name: &str, base: &Path) -> Result<StudySource> {
     if let Some(text) = BUILT_IN.get_file(format!("{name}.toml")).and_then(|file| file.contents_utf8()) {
-        return Ok(Source::Text { text: text.into(), folder: PathBuf::new() });
+        return Ok(StudySource::Text { text: text.into(), folder: PathBuf::new() });
     }
     let path = base.join(name);
     if !path.exists() {
@@ -99,10 +105,10 @@ fn source(name: &str, base: &Path) -> Result<Source> {
         );
     }
     if path.extension().is_some_and(|ending| ending == "h5") {
-        return Reader::open(&path).map(Source::Result);
+        return Reader::open(&path).map(StudySource::Result);
     }
     let text = std::fs::read_to_string(&path).or_input(format_args!("cannot read {} as UTF-8 TOML", path.display()))?;
-    Ok(Source::Text { text, folder: path.parent().unwrap_or(base).into() })
+    Ok(StudySource::Text { text, folder: path.parent().unwrap_or(base).into() })
 }
 
 /// `step-size`, as the flag is spelt, is as good as `step_size`.
@@ -135,7 +141,7 @@ fn anchor(key: &str, value: &mut Value, folder: &Path) -> Result<()> {
                 "the file `{text}` is in the current folder, and a study's paths start from its own; move the file \
                  beside the study, or run from another folder if the built-in model is meant"
             );
-            ModelOptions { model: Some(text.clone()), ..ModelOptions::default() }.load().is_ok()
+            Model::built_in(text).is_ok()
         }
         _ => false,
     };

@@ -1,8 +1,8 @@
 //! A sweep's folder: a result for each run, a note for each failure, and a plan for each study or shard.
 
-use super::plan::{Plan, Planned};
-use super::reuse::{SUBSET_KEYS, text_without};
-use crate::error::{Context, Result, require};
+use super::listing::{SUBSET_KEYS, files_ending, text_without};
+use super::plan::{Planned, SweepPlan};
+use crate::error::{Result, require};
 use crate::job::attempt_beside;
 use crate::number;
 use crate::store::{Activity, Reader, Status, attempt_path};
@@ -34,7 +34,7 @@ pub enum LeftOut {
 
 /// How one run of a folder stands.
 #[derive(Debug, Clone)]
-pub enum State {
+pub enum RunState {
     Waiting,
     Running(Activity),
     Failed(String),
@@ -45,7 +45,7 @@ pub enum State {
 pub struct Entry {
     /// The result, or the attempt beside it where that is the run which the study asks for.
     pub file: String,
-    pub state: State,
+    pub state: RunState,
     /// From the result if there is one, or else from the plan.
     pub settings: Table,
     /// Its weight in the sweep's progress; 0 if no plan lists it.
@@ -58,7 +58,7 @@ pub struct Entry {
     pub left_out: Option<LeftOut>,
 }
 
-impl fmt::Display for State {
+impl fmt::Display for RunState {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Waiting => out.write_str("waiting"),
@@ -78,9 +78,9 @@ pub fn entries(folder: &Path) -> Result<impl Iterator<Item = Entry>> {
 
 /// [`entries`], with every run left out that this study does not ask for. With none, any study of the folder will do.
 pub fn entries_for<'a>(folder: &'a Path, study: Option<&str>) -> Result<impl Iterator<Item = Entry> + use<'a>> {
-    let mut plans: Vec<Plan> = Plan::all_in(folder)?.into_iter().map(|(_, plan)| plan).collect();
+    let mut plans: Vec<SweepPlan> = SweepPlan::all_in(folder)?.into_iter().map(|(_, plan)| plan).collect();
     let has_plans = !plans.is_empty();
-    let is_chosen = |plan: &Plan| study.is_none_or(|study| study == plan.study);
+    let is_chosen = |plan: &SweepPlan| study.is_none_or(|study| study == plan.study);
     // Studies may ask for one file at different lengths, and the first plan that lists it decides.
     plans.sort_by_key(|plan| !is_chosen(plan));
     let chosen = plans.iter().filter(|plan| is_chosen(plan));
@@ -113,7 +113,7 @@ pub fn entries_for<'a>(folder: &'a Path, study: Option<&str>) -> Result<impl Ite
 
 /// The identity and the length of a run that has ended.
 fn finished_run(entry: &Entry) -> Option<(String, u64)> {
-    let has_ended = matches!(entry.state, State::Stored(Status::Complete | Status::Diverged));
+    let has_ended = matches!(entry.state, RunState::Stored(Status::Complete | Status::Diverged));
     let result = entry.result.as_ref().filter(|_| has_ended)?;
     Some((text_without(&result.table("identity").ok()?, &SUBSET_KEYS), result.attribute("steps").ok()?))
 }
@@ -144,15 +144,15 @@ fn entry(folder: &Path, planned: Planned) -> Entry {
     let stored = opened.map(|result| result.and_then(|result| Ok((result.status()?, result.table("config")?, result))));
     let failure = failure_of(&path);
     let state = match (Activity::of(&path), &stored, &failure) {
-        (Some(activity), ..) => State::Running(activity),
+        (Some(activity), ..) => RunState::Running(activity),
         (_, Some(Ok((Status::Complete, config, result))), None) if is_outgrown(result, config, &planned) => {
-            State::Waiting
+            RunState::Waiting
         }
-        (_, Some(Ok((status @ (Status::Complete | Status::Diverged), ..))), _) => State::Stored(*status),
-        (_, Some(Err(cause)), _) => State::Failed(cause.to_string()),
-        (.., Some(cause)) => State::Failed(cause.clone()),
-        (_, Some(_), _) => State::Stored(Status::Interrupted),
-        (_, None, _) => State::Waiting,
+        (_, Some(Ok((status @ (Status::Complete | Status::Diverged), ..))), _) => RunState::Stored(*status),
+        (_, Some(Err(cause)), _) => RunState::Failed(cause.to_string()),
+        (.., Some(cause)) => RunState::Failed(cause.clone()),
+        (_, Some(_), _) => RunState::Stored(Status::Interrupted),
+        (_, None, _) => RunState::Waiting,
     };
     let is_planned = !planned.settings.is_empty();
     let (file, settings, result) = match stored {
@@ -164,13 +164,4 @@ fn entry(folder: &Path, planned: Planned) -> Entry {
 
 fn name_of(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into()
-}
-
-pub(super) fn files_ending(folder: &Path, ending: &str) -> Result<Vec<PathBuf>> {
-    let listing = fs::read_dir(folder).or_input(folder.display())?.flatten();
-    let wanted = |name: &str| name.ends_with(ending) && !name.starts_with('.');
-    let mut paths: Vec<PathBuf> =
-        listing.filter(|entry| wanted(&entry.file_name().to_string_lossy())).map(|entry| entry.path()).collect();
-    paths.sort();
-    Ok(paths)
 }

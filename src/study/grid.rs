@@ -22,13 +22,13 @@ const HASHES: [(&str, &[&str]); 4] = [
 ];
 
 /// Settings, some of which are axes.
-pub struct Grid {
+pub struct SettingsGrid {
     settings: Table,
     /// Of a result that is repeated, the hashes that its inputs had.
     pub hashes: Table,
 }
 
-impl Grid {
+impl SettingsGrid {
     /// `identity` is that of the result which the settings come from, or else empty.
     pub fn new(settings: Table, mut identity: Table) -> Self {
         identity.retain(|key, _| HASHES.iter().any(|(hash, _)| *hash == key));
@@ -64,7 +64,7 @@ pub fn overwrite(grid: &mut Table, changes: &Table) {
 }
 
 /// The settings of every run of these grids, in the order written, each with its grid.
-pub fn expand(grids: &[Grid]) -> Result<Vec<(&Grid, Table)>> {
+pub fn expand(grids: &[SettingsGrid]) -> Result<Vec<(&SettingsGrid, Table)>> {
     let count = grids.iter().map(|grid| size(&grid.settings)).sum::<f64>();
     require!(count <= MAX_RUNS as f64, "this study has {count:.0} runs, and the limit is {MAX_RUNS}");
     let mut runs = Vec::new();

@@ -1,10 +1,11 @@
 //! Joining the shards of a sweep.
 
 use super::folder::failure_path;
-use super::plan::{PLAN_ENDING, Plan};
+use super::plan::{PLAN_ENDING, SweepPlan};
+use crate::control::Control;
 use crate::error::{Context, Result, refuse, require};
-use crate::job::{Shard, attempt_beside};
-use crate::store::{Output, Reader, attempt_path, attempted_output, differences, replace_file, require_distinct};
+use crate::job::{Shard, attempt_beside, differences};
+use crate::store::{Output, Reader, attempt_path, attempted_output, replace_file, require_distinct};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -15,11 +16,12 @@ pub fn is_sweep_piece(path: &Path) -> bool {
 }
 
 /// Checks that the pieces are all the finished shards of their studies, and gathers their results in `folder`.
-pub fn merge_sweeps(pieces: &[PathBuf], folder: &Path, force: bool) -> Result<()> {
-    let mut studies = BTreeMap::<String, Vec<(PathBuf, Plan)>>::new();
+pub fn merge_sweeps(pieces: &[PathBuf], folder: &Path, force: bool, control: &Control) -> Result<()> {
+    let mut studies = BTreeMap::<String, Vec<(PathBuf, SweepPlan)>>::new();
     for piece in pieces {
         require!(is_sweep_piece(piece), "{} is not a sweep's folder, and the other pieces are", piece.display());
-        let mut plans = if piece.is_dir() { Plan::all_in(piece)? } else { vec![(piece.clone(), Plan::read(piece)?)] };
+        let mut plans =
+            if piece.is_dir() { SweepPlan::all_in(piece)? } else { vec![(piece.clone(), SweepPlan::read(piece)?)] };
         require!(!plans.is_empty(), "{} holds no sweep", piece.display());
         if plans.iter().any(|(_, plan)| plan.shards > 1) {
             plans.retain(|(_, plan)| plan.shards > 1);
@@ -33,8 +35,7 @@ pub fn merge_sweeps(pieces: &[PathBuf], folder: &Path, force: bool) -> Result<()
     }
     fs::create_dir_all(folder).or_input(format_args!("cannot create {}", folder.display()))?;
     for (source, target) in copies.into_iter().filter(|(source, target)| require_distinct(target, source).is_ok()) {
-        let _sole_writer =
-            Output::claim(attempted_output(&target).as_deref().unwrap_or(&target), &crate::stop::CONTROL)?;
+        let _sole_writer = Output::claim(attempted_output(&target).as_deref().unwrap_or(&target), control)?;
         // A result is never changed in place, so two folders can share one file.
         fs::hard_link(&source, &target).or_else(|_| {
             replace_file(&target, |temporary| fs::copy(&source, temporary).map(drop).or_failed(target.display()))
@@ -43,11 +44,11 @@ pub fn merge_sweeps(pieces: &[PathBuf], folder: &Path, force: bool) -> Result<()
     }
     studies.into_values().try_for_each(|shards| {
         let runs = shards.iter().flat_map(|(_, plan)| plan.runs.clone()).collect();
-        Plan { shard: 0, shards: 1, runs, data_hashes: data_hashes(&shards), ..shards[0].1.clone() }.write(folder)
+        SweepPlan { shard: 0, shards: 1, runs, data_hashes: data_hashes(&shards), ..shards[0].1.clone() }.write(folder)
     })
 }
 
-fn check_shards(shards: &[(PathBuf, Plan)]) -> Result<()> {
+fn check_shards(shards: &[(PathBuf, SweepPlan)]) -> Result<()> {
     let (first_path, first) = &shards[0];
     for (path, plan) in shards {
         require!(
@@ -68,16 +69,18 @@ fn check_shards(shards: &[(PathBuf, Plan)]) -> Result<()> {
     Shard::check_complete(&parts)
 }
 
-fn data_hashes(shards: &[(PathBuf, Plan)]) -> BTreeSet<String> {
+fn data_hashes(shards: &[(PathBuf, SweepPlan)]) -> BTreeSet<String> {
     shards.iter().flat_map(|(_, plan)| plan.data_hashes.clone()).collect()
 }
 
 /// Each result that `folder` lacks, and where it goes.
-fn results_to_copy(shards: &[(PathBuf, Plan)], folder: &Path, force: bool) -> Result<Vec<(PathBuf, PathBuf)>> {
-    let (mut copies, mut attempts) = (Vec::new(), Vec::new());
+fn results_to_copy(shards: &[(PathBuf, SweepPlan)], folder: &Path, force: bool) -> Result<Vec<(PathBuf, PathBuf)>> {
+    let mut copies = Vec::new();
+    let mut attempts = Vec::new();
     for (path, plan) in shards {
         for run in &plan.runs {
-            let (source, target) = (path.with_file_name(&run.file), folder.join(&run.file));
+            let source = path.with_file_name(&run.file);
+            let target = folder.join(&run.file);
             let result = Reader::open(&source)?;
             let identity = result.table("identity")?;
             // An extension that diverged lies beside the result that it was to replace.

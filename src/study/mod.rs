@@ -3,20 +3,20 @@
 mod allocation;
 mod changes;
 mod file;
-mod flags;
 mod folder;
 mod grid;
+mod listing;
 mod merge;
 mod plan;
 mod reuse;
 mod run;
+mod settings;
 pub mod slurm;
 mod sweep;
 mod workers;
 
-pub use changes::Changes;
-pub use folder::{Entry, LeftOut, State, entries, entries_for};
+pub use folder::{Entry, LeftOut, RunState, entries, entries_for};
 pub use merge::{is_sweep_piece, merge_sweeps};
-pub use run::{ASSUMED_IMAGES, Run};
-pub use sweep::{Sweep, SweepOptions};
-pub use workers::Tally;
+pub use run::ASSUMED_IMAGES;
+pub use settings::{RunSettings, WithModel};
+pub use sweep::{Sweep, SweepSettings};

@@ -1,6 +1,6 @@
 //! The file in which a sweep records what it set out to do.
 
-use super::folder::files_ending;
+use super::listing::files_ending;
 use crate::error::{Context, Result, require};
 use crate::job::Shard;
 use crate::store::{FORMAT_VERSION, replace_contents};
@@ -14,7 +14,7 @@ pub(super) const PLAN_ENDING: &str = ".plan.json";
 
 /// The runs that one invocation of `sweep` set out to do.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Plan {
+pub(super) struct SweepPlan {
     pub format_version: u32,
     pub study: String,
     /// Equal in all shards of one study.
@@ -38,7 +38,7 @@ pub(super) struct Planned {
     pub steps: Option<u64>,
 }
 
-impl Plan {
+impl SweepPlan {
     pub fn path_in(folder: &Path, study: &str, shard: Shard) -> PathBuf {
         let part = if shard == Shard::WHOLE { String::new() } else { format!(".{}-of-{}", shard.index, shard.count) };
         folder.join(format!("{study}{part}{PLAN_ENDING}"))

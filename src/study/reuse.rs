@@ -3,39 +3,22 @@
 //! A name follows from the settings as they are written, so a default that is spelt out changes it, and so does a study
 //! that has the run at several lengths. What a result stores as its identity changes with neither.
 
-use super::folder::files_ending;
-use super::run::Run;
+use super::listing::{SUBSET_KEYS, files_ending, text_without};
+use super::run::{Run, Wanted};
 use crate::error::Result;
 use crate::store::{Reader, Status};
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use toml::Table;
 
-/// They choose images, which `data_hash` identifies however they were chosen.
-pub(super) const SUBSET_KEYS: [&str; 2] = ["subset", "test_subset"];
-
-/// Text that is equal for equal tables, but for some keys and whatever their order.
-pub(super) fn text_without(table: &Table, ignored: &[&str]) -> String {
-    let kept = table.iter().filter(|(key, _)| !ignored.contains(&key.as_str()));
-    let mut lines: Vec<String> = kept.map(|(key, value)| format!("{key} = {value}\n")).collect();
-    lines.sort();
-    lines.concat()
-}
-
-/// A run as its result would describe it. Without `data_hash`, its images have not been read.
-pub(super) struct Wanted {
-    pub identity: Table,
-    pub steps: u64,
-}
-
-struct Found {
+struct StoredRun {
     name: String,
     identity: Table,
     steps: u64,
     is_finished: bool,
 }
 
-impl Found {
+impl StoredRun {
     fn read(folder: &Path, name: &str) -> Result<Self> {
         let result = Reader::open(&folder.join(format!("{name}.h5")))?;
         Ok(Self {
@@ -70,10 +53,10 @@ pub(super) fn take_over_results(
     folder: &Path,
     wanted: impl Fn(&Run) -> Wanted,
 ) {
-    let mut others = HashMap::<String, Vec<Found>>::new();
+    let mut others = HashMap::<String, Vec<StoredRun>>::new();
     let paths = files_ending(folder, ".h5").unwrap_or_default();
     let names = paths.iter().filter_map(|path| path.file_stem()?.to_str()).filter(|name| !reserved.contains(*name));
-    for found in names.filter_map(|name| Found::read(folder, name).ok()) {
+    for found in names.filter_map(|name| StoredRun::read(folder, name).ok()) {
         others.entry(without_images(&found.identity)).or_default().push(found);
     }
     if others.is_empty() {
@@ -83,13 +66,13 @@ pub(super) fn take_over_results(
         let wanted = wanted(run);
         let Some(twins) = others.get_mut(&without_images(&wanted.identity)) else { continue };
         // A file that is named for its length stays at that length.
-        let serves = |twin: &Found| match twin.steps == wanted.steps {
+        let serves = |twin: &StoredRun| match twin.steps == wanted.steps {
             true => run.is_named_like(&twin.name),
             false => run.has_short_name() && twin.name.len() == run.name.len() && run.is_named_like(&twin.name),
         };
         let usable = (0..twins.len()).filter(|&place| twins[place].has_the_images_of(&wanted) && serves(&twins[place]));
         let Some(best) = usable.max_by_key(|&place| twins[place].rank(&wanted)) else { continue };
-        let own_rank = Found::read(folder, &run.name).ok().map(|own| own.rank(&wanted));
+        let own_rank = StoredRun::read(folder, &run.name).ok().map(|own| own.rank(&wanted));
         if Some(twins[best].rank(&wanted)) > own_rank {
             let twin = twins.remove(best);
             run.continue_in(twin.name, &twin.identity);

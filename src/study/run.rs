@@ -1,14 +1,16 @@
 //! One run of a study.
 
-use super::flags::{parse, typed};
-use super::reuse::{SUBSET_KEYS, Wanted, text_without};
+use super::listing::{SUBSET_KEYS, text_without};
+use super::settings::RunSettings;
+use crate::control::Control;
 use crate::device::Device;
-use crate::error::{Result, refuse, require};
-use crate::job::{JobOptions, Outcome, fingerprint};
+use crate::error::{Result, require};
+use crate::job::{RunOptions, RunSpec, differences, fingerprint};
+use crate::net::backend::NetPrecision;
 use crate::net::data::{DataSource, Dataset};
-use crate::net::{self, Outline, TrainOptions};
-use crate::particles::{ConvergeOptions, SampleOptions, Study};
-use crate::store::{RunSpec, differences};
+use crate::net::train::{TrainDesign, TrainSettings, train_on};
+use crate::settings::{Item, typed};
+use crate::store::Status;
 use std::collections::HashMap;
 use std::sync::Arc;
 use toml::{Table, Value};
@@ -23,18 +25,16 @@ const SMALL_STEP: usize = 128;
 /// The images that a sweep has read.
 pub type Datasets = HashMap<DataSource, Arc<Dataset>>;
 
-/// A run's options, checked.
-#[derive(Clone)]
-pub enum Task {
-    Train(Box<TrainOptions>),
-    Sample(Box<SampleOptions>),
-    Converge(Box<ConvergeOptions>),
+/// A run as its result would describe it. Without `data_hash`, its images have not been read.
+pub(super) struct Wanted {
+    pub identity: Table,
+    pub steps: u64,
 }
 
 /// What is known of a run before it starts.
 #[derive(Clone)]
 pub struct Run {
-    pub task: Task,
+    pub task: RunSettings,
     /// The result's file name without its ending: equal for equal runs, whichever study they are in.
     pub name: String,
     /// Resolved settings, for listings.
@@ -59,59 +59,47 @@ pub struct Run {
 enum Length {
     Steps(u64),
     /// An epoch's steps depend on the images.
-    OfTraining(Box<Outline>),
+    OfTraining(Box<TrainDesign>),
 }
 
 impl Run {
     pub fn new(written: &Table) -> Result<Self> {
-        let mut flags = written.clone();
-        let command = flags.remove("command");
-        let guessed =
-            if ["model", "particles"].iter().any(|key| flags.contains_key(*key)) { "sample" } else { "train" };
-        match command.as_ref().map_or(Some(guessed), Value::as_str) {
-            Some("train") => Self::of_training(parse("train", &flags)?, &flags),
-            Some("sample") => {
-                let options: SampleOptions = parse("sample", &flags)?;
-                let ready = options.prepare()?;
-                Ok(Self::of_particles(Task::Sample(options.into()), ready.spec(), ready.particle_steps()))
+        match RunSettings::from_table(written)? {
+            RunSettings::Train(settings) => Self::of_training(*settings, written),
+            task => {
+                task.with_experiment(|ready| Ok(Self::of_particles(task.clone(), &ready.spec, ready.particle_steps())))
             }
-            Some("converge") => {
-                let options: ConvergeOptions = parse("converge", &flags)?;
-                let ready = options.prepare()?;
-                Ok(Self::of_particles(Task::Converge(options.into()), ready.spec(), ready.particle_steps()))
-            }
-            _ => refuse!("`command` must be \"train\", \"sample\" or \"converge\": a study runs no other"),
         }
     }
 
-    fn of_training(options: TrainOptions, written: &Table) -> Result<Self> {
-        let outline = options.outline()?;
-        let net: String = outline.net.to_string().replace(' ', "_").chars().take(40).collect();
-        let batch = outline.settings.get("batch").map_or_else(String::new, |batch| format!("-b{batch}"));
-        let prefix = format!("{net}-{}-s{}{batch}-", outline.method.name(), outline.step_size);
-        let mut settings = outline.settings.clone();
-        settings.insert("covariance".into(), outline.method.covariance(outline.step_size).into());
-        settings.extend(
-            written.clone().into_iter().filter(|(key, _)| !outline.settings.contains_key(key) && key != "covariance"),
-        );
-        let small = outline.method.plan(outline.step_size, ASSUMED_IMAGES as u32).slots() <= SMALL_STEP;
+    fn of_training(task: TrainSettings, written: &Table) -> Result<Self> {
+        let (design, _) = TrainDesign::new(&task)?;
+        let identity = design.spec.identity.clone();
+        let net: String = design.net.to_string().replace(' ', "_").chars().take(40).collect();
+        let batch = identity.get("batch").map_or_else(String::new, |batch| format!("-b{batch}"));
+        let prefix = format!("{net}-{}-s{}{batch}-", design.method.name(), task.step_size);
+        let mut settings = identity.clone();
+        settings.insert("covariance".into(), design.covariance().into());
+        settings
+            .extend(written.clone().into_iter().filter(|(key, _)| !identity.contains_key(key) && key != "covariance"));
+        let small = design.plan(ASSUMED_IMAGES).slots() <= SMALL_STEP;
         Ok(Self {
-            name: format!("{prefix}{}", fingerprint(&outline.settings)),
+            name: format!("{prefix}{}", fingerprint(&identity)),
             settings,
-            flops: outline.flops(ASSUMED_IMAGES),
+            flops: design.flops(ASSUMED_IMAGES),
             particle_steps: 0.0,
             small,
-            identity: outline.settings.clone(),
+            identity,
             prefix,
-            cost: outline.flops(ASSUMED_IMAGES),
-            length: Length::OfTraining(outline.into()),
+            cost: design.flops(ASSUMED_IMAGES),
+            length: Length::OfTraining(design.into()),
             input_hashes: Table::new(),
-            source: Some(options.source()),
-            task: Task::Train(options.into()),
+            source: Some(task.source()),
+            task: RunSettings::Train(task.into()),
         })
     }
 
-    fn of_particles(task: Task, spec: &RunSpec, particle_steps: f64) -> Self {
+    fn of_particles(task: RunSettings, spec: &RunSpec, particle_steps: f64) -> Self {
         let mut settings = spec.config.clone();
         settings.remove("model_source");
         Self {
@@ -156,7 +144,7 @@ impl Run {
     fn steps(&self, train_images: usize) -> u64 {
         match &self.length {
             Length::Steps(steps) => *steps,
-            Length::OfTraining(outline) => outline.steps(train_images),
+            Length::OfTraining(design) => design.steps(train_images),
         }
     }
 
@@ -165,14 +153,14 @@ impl Run {
     }
 
     pub(super) fn count_work(&mut self, data: Option<&Arc<Dataset>>) {
-        if let Length::OfTraining(outline) = &self.length {
-            self.flops = outline.flops(self.train_images(data));
+        if let Length::OfTraining(design) = &self.length {
+            self.flops = design.flops(self.train_images(data));
         }
     }
 
     /// Equal for two runs that are the same on any device and any images.
     pub(super) fn likeness(&self) -> impl Eq + std::hash::Hash + use<> {
-        let is_in_epochs = matches!(&self.task, Task::Train(options) if options.steps.is_none());
+        let is_in_epochs = matches!(&self.task, RunSettings::Train(settings) if settings.steps.is_none());
         (text_without(&self.identity, &[]), self.steps(ASSUMED_IMAGES), is_in_epochs, self.source.clone())
     }
 
@@ -184,7 +172,7 @@ impl Run {
 
     pub(super) fn wanted(&self, data: Option<&Arc<Dataset>>, on_gpu: bool) -> Wanted {
         let mut identity = self.identity_on(data);
-        identity.entry("precision").or_insert(if on_gpu { "bf16" } else { "f32" }.into());
+        identity.entry("precision").or_insert(NetPrecision::by_default(on_gpu).stored());
         Wanted { identity, steps: self.steps_on(data) }
     }
 
@@ -217,40 +205,29 @@ impl Run {
     /// Takes another file of this run as its own, and names the images as that file does.
     pub(super) fn continue_in(&mut self, name: String, stored_identity: &Table) {
         self.name = name;
-        if let Task::Train(options) = &mut self.task {
+        if let RunSettings::Train(settings) = &mut self.task {
             let stored = |key| stored_identity.get(key).and_then(Value::as_integer).map(|count| count as u64);
-            [options.subset, options.test_subset] = SUBSET_KEYS.map(stored);
+            [settings.subset, settings.test_subset] = SUBSET_KEYS.map(stored);
         }
     }
 
-    /// Runs with `job` in place of the options' own, but for the seed. Training uses the first device only.
-    pub(super) fn execute(&self, job: JobOptions, devices: &[Device], data: Option<&Arc<Dataset>>) -> Result<Outcome> {
-        let place = |own: &mut JobOptions| *own = JobOptions { seed: own.seed, ..job };
+    /// Training uses the first device only.
+    pub(super) fn execute(
+        &self,
+        options: &RunOptions,
+        devices: &[Device],
+        data: Option<&Arc<Dataset>>,
+        control: &Control,
+    ) -> Result<Status> {
+        if let RunSettings::Train(settings) = &self.task {
+            let data = data.expect("a sweep loads its data first");
+            return Ok(train_on(settings, options, &devices[0], data, control)?.status);
+        }
         // A model and its table are read again here, perhaps days after the file was named for them.
-        let if_unchanged = |study: Study| {
-            let changed = differences(&self.identity, &study.spec().identity).join("; ");
+        self.task.with_experiment(|experiment| {
+            let changed = differences(&self.identity, &experiment.spec.identity).join("; ");
             require!(changed.is_empty(), "an input was edited during the sweep ({changed}); run the sweep again");
-            study.run(devices)
-        };
-        match self.task.clone() {
-            Task::Train(mut options) => {
-                place(&mut options.job);
-                net::train_on(&options, &devices[0], data.expect("a sweep loads its data first"))
-            }
-            Task::Sample(mut options) => {
-                place(&mut options.job);
-                if_unchanged(options.prepare()?)
-            }
-            Task::Converge(mut options) => {
-                place(&mut options.job);
-                if_unchanged(options.prepare()?)
-            }
-        }
-    }
-}
-
-impl Task {
-    pub fn data_source(&self) -> Option<DataSource> {
-        if let Self::Train(options) = self { Some(options.source()) } else { None }
+            Ok(experiment.run(options, devices, control)?.status)
+        })
     }
 }

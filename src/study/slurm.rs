@@ -3,29 +3,12 @@
 pub use super::allocation::Allocation;
 
 use crate::error::{Context, Error, Result, require};
-use crate::job::Shard;
 use crate::store::replace_contents;
-use clap::Args;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::SystemTime;
 
 const TEMPLATE: &str = include_str!("../../data/slurm-job.sh");
-
-/// The options that send a command to Slurm.
-#[derive(Debug, Clone, Args)]
-#[command(next_help_heading = "Slurm", about = None)]
-pub struct SlurmOptions {
-    /// Submit N shards as a job array, and their merge after it
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(Shard::MAX_COUNT)), conflicts_with = "shard")]
-    pub slurm: Option<u32>,
-    /// An option for sbatch, such as --sbatch=--gpus=1; may be repeated
-    #[arg(long, value_name = "OPTION", allow_hyphen_values = true, requires = "slurm")]
-    pub sbatch: Vec<String>,
-    /// Print the job script and submit nothing
-    #[arg(long, requires = "slurm")]
-    pub print_script: bool,
-}
 
 /// A command, ready to be split.
 pub struct Submission {
@@ -62,7 +45,8 @@ impl Submission {
     pub fn script(&self) -> Result<String> {
         let here = std::env::current_dir().or_failed("cannot find the current folder")?;
         let binary = std::env::current_exe().or_failed("cannot find this program")?;
-        let (folder, count) = (quoted(self.folder())?, self.shards);
+        let folder = quoted(self.folder())?;
+        let count = self.shards;
         let (shard_output, pieces) = match &self.plans {
             Some(plans) => (folder.clone(), plans.iter().map(quoted).collect::<Result<Vec<_>>>()?.join(" ")),
             None => (
@@ -105,7 +89,8 @@ impl Submission {
     }
 
     pub fn submit(&self) -> Result<Submitted> {
-        let (text, script) = (self.script()?, self.folder().join("slurm-job.sh"));
+        let text = self.script()?;
+        let script = self.folder().join("slurm-job.sh");
         std::fs::create_dir_all(self.folder()).or_input(format_args!("cannot create {}", self.folder().display()))?;
         replace_contents(&script, text)?;
         let Accepted { id: array, cluster } = sbatch(&[], &script, &[])?;

@@ -2,67 +2,73 @@
 
 use super::changes::Changes;
 use super::file::Study;
-use super::grid::{self, Grid};
-use super::plan::{Plan, Planned};
+use super::grid::{self, SettingsGrid};
+use super::plan::{Planned, SweepPlan};
 use super::reuse;
 use super::run::{Datasets, Run};
 use super::workers::{self, Tally};
-use crate::device::DeviceChoice;
+use crate::control::Control;
+use crate::device::{Device, DeviceChoice};
 use crate::error::{Context, Error, Result, require};
 use crate::gpu::{self, Census};
-use crate::job::{JobOptions, Shard, fingerprint};
+use crate::job::{Destination, RunOptions, Shard, fingerprint, protect};
 use crate::net::data::{DataOrigin, DataSource};
-use crate::number;
+use crate::settings::{Settings, settings};
 use crate::store::{FORMAT_VERSION, Output};
-use clap::Args;
 use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use toml::{Table, Value};
 
-/// The options of `sweep`.
-#[derive(Debug, Clone, Args)]
-pub struct SweepOptions {
-    /// A study file, a result to repeat, or figure2, figure3, figure4, paper, methods or small
-    pub study: String,
-    /// The folder for the results [default: the study's name]
-    #[arg(short, long, value_name = "FOLDER")]
-    pub output: Option<PathBuf>,
-    #[command(flatten)]
-    pub changes: Changes,
-    /// auto, cpu, cuda (every visible GPU) or cuda:N
-    #[arg(long, default_value = "auto", help_heading = "Running")]
-    pub device: DeviceChoice,
-    /// How many small runs share a GPU
-    #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u8).range(1..=64), help_heading = "Running")]
-    pub pack: u8,
-    /// Do only this part of the study; parts are balanced by cost
-    #[arg(long, value_name = "I/N", help_heading = "Running")]
-    pub shard: Option<Shard>,
-    /// Start every run afresh
-    #[arg(long, help_heading = "Running")]
-    pub force: bool,
-    /// Seconds between a run's checkpoints
-    #[arg(long, value_name = "SECONDS", value_parser = number::non_negative, help_heading = "Running")]
-    pub checkpoint_every: Option<f64>,
+settings! {
+    /// The settings of `sweep`.
+    pub struct SweepSettings {
+        /// A study file, a result to repeat, or figure2, figure3, figure4, paper, methods or small
+        #[setting(positional, required)]
+        pub study: String,
+        /// The folder for the results [default: the study's name]
+        #[setting(short('o'), value("FOLDER"))]
+        pub output: Option<PathBuf>,
+        /// Settings that replace the study's own.
+        #[setting(heading("Changes to every run"))]
+        pub changes: Changes,
+        /// auto, cpu, cuda (every visible GPU) or cuda:N
+        #[setting(heading("Running"))]
+        pub device: DeviceChoice,
+        /// How many small runs share a GPU
+        #[setting(up_to(64), heading("Running"))]
+        pub pack: u64 = 8,
+        /// Do only this part of the study; parts are balanced by cost
+        #[setting(value("I/N"), heading("Running"))]
+        pub shard: Option<Shard>,
+        /// Start every run afresh
+        #[setting(heading("Running"))]
+        pub force: bool,
+        /// Seconds between a run's checkpoints
+        #[setting(value("SECONDS"), non_negative, heading("Running"))]
+        pub checkpoint_every: Option<f64>,
+    }
 }
 
 /// A study's runs, all checked, or one shard of them.
 pub struct Sweep {
-    options: SweepOptions,
-    plan: Plan,
+    settings: SweepSettings,
+    control: Control,
+    plan: SweepPlan,
     /// Those of the other shards' runs too.
     names: HashSet<String>,
     pub folder: PathBuf,
     pub runs: Vec<Run>,
 }
 
-impl SweepOptions {
+impl SweepSettings {
     /// Reads and checks the whole study, touching nothing.
-    pub fn prepare(&self) -> Result<Sweep> {
-        let (mut study, changes) = (Study::load(&self.study)?, self.changes.table()?);
+    pub fn prepare(&self, control: &Control) -> Result<Sweep> {
+        self.validate()?;
+        let mut study = Study::load(&self.study, control)?;
+        let changes = self.changes.table();
         study.grids.iter_mut().for_each(|grid| grid.change(&changes));
-        let checked = |(source, settings): &(&Grid, Table)| {
+        let checked = |(source, settings): &(&SettingsGrid, Table)| {
             Run::new(settings).map(|run| run.repeating(source.hashes.clone())).map_err(|cause| {
                 let shown: Table = settings.clone().into_iter().filter(|(key, _)| key != "model_source").collect();
                 Error::Input(format!("{}: {cause}\n  in the run {}", self.study, Value::from(shown)))
@@ -75,7 +81,7 @@ impl SweepOptions {
         let datasets = all.iter().filter_map(|run| run.task.data_source()).collect::<HashSet<_>>().len();
         let shard = self.shard.unwrap_or(Shard::WHOLE);
         let runs = share(all, shard);
-        let plan = Plan {
+        let plan = SweepPlan {
             format_version: FORMAT_VERSION,
             study: study.name,
             fingerprint: fingerprint(&whole),
@@ -88,7 +94,7 @@ impl SweepOptions {
         };
         let folder = self.output.clone().unwrap_or_else(|| plan.study.clone().into());
         require!(folder.is_dir() || !folder.exists(), "{} is not a folder", folder.display());
-        Ok(Sweep { options: self.clone(), plan, names, folder, runs })
+        Ok(Sweep { settings: self.clone(), control: control.clone(), plan, names, folder, runs })
     }
 }
 
@@ -100,7 +106,7 @@ impl Sweep {
 
     /// The file that records what this study's shard set out to do.
     pub fn plan_path(&self, shard: Shard) -> PathBuf {
-        Plan::path_in(&self.folder, &self.plan.study, shard)
+        SweepPlan::path_in(&self.folder, &self.plan.study, shard)
     }
 
     /// Reads each set of images that the runs name, downloading it if need be, and checks any stored hashes.
@@ -110,13 +116,11 @@ impl Sweep {
 
     fn load_where(&self, is_read: fn(&DataSource) -> bool) -> Result<Datasets> {
         let sources: HashSet<DataSource> = self.runs.iter().filter_map(|run| run.task.data_source()).collect();
-        let loaded = sources
-            .into_iter()
-            .filter(is_read)
-            .map(|source| source.load(&crate::stop::CONTROL).map(|data| (source, data)));
+        let loaded =
+            sources.into_iter().filter(is_read).map(|source| source.load(&self.control).map(|data| (source, data)));
         let datasets = loaded.collect::<Result<_>>()?;
         for run in &self.runs {
-            run.check_inputs(run.images_in(&datasets)).or_input(&self.options.study)?;
+            run.check_inputs(run.images_in(&datasets)).or_input(&self.settings.study)?;
         }
         Ok(datasets)
     }
@@ -130,7 +134,7 @@ impl Sweep {
 
     fn adapt_to(&mut self, datasets: &Datasets) {
         self.runs.iter_mut().for_each(|run| run.count_work(run.images_in(datasets)));
-        let on_gpu = LazyCell::new(|| match self.options.device {
+        let on_gpu = LazyCell::new(|| match self.settings.device {
             DeviceChoice::Auto => matches!(gpu::census(), Ok(Census::Gpus(_))),
             chosen => chosen != DeviceChoice::Cpu,
         });
@@ -140,7 +144,7 @@ impl Sweep {
 
     /// Does whatever the folder still lacks. A run that fails or diverges is recorded, and the rest go on.
     pub fn run(&mut self) -> Result<Tally> {
-        let devices = self.options.device.open_all(&crate::stop::CONTROL)?;
+        let devices = self.settings.device.open_all(&self.control)?;
         let datasets = self.load_data()?;
         self.adapt_to(&datasets);
         let planned = |run: &Run| Planned {
@@ -152,22 +156,20 @@ impl Sweep {
         self.plan.runs = self.runs.iter().map(planned).collect();
         self.plan.data_hashes = datasets.values().map(|data| data.hash.clone()).collect();
         std::fs::create_dir_all(&self.folder).or_input(format_args!("cannot create {}", self.folder.display()))?;
-        let _sole_writer =
-            Output::claim(&self.plan_path(self.options.shard.unwrap_or(Shard::WHOLE)), &crate::stop::CONTROL)?;
+        let _sole_writer = Output::claim(&self.plan_path(self.settings.shard.unwrap_or(Shard::WHOLE)), &self.control)?;
         self.replace_earlier_plans()?;
-        let tally =
-            workers::work_through(&self.runs, &self.folder, &devices, self.options.pack.into(), &|run, devices| {
-                let job = JobOptions {
-                    output: Some(self.folder.join(run.file_name())),
-                    force: self.options.force,
-                    checkpoint_every: self.options.checkpoint_every,
-                    ..JobOptions::default()
-                };
-                if job.force {
-                    job.protect(Path::new(&self.options.study))?;
-                }
-                run.execute(job, devices, run.images_in(&datasets))
-            });
+        let execute = |run: &Run, devices: &[Device]| {
+            let output = self.folder.join(run.file_name());
+            let SweepSettings { study, device, force, checkpoint_every, .. } = &self.settings;
+            if *force {
+                protect(&output, Path::new(study))?;
+            }
+            let output = Destination::File(output);
+            let options = RunOptions { output, device: *device, force: *force, checkpoint_every: *checkpoint_every };
+            run.execute(&options, devices, run.images_in(&datasets), &self.control)
+        };
+        let pack = self.settings.pack as usize;
+        let tally = workers::work_through(&self.runs, &self.folder, &devices, pack, &execute, &self.control);
         self.plan.finished = tally.complete + tally.diverged == self.runs.len();
         self.plan.write(&self.folder)?;
         Ok(tally)
@@ -175,7 +177,7 @@ impl Sweep {
 
     /// Plans of an earlier form of this study would list runs that nobody means to do any more.
     fn replace_earlier_plans(&self) -> Result<()> {
-        for (path, earlier) in Plan::all_in(&self.folder).unwrap_or_default() {
+        for (path, earlier) in SweepPlan::all_in(&self.folder).unwrap_or_default() {
             if earlier.study == self.plan.study
                 && (earlier.shards, &earlier.fingerprint) != (self.plan.shards, &self.plan.fingerprint)
             {

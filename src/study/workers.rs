@@ -1,10 +1,11 @@
 //! Keeping every device busy with a sweep's runs.
 
 use super::folder::failure_path;
-use super::run::{Run, Task};
+use super::run::Run;
+use super::settings::RunSettings;
+use crate::control::Control;
 use crate::device::Device;
 use crate::error::{Error, Result};
-use crate::job::{Outcome, note, stop};
 use crate::store::Status;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -21,7 +22,7 @@ pub struct Tally {
     pub refused: usize,
 }
 
-type Execute<'a> = dyn Fn(&Run, &[Device]) -> Result<Outcome> + Sync + 'a;
+type Execute<'a> = dyn Fn(&Run, &[Device]) -> Result<Status> + Sync + 'a;
 
 /// Runs that workers take in turn, the costliest first so that none is left running alone at the end.
 struct Backlog<'a> {
@@ -37,47 +38,58 @@ impl<'a> Backlog<'a> {
     }
 }
 
-struct Crew<'a> {
+struct Workers<'a> {
     folder: &'a Path,
     total: usize,
     execute: &'a Execute<'a>,
+    control: &'a Control,
     tally: Mutex<Tally>,
 }
 
-pub(super) fn work_through(runs: &[Run], folder: &Path, devices: &[Device], pack: usize, execute: &Execute) -> Tally {
-    let crew = Crew { folder, total: runs.len(), execute, tally: Mutex::default() };
+pub(super) fn work_through(
+    runs: &[Run],
+    folder: &Path,
+    devices: &[Device],
+    pack: usize,
+    execute: &Execute,
+    control: &Control,
+) -> Tally {
+    let workers = Workers { folder, total: runs.len(), execute, control, tally: Mutex::default() };
     // An ensemble can use every GPU at once, which beats leaving some idle.
-    let spread = |run: &&Run| !matches!(run.task, Task::Train(_)) && runs.len() < devices.len();
-    crew.drain(&Backlog::of(runs.iter().filter(spread)), devices);
+    let spread = |run: &&Run| !matches!(run.task, RunSettings::Train(_)) && runs.len() < devices.len();
+    workers.drain(&Backlog::of(runs.iter().filter(spread)), devices);
     let [large, small] =
         [false, true].map(|small| Backlog::of(runs.iter().filter(|run| !spread(run) && run.small == small)));
     thread::scope(|scope| {
         for device in devices {
-            let (crew, large, small, alone) = (&crew, &large, &small, slice::from_ref(device));
+            let workers = &workers;
+            let large = &large;
+            let small = &small;
+            let alone = slice::from_ref(device);
             let packed =
                 if matches!(device, Device::Cpu) { 1 } else { pack.min(small.runs.len().div_ceil(devices.len())) };
             scope.spawn(move || {
-                crew.drain(large, alone);
+                workers.drain(large, alone);
                 for _ in 0..packed {
-                    scope.spawn(move || crew.drain(small, alone));
+                    scope.spawn(move || workers.drain(small, alone));
                 }
             });
         }
     });
-    crew.tally.into_inner().unwrap_or_else(PoisonError::into_inner)
+    workers.tally.into_inner().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Crew<'_> {
+impl Workers<'_> {
     fn drain(&self, backlog: &Backlog, devices: &[Device]) {
         // After a fault a GPU fails every call, and would turn the healthy ones' work into failures.
         let healthy =
             || devices.iter().all(|device| if let Device::Cuda(gpu) = device { gpu.is_healthy() } else { true });
-        while !stop::requested()
+        while !self.control.is_cancelled()
             && healthy()
             && let Some(run) = backlog.runs.get(backlog.taken.fetch_add(1, Ordering::Relaxed))
         {
             fs::remove_file(self.failure_path(run)).ok();
-            self.record(run, (self.execute)(run, devices).map(|outcome| outcome.status));
+            self.record(run, (self.execute)(run, devices));
         }
     }
 
@@ -96,9 +108,9 @@ impl Crew<'_> {
         } += 1;
         let count = format!("[{}/{}]", tally.complete + tally.diverged + tally.failed + tally.refused, self.total);
         match ending {
-            Ok(status) => note(format_args!("{count} {}: {status}", run.file_name())),
+            Ok(status) => self.control.note(format_args!("{count} {}: {status}", run.file_name())),
             Err(cause) => {
-                note(format_args!("{count} {}: failed: {cause}", run.file_name()));
+                self.control.note(format_args!("{count} {}: failed: {cause}", run.file_name()));
                 // The log has the cause as well, so a note that cannot be written loses nothing.
                 fs::write(self.failure_path(run), format!("{cause}\n")).ok();
             }

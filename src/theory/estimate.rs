@@ -161,7 +161,8 @@ impl Estimator<'_> {
         };
         let mut ladder: Vec<(f64, f64)> =
             (0..=rungs).into_par_iter().map(|rung| at_distance(first * 2f64.powf(f64::from(rung) / 4.0))).collect();
-        let (top, tenth) = (ladder[ladder.len() - 1].1, ladder[ladder.len() - 14].1);
+        let top = ladder[ladder.len() - 1].1;
+        let tenth = ladder[ladder.len() - 14].1;
         for rung in (1..ladder.len()).rev() {
             ladder[rung - 1].1 = ladder[rung - 1].1.min(ladder[rung].1);
         }

@@ -150,7 +150,15 @@ mod tests {
 
     #[test]
     fn the_logarithms_equal_the_printed_formulas() {
-        let (d, l, l_r, m, r, beta, l_xi, c, target) = (3.0, 2.0f64, 1.5, 0.8, 0.7f64, 1.1f64, 0.002, 0.5, 0.1f64);
+        let d = 3.0;
+        let l = 2.0f64;
+        let l_r = 1.5;
+        let m = 0.8;
+        let r = 0.7f64;
+        let beta = 1.1f64;
+        let l_xi = 0.002;
+        let c = 0.5;
+        let target = 0.1f64;
         let l_n = 4.0 * beta * l_xi / c;
         let r_q = r.max(16.0 * beta * beta * l_n / (m * c));
         let barrier = (l_r + l_n * l_n) / (2.0 * c * c) * r_q * r_q;
@@ -164,7 +172,8 @@ mod tests {
             .min(e / (32.0 * l.sqrt() * beta))
             .min(e * e / (128.0 * beta * beta))
             .min(e.powi(4) * l_n * l_n / (16384.0 * beta * beta * c * c));
-        let (a, b) = (36.0 * d * beta * beta / (e * e * l), 16384.0 * d * beta.powi(4) / (e.powi(4) * l * l));
+        let a = 36.0 * d * beta * beta / (e * e * l);
+        let b = 16384.0 * d * beta.powi(4) / (e.powi(4) * l * l);
         let second = horizon * (1.0 / (a * a.ln())).min(1.0 / (b * b.ln()));
         for (found, step) in [(MILD.theorem_1(target).unwrap(), first), (MILD.theorem_2(target).unwrap(), second)] {
             let expected = [step, 3.0 * barrier / step * (moment / target).ln(), 1.0 / (lambda * step)].map(f64::ln);

@@ -45,7 +45,8 @@ impl Maximiser {
             let mut normals = RandomStream::new(1, Purpose::Probe).normal_sequence(number as u64);
             let mut strides = [0.1 * self.extent, 0.3, 0.5];
             for attempt in 0..300 * (2 + self.dimension.min(24)) {
-                let (part, mut point) = (attempt % 3, best.1.clone());
+                let part = attempt % 3;
+                let mut point = best.1.clone();
                 let varied = [&mut point.position, &mut point.direction, &mut point.outcome]
                     .into_iter()
                     .nth(part)

@@ -1,9 +1,9 @@
 //! What the integration tests share.
 #![allow(dead_code, reason = "each test binary uses its own part")]
 
-use langevin::device::{Device, DeviceChoice};
-use langevin::gpu::Gpu;
-use langevin::store::Reader;
+use langevin::internal::device::{Device, DeviceChoice};
+use langevin::internal::gpu::Gpu;
+use langevin::internal::store::Reader;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;

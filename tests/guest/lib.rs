@@ -1,6 +1,6 @@
 //! A shared library with `langevin` in it, as a Python extension has, for `tests/python/test_guest.py`.
 
-use langevin::gpu::{Check, Gpu};
+use langevin::internal::gpu::{Check, Gpu};
 
 /// The number of findings in a new verdict on the first GPU's f32 kernels, or 0 if they failed or were not checked.
 #[unsafe(no_mangle)]

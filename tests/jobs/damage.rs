@@ -7,7 +7,8 @@ use std::path::Path;
 
 /// The first, a middle and the last byte of every stored chunk of every array.
 fn places_in_arrays(path: &Path) -> Vec<usize> {
-    let (mut groups, mut places) = (vec![hdf5::File::open(path).unwrap().as_group().unwrap()], Vec::new());
+    let mut groups = vec![hdf5::File::open(path).unwrap().as_group().unwrap()];
+    let mut places = Vec::new();
     while let Some(group) = groups.pop() {
         groups.extend(group.groups().unwrap());
         for dataset in group.datasets().unwrap().iter().filter(|dataset| dataset.storage_size() > 0) {
@@ -32,7 +33,8 @@ fn a_flipped_bit_in_any_array_is_found() {
     scratch.succeed("sample ring --device cpu --particles 150001 --steps 2 --average r=x[0] -o sample.h5");
     scratch.succeed(&format!("train --device cpu {TINY_NET} --batch 4 --steps 2 --record-batches -o train.h5"));
     for name in ["sample.h5", "train.h5"] {
-        let (mut bytes, places) = (fs::read(scratch.path(name)).unwrap(), places_in_arrays(&scratch.path(name)));
+        let mut bytes = fs::read(scratch.path(name)).unwrap();
+        let places = places_in_arrays(&scratch.path(name));
         assert!(places.len() > 30);
         scratch.open(name).verify().unwrap();
         for (count, place) in places.into_iter().enumerate() {

@@ -31,7 +31,7 @@ fn a_driver_without_a_gpu_means_the_cpu_unless_a_gpu_was_asked_for() {
 fn a_broken_or_old_driver_is_an_error_and_never_the_cpu_by_accident() {
     const SYSTEM_DRIVER_MISMATCH: u32 = 803;
     with_mock_driver(SYSTEM_DRIVER_MISMATCH, 13000, SMALL).exits(1).says("does not start").says("nvidia-smi");
-    let cause = if langevin::gpu::TOOLKIT_VERSION.is_some() { "too old" } else { "without CUDA kernels" };
+    let cause = if langevin::internal::gpu::TOOLKIT_VERSION.is_some() { "too old" } else { "without CUDA kernels" };
     with_mock_driver(0, 11040, SMALL).exits(1).says(cause).says("--device cpu");
     with_mock_driver(0, 11040, &format!("{SMALL} --device cpu")).exits(0);
     assert!(with_mock_driver(0, 11040, "doctor").exits(1).stdout.contains(cause));
@@ -75,7 +75,7 @@ fn a_sweep_packed_on_every_cuda_device_equals_one_run_at_a_time() {
     scratch.write("study.toml", TINY_STUDY);
     let command = "sweep study.toml --steps 3 --with step_size=0.01";
     let spread = scratch.succeed(&format!("{command} --device cuda -o spread"));
-    if matches!(langevin::gpu::census(), Ok(langevin::gpu::Census::Gpus(2..))) {
+    if matches!(langevin::internal::gpu::census(), Ok(langevin::internal::gpu::Census::Gpus(2..))) {
         spread.says("running on cuda:0").says("running on cuda:1");
     }
     scratch.succeed(&format!("{command} --device cuda:0 --pack 1 -o single"));

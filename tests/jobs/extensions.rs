@@ -2,7 +2,7 @@
 
 use crate::common::Scratch;
 use crate::support::*;
-use langevin::store::Status;
+use langevin::internal::store::Status;
 use std::fs;
 
 const SAMPLE: &str = "sample --device cpu --particles 100";
@@ -13,7 +13,8 @@ fn train() -> String {
 
 /// Starts a command, and sends it a signal once `saved` holds more than `steps` steps.
 fn stop(scratch: &Scratch, command: &str, saved: &str, steps: u64, signal: &str) {
-    let (mut job, path) = (Running::start(scratch, &format!("{command} --checkpoint-every 0")), scratch.path(saved));
+    let mut job = Running::start(scratch, &format!("{command} --checkpoint-every 0"));
+    let path = scratch.path(saved);
     let done = |share: f64| share * attribute::<u64>(&path, "steps") as f64;
     eventually("there is a checkpoint", || progress(&path).is_some_and(|share| done(share) > steps as f64));
     job.signal(signal);
@@ -85,7 +86,8 @@ fn a_sweep_that_is_extended_until_it_diverges_keeps_its_finished_runs() {
 
 #[test]
 fn force_replaces_a_finished_result_only_when_the_new_run_has_ended() {
-    let (scratch, train) = (Scratch::new(), train());
+    let scratch = Scratch::new();
+    let train = train();
     let first = format!("{SAMPLE} --steps 10 -o r.h5");
     scratch.succeed(&first);
     stop(&scratch, &format!("{train} --steps 1e12 --force -o r.h5"), "r.h5.attempt", 0, "TERM");
@@ -105,7 +107,8 @@ fn force_replaces_a_finished_result_only_when_the_new_run_has_ended() {
 
 #[test]
 fn training_can_be_shortened_to_any_length_that_it_has_not_passed() {
-    let (scratch, train) = (Scratch::new(), train());
+    let scratch = Scratch::new();
+    let train = train();
     stop(&scratch, &format!("{train} --epochs 2e9 -o stopped.h5"), "stopped.h5", 20, "TERM");
     let done: u64 = attribute(&scratch.path("stopped.h5"), "steps_done");
     scratch.refuses(&format!("{train} --steps {} -o stopped.h5", done - 1), &format!("of which {done} are done"));
@@ -121,7 +124,8 @@ fn training_can_be_shortened_to_any_length_that_it_has_not_passed() {
 fn an_ensemble_can_be_shortened_to_any_length_that_it_has_not_passed() {
     // The default stride of the long run is too coarse for the short one.
     for (records, is_recomputed) in [("--record-every 1e5 --bins 16", false), ("", true)] {
-        let (scratch, sample) = (Scratch::new(), format!("{SAMPLE} --precision f32 --paths 2 {records}"));
+        let scratch = Scratch::new();
+        let sample = format!("{SAMPLE} --precision f32 --paths 2 {records}");
         stop(&scratch, &format!("{sample} --steps 1e9 -o lowered.h5"), "lowered.h5", 100_000, "TERM");
         let length = attribute::<u64>(&scratch.path("lowered.h5"), "steps_done") + 1001;
         scratch.refuses(&format!("{sample} --steps 1e5 -o lowered.h5"), "holds a longer run");
@@ -134,7 +138,8 @@ fn an_ensemble_can_be_shortened_to_any_length_that_it_has_not_passed() {
 
 #[test]
 fn init_names_every_setting_that_it_changes() {
-    let (scratch, train) = (Scratch::new(), train());
+    let scratch = Scratch::new();
+    let train = train();
     let changes = |command: &str| json(&scratch, &format!("show {command}"))["changed_from_init"].clone();
     scratch.succeed(&format!("{SAMPLE} double-well --x0 1 --noise-scale 0.5 --steps 10 -o a.h5"));
     let dropped = "noise_scale was 0.5 and is 1.0";

@@ -2,7 +2,7 @@
 
 use crate::common::{Ran, Scratch, require_gpu};
 use crate::support::*;
-use langevin::store::Status;
+use langevin::internal::store::Status;
 use std::path::Path;
 
 /// Stands in front of the real driver. Once the file `fault` exists every wait fails, as after an illegal address.
@@ -27,7 +27,7 @@ const FORGETFUL_LOADER: &str = r#"
 
 /// The loader's path with the faulty driver in front.
 fn faulty_driver(scratch: &Scratch) -> String {
-    in_front_of(scratch, langevin::gpu::library::driver().unwrap(), "libcuda.so.1", FAULTY_DRIVER)
+    in_front_of(scratch, langevin::internal::gpu::library::driver().unwrap(), "libcuda.so.1", FAULTY_DRIVER)
 }
 
 /// Builds a library that replaces some functions of `real`, which it knows as `libreal.so`. Returns the loader's path.
@@ -61,7 +61,8 @@ fn runs_that_share_a_card_all_resume_after_a_cuda_fault() {
     assert_eq!(json(&scratch, "show runs")["failed"], 3);
 
     // An endless run cannot be finished, so each checkpoint is taken further and compared with a run of that length.
-    let (at_fault, mut job) = (steps_done(), Running::start(&scratch, &format!("{command} --steps 1e9 -o runs")));
+    let at_fault = steps_done();
+    let mut job = Running::start(&scratch, &format!("{command} --steps 1e9 -o runs"));
     eventually("all three go on", || steps_done().iter().zip(&at_fault).all(|(now, before)| now > before));
     job.signal("TERM");
     assert_eq!(job.0.wait().unwrap().code(), Some(75));

@@ -2,7 +2,7 @@
 
 use crate::common::Scratch;
 use crate::support::*;
-use langevin::store::Status;
+use langevin::internal::store::Status;
 use std::fs;
 
 const SAMPLE: &str = "sample --device cpu --particles 200 --bins 16 --record-every 10";

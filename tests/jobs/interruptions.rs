@@ -2,8 +2,8 @@
 
 use crate::common::{Ran, Scratch, binary};
 use crate::support::*;
-use langevin::random::{Purpose, RandomStream, unit_interval};
-use langevin::store::Status;
+use langevin::internal::random::{Purpose, RandomStream, unit_interval};
+use langevin::internal::store::Status;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Command;
@@ -22,7 +22,8 @@ fn train(steps: u64) -> String {
 /// A checkpoint follows every slice of work, so many kills land in a write. If the job gets to its end first it is
 /// checked and begun again, so that every counted kill meets a live process.
 fn kill_repeatedly(scratch: &Scratch, command: &str, output: &str, kills: u64, check: impl Fn(&Path)) {
-    let (path, command) = (scratch.path(output), format!("{command} -o {output}"));
+    let path = scratch.path(output);
+    let command = format!("{command} -o {output}");
     let saved = || {
         if path.is_dir() {
             results_in(&path).iter().filter_map(|run| progress(run)).sum()
@@ -30,7 +31,9 @@ fn kill_repeatedly(scratch: &Scratch, command: &str, output: &str, kills: u64, c
             progress(&path).unwrap_or(0.0)
         }
     };
-    let (mut killed, mut attempts, mut unfinished) = (0, 0, 0);
+    let mut killed = 0;
+    let mut attempts = 0;
+    let mut unfinished = 0;
     while killed < kills {
         attempts += 1;
         assert!(attempts < 20 * kills, "the job keeps ending before it can be killed");
@@ -126,7 +129,8 @@ fn a_write_that_fails_leaves_the_last_checkpoint_whole() {
     for command in [SAMPLE.to_string(), train(3000)] {
         let scratch = Scratch::new();
         scratch.succeed(&format!("{command} -o calm.h5"));
-        let (path, command) = (scratch.path("run.h5"), format!("{command} -o run.h5"));
+        let path = scratch.path("run.h5");
+        let command = format!("{command} -o run.h5");
         let job = Running::start(&scratch, &format!("{command} --checkpoint-every 0"));
         eventually("there is a checkpoint", || progress(&path).is_some_and(|share| share > 0.0));
         drop(job);

@@ -23,7 +23,7 @@ fn driver_whose_tensor_maps(scratch: &Scratch, body: &str) -> String {
         }}
         int cuTensorMapEncodeTiled() {{ {body} }}"#
     );
-    in_front_of(scratch, langevin::gpu::library::driver().unwrap(), "libcuda.so.1", &source)
+    in_front_of(scratch, langevin::internal::gpu::library::driver().unwrap(), "libcuda.so.1", &source)
 }
 
 /// A command on that driver, with verdicts of its own, which only the `wgmma` check is missing from.
@@ -32,7 +32,7 @@ fn on_driver(scratch: &Scratch, driver: &str, arguments: &str) -> Command {
     let cache = scratch.path("verdicts").join(gpu.cache_folder().file_name().unwrap());
     if !cache.exists() {
         fs::create_dir_all(&cache).unwrap();
-        [langevin::gpu::Check::Mma, langevin::gpu::Check::MmaOverlap]
+        [langevin::internal::gpu::Check::Mma, langevin::internal::gpu::Check::MmaOverlap]
             .iter()
             .for_each(|&check| gpu.require(check, &langevin::Control::default()).unwrap());
         for entry in fs::read_dir(gpu.cache_folder()).unwrap().map(Result::unwrap) {
@@ -104,7 +104,8 @@ fn cuda_jobs_that_start_together_share_one_check() {
 #[ignore = "needs a Hopper GPU"]
 fn a_cuda_check_that_finds_the_card_full_or_is_stopped_leaves_no_verdict() {
     assert!(gpu().is_hopper());
-    let (scratch, train) = (Scratch::new(), format!("{TRAIN} --steps 1 -o run.h5"));
+    let scratch = Scratch::new();
+    let train = format!("{TRAIN} --steps 1 -o run.h5");
     let driver = driver_whose_tensor_maps(&scratch, r#"if (!access("full", F_OK)) return 2; for (;;) pause();"#);
     let checks = || fs::read_to_string(scratch.path("checks.log")).unwrap().lines().count();
     scratch.write("full", "");
@@ -126,7 +127,7 @@ fn a_cuda_card_on_which_nothing_passes_is_refused_even_without_a_cache() {
     let scratch = Scratch::new();
     let driver = in_front_of(
         &scratch,
-        langevin::gpu::library::driver().unwrap(),
+        langevin::internal::gpu::library::driver().unwrap(),
         "libcuda.so.1",
         "int cuLaunchKernelEx() { return 715; }",
     );
@@ -142,7 +143,7 @@ fn a_cuda_card_on_which_nothing_passes_is_refused_even_without_a_cache() {
     let report: serde_json::Value = serde_json::from_str(&run("doctor --device cuda:0 --json").stdout).unwrap();
     let failed = report["checks"].as_array().unwrap().iter().filter(|row| row["passed"] == false);
     let failed: Vec<&str> = failed.map(|row| row["check"].as_str().unwrap()).collect();
-    let every: Vec<String> = langevin::gpu::Check::all(&gpu()).iter().map(ToString::to_string).collect();
+    let every: Vec<String> = langevin::internal::gpu::Check::all(&gpu()).iter().map(ToString::to_string).collect();
     assert_eq!(failed, every);
 }
 
@@ -162,7 +163,7 @@ fn a_continued_cuda_run_keeps_its_family_and_splits() {
     require_gpu();
     let scratch = Scratch::new();
     scratch.succeed(&format!("{TRAIN} --steps 4 -o whole.h5"));
-    let table = langevin::net::cuda::selection::SelectionTable::built_in().to_string();
+    let table = langevin::internal::net::cuda::selection::SelectionTable::built_in().to_string();
     let unsplit = scratch.write("unsplit.csv", table.replace("    132\n", "      1\n"));
     let otherwise = |arguments: &str| {
         let mut command = scratch.command(&format!("{TRAIN} {arguments}"));

@@ -105,7 +105,8 @@ impl Machine {
     #[track_caller]
     fn assert_finds(&self, major: Option<u32>, change: impl Fn(&mut Command) -> &mut Command) {
         let expected = major.map_or("not found".into(), |major| format!("{major}.77"));
-        let (nvrtc, cublas) = (self.finding("nvrtc", &change), self.finding("cublas", &change));
+        let nvrtc = self.finding("nvrtc", &change);
+        let cublas = self.finding("cublas", &change);
         assert!(nvrtc.starts_with(&expected), "NVRTC: {nvrtc}");
         assert_eq!(cublas.starts_with("not found"), major.is_none(), "cuBLAS: {cublas}");
     }
@@ -194,9 +195,9 @@ const OLD_NVRTC: &str = r#"
 fn a_cuda_card_newer_than_nvrtc_runs_its_ptx() {
     require_gpu();
     let scratch = Scratch::new();
-    langevin::gpu::library::nvrtc().unwrap();
+    langevin::internal::gpu::library::nvrtc().unwrap();
     let mut child = Command::new("true");
-    langevin::gpu::library::pass_on(&mut child);
+    langevin::internal::gpu::library::pass_on(&mut child);
     let real = child.get_envs().find(|(name, _)| *name == "LANGEVIN_NVRTC").and_then(|(_, file)| file).unwrap();
     let real = std::path::Path::new(real);
     let path = crate::faults::in_front_of(&scratch, real, "libnvrtc.so.12", OLD_NVRTC);

@@ -88,7 +88,8 @@ fn a_live_job_is_seen_and_left_alone_from_any_node() {
 fn a_job_that_reports_no_progress_still_shows_that_it_lives() {
     let cluster = Cluster::new(38);
     let _holder =
-        langevin::store::Output::claim(&cluster.scratch.path("run.h5"), &langevin::Control::default()).unwrap();
+        langevin::internal::store::Output::claim(&cluster.scratch.path("run.h5"), &langevin::Control::default())
+            .unwrap();
     // As it looks to a machine whose clock is an hour ahead.
     cluster.let_pass(3600);
     Ran::of(&mut cluster.on("b", SHORT)).exits(2).says("another langevin is writing it");

@@ -12,6 +12,7 @@ mod format_1;
 mod interruptions;
 mod kernels;
 mod libraries;
+mod library;
 mod locks;
 mod outputs;
 mod pins;

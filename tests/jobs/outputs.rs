@@ -3,9 +3,10 @@
 use crate::common::Scratch;
 use crate::support::*;
 use hdf5::types::VarLenUnicode;
-use langevin::device::Device;
-use langevin::job::{Earlier, Job, JobOptions};
-use langevin::store::{RunSpec, Status};
+use langevin::internal::device::Device;
+use langevin::internal::job::{Earlier, Job, RunSpec};
+use langevin::internal::store::{Status, Stored};
+use langevin::{Control, Destination, RunOptions};
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 
@@ -164,21 +165,24 @@ fn a_read_only_file_stays_and_a_replaced_one_keeps_its_permissions() {
 #[test]
 fn a_run_that_starts_again_with_another_automatic_setting_is_still_found() {
     let scratch = Scratch::new();
-    let options = JobOptions { output: Some(scratch.path("run.h5")), ..Default::default() };
+    let options = RunOptions { output: Destination::File(scratch.path("run.h5")), ..Default::default() };
     let begin = |automatic| {
-        let mut spec = RunSpec { automatic, ..RunSpec::new("sample", 0, 10) };
-        spec.set("precision", "f32");
-        Job::begin(&options, spec, &[Device::Cpu], "steps")
+        let mut spec = RunSpec::new("sample", 0, 10);
+        spec.choose("precision", "f32".into());
+        Job::begin(RunSpec { automatic, ..spec }, &options, &[Device::Cpu], &Control::default(), "steps")
+    };
+    let publish = |mut job: Job, status| {
+        let run = job.describe(status);
+        job.publish(status, std::time::Instant::now(), |file| run.write(file)).unwrap();
     };
     let (mut job, _) = begin(Some("precision")).unwrap();
     job.start_again("precision", "f64", "starting again in f64");
-    job.publish(Status::Interrupted, |_| Ok(())).unwrap();
-    drop(job);
+    publish(job, Status::Interrupted);
     assert!(begin(None).err().unwrap().to_string().contains(r#"precision is "f64" there"#));
 
-    let (mut job, earlier) = begin(Some("precision")).unwrap();
+    let (job, earlier) = begin(Some("precision")).unwrap();
     assert!(matches!(earlier, Earlier::Partial(_)) && job.spec().config["precision"].as_str() == Some("f64"));
-    job.publish(Status::Complete, |_| Ok(())).unwrap();
+    publish(job, Status::Complete);
     let history = format!("{}; langevin {}\nstarting again in f64", Device::Cpu, langevin::BUILD);
     assert_eq!(scratch.open("run.h5").text("history").unwrap(), history);
 }

@@ -85,7 +85,8 @@ fn a_cancelled_task_is_not_requeued() {
 #[test]
 fn a_printed_script_keeps_odd_paths_as_text_and_ties_work_to_the_task_id() {
     let scratch = Scratch::new();
-    let (model, output) = ("it's $(touch owned) \"a\" @@here@@.toml", "my `runs`; *.h5");
+    let model = "it's $(touch owned) \"a\" @@here@@.toml";
+    let output = "my `runs`; *.h5";
     scratch.write(model, "dimension = 2\npotential = \"sum(i, x[i]^2)\"\ndiffusion = \"1\"\n");
     let quoted = |text| shlex::try_quote(text).unwrap();
     let command = format!("sample {} --device cpu --particles 2e5 --steps 10 --x0 -2,0.5", quoted(model));

@@ -2,7 +2,7 @@
 
 use crate::common::{Ran, Scratch};
 use hdf5::types::{TypeDescriptor, VarLenUnicode};
-use langevin::store::{Reader, Status};
+use langevin::internal::store::{Reader, Status};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -91,17 +91,15 @@ pub fn results_in(folder: &Path) -> Vec<PathBuf> {
 
 /// Every numeric array of a file, widened without loss.
 pub fn arrays(path: &Path) -> BTreeMap<String, Vec<f64>> {
-    let (mut groups, mut arrays) = (
-        vec![
-            hdf5::File::with_options()
-                .with_fapl(|access| access.file_locking(false))
-                .open(path)
-                .unwrap()
-                .as_group()
-                .unwrap(),
-        ],
-        BTreeMap::new(),
-    );
+    let mut groups = vec![
+        hdf5::File::with_options()
+            .with_fapl(|access| access.file_locking(false))
+            .open(path)
+            .unwrap()
+            .as_group()
+            .unwrap(),
+    ];
+    let mut arrays = BTreeMap::new();
     while let Some(group) = groups.pop() {
         groups.extend(group.groups().unwrap());
         for dataset in group.datasets().unwrap() {
@@ -130,7 +128,8 @@ pub fn assert_same_bits(found: &Path, expected: &Path) {
 #[track_caller]
 pub fn assert_agree(found: &Path, expected: &Path, rounding: f64) {
     assert_eq!(status(found), status(expected));
-    let (found, expected) = (arrays(found), arrays(expected));
+    let found = arrays(found);
+    let expected = arrays(expected);
     assert_eq!(found.keys().collect::<Vec<_>>(), expected.keys().collect::<Vec<_>>());
     for (name, expected) in &expected {
         let rounding = if name == "/position" || name.starts_with("/weights") { 0.0 } else { rounding };

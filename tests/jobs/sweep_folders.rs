@@ -259,7 +259,7 @@ fn an_extension_that_diverges_or_stops_is_shown_as_such_and_loses_nothing() {
 
     let longer = "sweep study.toml -o part0 --with step_size=0.1 --steps 1e12 --device cpu --checkpoint-every 0";
     let mut running = Running::start(&scratch, longer);
-    let attempt = langevin::store::attempt_path(&results_in(&scratch.path("part0"))[0]);
+    let attempt = langevin::internal::store::attempt_path(&results_in(&scratch.path("part0"))[0]);
     eventually("the extension has a checkpoint", || attempt.exists());
     running.signal("TERM");
     running.0.wait().unwrap();

@@ -2,12 +2,12 @@
 
 use crate::common::{self, Scratch};
 use crate::files::{self, Files, gzip, tar, unpack};
-use langevin::device::Device;
-use langevin::method::Method;
-use langevin::net::architecture::Architecture;
-use langevin::net::backend::{NetPrecision, Problem};
-use langevin::net::data::{DataOrigin, DataSource, Dataset, IMAGE_BYTES, Images, MEAN, STD, synthetic};
-use langevin::net::draws::{Draw, Sampler};
+use langevin::internal::device::Device;
+use langevin::internal::method::Method;
+use langevin::internal::net::architecture::Architecture;
+use langevin::internal::net::backend::{NetPrecision, Problem};
+use langevin::internal::net::data::{DataOrigin, DataSource, Dataset, IMAGE_BYTES, Images, MEAN, STD, synthetic};
+use langevin::internal::net::draws::{Draw, Sampler};
 use langevin::{Error, Result};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -32,7 +32,8 @@ fn every_form(data: &Dataset) -> Vec<Arc<Dataset>> {
         files.rotate_left(2);
         files.push((format!("cifar-10-batches-{short}/._data_batch_1"), b"\0\x05\x16\x07".into()));
         let scratch = Scratch::new();
-        let (archive, unpacked) = (format!("cifar-10-{long}.tar.gz"), format!("cifar-10-batches-{short}"));
+        let archive = format!("cifar-10-{long}.tar.gz");
+        let unpacked = format!("cifar-10-batches-{short}");
         let packed = vec![(archive.clone(), gzip(&tar(&files)))];
         unpack(&packed, &scratch.path("downloads"));
         unpack(&files, &scratch.path("parent"));
@@ -68,7 +69,7 @@ fn one_red_pixel_keeps_its_place(device: &Device, precision: NetPrecision) {
     let net: Architecture = "fc10".parse().unwrap();
     let sampler = Sampler { seed: 0, plan: Method::Sgd { batch: 1 }.plan(1.0, 5), augment: false };
     for data in every_form(&Dataset::new(train.clone(), train)).into_iter().step_by(7) {
-        let mut backend = langevin::net::open(
+        let mut backend = langevin::internal::net::open(
             device,
             Problem { net: net.clone(), data, precision, sampler, shrink: 0.0 },
             &langevin::Control::default(),
@@ -104,7 +105,8 @@ fn one_red_pixel_keeps_its_place_on_cuda() {
 #[test]
 fn bad_data_is_refused_with_the_file_and_the_cause() {
     let data = synthetic(10, 2);
-    let (binary, python) = (files::binary(&data.train, &data.test), files::python(&data.train, &data.test));
+    let binary = files::binary(&data.train, &data.test);
+    let python = files::python(&data.train, &data.test);
     let with = |files: &Files, change: &dyn Fn(&mut Vec<u8>)| {
         let mut files = files.clone();
         change(&mut files[2].1);
@@ -144,7 +146,8 @@ fn bad_data_is_refused_with_the_file_and_the_cause() {
         }
     }
 
-    let (scratch, whole) = (Scratch::new(), gzip(&tar(&binary)));
+    let scratch = Scratch::new();
+    let whole = gzip(&tar(&binary));
     let mut huge = tar::Header::new_gnu();
     huge.set_size(3_000_000_000);
     huge.set_cksum();
@@ -172,7 +175,8 @@ fn bad_data_is_refused_with_the_file_and_the_cause() {
 
 #[test]
 fn a_pickle_that_is_deeply_nested_or_repeats_itself_is_refused() {
-    let (scratch, data) = (Scratch::new(), synthetic(5, 1));
+    let scratch = Scratch::new();
+    let data = synthetic(5, 1);
     let mut files = files::python(&data.train, &data.test);
     let tuples = |depth| [&b"N"[..], &b"\x85".repeat(depth)].concat();
     let levels = |level: fn(u8) -> Vec<u8>| (0..60).flat_map(level).collect::<Vec<u8>>();
@@ -225,7 +229,8 @@ proptest! {
             pixels: bytes.iter().copied().cycle().skip(count).take(count * IMAGE_BYTES).collect(),
             labels: bytes.iter().cycle().take(count).map(|byte| byte % 10).collect(),
         };
-        let (train, test) = (images(5 * each), images(each));
+        let train = images(5 * each);
+        let test = images(each);
         let files = if pickled { files::python(&train, &test) } else { files::binary(&train, &test) };
         let scratch = Scratch::new();
         let read = load(scratch.write("a.tar.gz", gzip(&tar(&files)))).unwrap();

@@ -2,7 +2,7 @@
 
 use crate::common::{Ran, Scratch};
 use crate::files;
-use langevin::net::data::synthetic;
+use langevin::internal::net::data::synthetic;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use sha2::{Digest, Sha256};
@@ -22,7 +22,8 @@ struct Server {
 impl Server {
     fn start() -> Self {
         let archive = archive();
-        let (listener, (log, requests)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let (log, requests) = mpsc::channel();
         let server = Self {
             port: listener.local_addr().unwrap().port(),
             sha256: hex::encode(Sha256::digest(&archive)),
@@ -78,7 +79,8 @@ fn cached(scratch: &Scratch) -> Vec<String> {
 
 #[test]
 fn a_hundred_processes_share_one_download_through_a_redirect() {
-    let (server, scratch) = (Server::start(), Scratch::new());
+    let server = Server::start();
+    let scratch = Scratch::new();
     let start = |task| {
         server.train(&scratch, "/moved", &format!("{task}.h5")).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
     };
@@ -92,7 +94,8 @@ fn a_hundred_processes_share_one_download_through_a_redirect() {
 
 #[test]
 fn a_failed_download_names_its_cause_and_leaves_nothing() {
-    let (server, scratch) = (Server::start(), Scratch::new());
+    let server = Server::start();
+    let scratch = Scratch::new();
     let cases = [
         ("/stall", "timed out"),
         ("/silent", "timed out"),
@@ -116,7 +119,8 @@ fn a_failed_download_names_its_cause_and_leaves_nothing() {
 
 #[test]
 fn a_download_that_is_stopped_or_killed_does_not_hinder_the_next() {
-    let (server, scratch) = (Server::start(), Scratch::new());
+    let server = Server::start();
+    let scratch = Scratch::new();
     for (signal, code) in [("TERM", Some(75)), ("KILL", None)] {
         let mut child = server.train(&scratch, "/stall", "a.h5").stderr(Stdio::null()).spawn().unwrap();
         server.requests.recv().unwrap();
@@ -130,7 +134,8 @@ fn a_download_that_is_stopped_or_killed_does_not_hinder_the_next() {
 #[test]
 #[ignore = "needs openssl"]
 fn https_trusts_the_authorities_that_the_system_does() {
-    let (listener, scratch) = (TcpListener::bind("127.0.0.1:0").unwrap(), Scratch::new());
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let scratch = Scratch::new();
     let request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=site -keyout key.pem -out site.pem \
                    -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
     let made = Command::new("openssl").args(request.split(' ')).current_dir(scratch.path("")).output().unwrap();
@@ -155,12 +160,16 @@ fn https_trusts_the_authorities_that_the_system_does() {
 
 #[test]
 fn a_socks_proxy_is_used() {
-    let (server, proxy, scratch) = (Server::start(), TcpListener::bind("127.0.0.1:0").unwrap(), Scratch::new());
+    let server = Server::start();
+    let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
+    let scratch = Scratch::new();
     let mut train = server.train(&scratch, "/archive", "a.h5");
     train.env("ALL_PROXY", format!("socks5://{}", proxy.local_addr().unwrap()));
     // It answers in the server's place, which sees any request that goes direct.
     let destination = std::thread::spawn(move || {
-        let (mut stream, mut greeting, mut connect) = (proxy.accept().unwrap().0, [0; 2], [0; 10]);
+        let mut stream = proxy.accept().unwrap().0;
+        let mut greeting = [0; 2];
+        let mut connect = [0; 10];
         stream.read_exact(&mut greeting).unwrap();
         stream.read_exact(&mut vec![0; greeting[1].into()]).unwrap();
         stream.write_all(&[5, 0]).unwrap();

@@ -2,7 +2,7 @@
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use langevin::net::data::{IMAGE_BYTES, Images};
+use langevin::internal::net::data::{IMAGE_BYTES, Images};
 use std::io::Write;
 use std::path::Path;
 

@@ -9,8 +9,8 @@ mod noise;
 mod resume;
 mod train;
 
-use langevin::net::architecture::Architecture;
-use langevin::store::Reader;
+use langevin::internal::net::architecture::Architecture;
+use langevin::internal::store::Reader;
 
 /// A run that takes milliseconds: 4 steps to an epoch.
 const TINY: &str =

@@ -3,7 +3,7 @@
 use crate::common::{self, Scratch, assert_near};
 use crate::resume::interrupt;
 use crate::{TINY, contents, files};
-use langevin::net::data::synthetic;
+use langevin::internal::net::data::synthetic;
 
 #[test]
 fn without_augmentation_every_method_has_the_covariance_of_its_kappa() {
@@ -44,7 +44,8 @@ fn a_measurement_that_is_stopped_or_extended_has_the_same_bits() {
 
 #[test]
 fn the_runs_data_is_found_or_asked_for() {
-    let (scratch, data) = (Scratch::new(), synthetic(10, 2));
+    let scratch = Scratch::new();
+    let data = synthetic(10, 2);
     let archive = scratch.write("here.tar", files::tar(&files::binary(&data.train, &data.test)));
     scratch.succeed("train --device cpu --data here.tar --net '4 P' --subset 7 --batch 1 --steps 1 -o a.h5");
     let noise = "noise a.h5 --device cpu --samples 8";

@@ -3,8 +3,8 @@
 use crate::common::{self, Ran, Scratch};
 use crate::files;
 use crate::{TINY, contents, weights};
-use langevin::net::data::synthetic;
-use langevin::store::{Reader, Status};
+use langevin::internal::net::data::synthetic;
+use langevin::internal::store::{Reader, Status};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -126,7 +126,9 @@ fn threads_and_vector_widths_do_not_change_a_bit() {
 
 #[test]
 fn a_run_goes_on_with_its_data_elsewhere_but_not_with_other_data() {
-    let (scratch, data, other) = (Scratch::new(), synthetic(10, 2), synthetic(10, 3));
+    let scratch = Scratch::new();
+    let data = synthetic(10, 2);
+    let other = synthetic(10, 3);
     scratch.write("here.tar", files::tar(&files::binary(&data.train, &data.test)));
     files::unpack(&files::python(&data.train, &data.test), &scratch.path("there"));
     scratch.write("other.tar", files::tar(&files::binary(&other.train, &other.test)));

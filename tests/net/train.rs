@@ -2,15 +2,15 @@
 
 use crate::common::{self, Scratch, assert_near};
 use crate::{TINY, contents, weights};
-use langevin::device::Device;
-use langevin::job::JobOptions;
-use langevin::method::Method;
-use langevin::net::architecture::Architecture;
-use langevin::net::backend::{NetBackend, NetPrecision, Problem};
-use langevin::net::data::{Split, synthetic};
-use langevin::net::draws::{Draw, Sampler};
-use langevin::net::{TrainOptions, train_on};
-use langevin::store::Status;
+use langevin::internal::device::Device;
+use langevin::internal::method::Method;
+use langevin::internal::net::architecture::Architecture;
+use langevin::internal::net::backend::{NetBackend, NetPrecision, Problem};
+use langevin::internal::net::data::{Split, synthetic};
+use langevin::internal::net::draws::{Draw, Sampler};
+use langevin::internal::net::train::train_on;
+use langevin::internal::store::Status;
+use langevin::{Control, RunOptions, TrainSettings};
 use std::sync::Arc;
 
 #[test]
@@ -68,8 +68,8 @@ fn traces_and_snapshots_change_nothing_and_a_snapshot_is_the_shorter_run() {
     let file = scratch.open("recorded.h5");
     assert_eq!(file.array::<f64>("trace_epoch").unwrap(), [0.0, 2.0, 3.0]);
     scratch.succeed(&format!("{TINY} --device cpu --epochs 2 {recording} -o short.h5"));
-    let (snapshot, short) =
-        (scratch.open(&format!("{}/epoch-2.h5", file.text("snapshots").unwrap())), scratch.open("short.h5"));
+    let snapshot = scratch.open(&format!("{}/epoch-2.h5", file.text("snapshots").unwrap()));
+    let short = scratch.open("short.h5");
     assert_eq!(
         (contents(&snapshot), snapshot.table("config").unwrap()),
         (contents(&short), short.table("config").unwrap())
@@ -144,7 +144,7 @@ fn a_run_that_blows_up_is_diverged_on_cuda() {
 
 fn on_the_cpu(net: &Architecture, precision: NetPrecision) -> Box<dyn NetBackend> {
     let sampler = Sampler { seed: 0, plan: Method::Sgd { batch: 2 }.plan(0.1, 4), augment: true };
-    langevin::net::cpu::open(
+    langevin::internal::net::cpu::open(
         Problem { net: net.clone(), data: Arc::new(synthetic(4, 1)), precision, sampler, shrink: 0.0 },
         &langevin::Control::default(),
     )
@@ -170,8 +170,9 @@ fn no_relu_or_pool_swallows_a_nan() {
 #[test]
 fn a_confident_answer_keeps_its_small_loss_and_gradient() {
     let net: Architecture = "fc10".parse().unwrap();
-    let (mut backend, mut weights, bias) =
-        (on_the_cpu(&net, NetPrecision::F32), vec![0.0; net.parameters()], net.parameters() - 10);
+    let mut backend = on_the_cpu(&net, NetPrecision::F32);
+    let mut weights = vec![0.0; net.parameters()];
+    let bias = net.parameters() - 10;
     weights[bias] = 30.0;
     backend.set_weights(&weights).unwrap();
     let rest = 9.0 * (-30f64).exp();
@@ -181,24 +182,23 @@ fn a_confident_answer_keeps_its_small_loss_and_gradient() {
 
 #[test]
 fn runs_on_threads_equal_runs_alone() {
-    let scratch = Scratch::new();
-    let options = |seed: u64, name: &str| TrainOptions {
+    let settings = |seed| TrainSettings {
         net: Some("8 P 8 P".parse().unwrap()),
         data: Some("synthetic".into()),
         steps: Some(6),
-        job: JobOptions { seed, output: Some(scratch.path(&format!("{name}{seed}.h5"))), ..Default::default() },
+        seed,
         ..Default::default()
     };
-    let data = options(0, "").source().load(&langevin::Control::default()).unwrap();
-    let run = |seed, name| {
-        contents(
-            &langevin::store::Reader::open(&train_on(&options(seed, name), &Device::Cpu, &data).unwrap().path).unwrap(),
-        )
+    let control = Control::default();
+    let data = settings(0).source().load(&control).unwrap();
+    let run = |seed| {
+        let outcome = train_on(&settings(seed), &RunOptions::default(), &Device::Cpu, &data, &control);
+        let result = outcome.unwrap().computed.unwrap();
+        (result.weights, result.scores.train_loss, result.scores.test_loss)
     };
-    let together = std::thread::scope(|scope| {
-        [0, 1, 2].map(|seed| scope.spawn(move || run(seed, "together"))).map(|run| run.join().unwrap())
-    });
-    assert!(together == [0, 1, 2].map(|seed| run(seed, "alone")) && together[0] != together[1]);
+    let together =
+        std::thread::scope(|scope| [0, 1, 2].map(|seed| scope.spawn(move || run(seed))).map(|run| run.join().unwrap()));
+    assert!(together == [0, 1, 2].map(run) && together[0] != together[1]);
 }
 
 #[test]

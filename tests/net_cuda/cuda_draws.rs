@@ -1,9 +1,9 @@
 //! The device draws what the host's sampler draws.
 
 use crate::common;
-use langevin::method::Method;
-use langevin::net::cuda::DeviceSampler;
-use langevin::net::draws::Sampler;
+use langevin::internal::method::Method;
+use langevin::internal::net::cuda::DeviceSampler;
+use langevin::internal::net::draws::Sampler;
 
 #[test]
 #[ignore = "needs a GPU"]

@@ -2,9 +2,9 @@
 
 use crate::common;
 use crate::problems::at_full_size;
-use langevin::gpu::{Check, Stream};
-use langevin::net::cuda::selection::{KernelFamily, Pass, SelectionTable};
-use langevin::net::cuda::{LayerCase, LayerRunner, Tile, TileChoice};
+use langevin::internal::gpu::{Check, Stream};
+use langevin::internal::net::cuda::selection::{KernelFamily, Pass, SelectionTable};
+use langevin::internal::net::cuda::{LayerCase, LayerRunner, Tile, TileChoice};
 use std::sync::Arc;
 
 /// Runs a case's passes in each of the ways that `choose` gives for it.
@@ -42,7 +42,8 @@ fn check_every_tile(case: LayerCase) {
 #[ignore = "needs a GPU"]
 fn every_layer_of_the_named_nets_is_exact_on_the_tables_tile() {
     let gpu = common::gpu();
-    let (stream, table) = (gpu.stream().unwrap(), SelectionTable::built_in());
+    let stream = gpu.stream().unwrap();
+    let table = SelectionTable::built_in();
     let families = families(&stream);
     for (mut case, passes) in LayerCase::of_named_nets(0).unwrap() {
         case.images = if case.layer.output_side() >= 8 { 3 } else { 11 };

@@ -2,11 +2,11 @@
 
 use crate::common;
 use crate::problems::{ROWS, at_full_size, bits, paths, problem, selections, sgd, started, started_as, test_weights};
-use langevin::net::backend::{NetPrecision, Problem};
-use langevin::net::cuda::StepVariant;
-use langevin::net::cuda::selection::{KernelFamily, KernelSelection, SelectionTable};
-use langevin::net::data::Split;
-use langevin::net::draws::Draw;
+use langevin::internal::net::backend::{NetPrecision, Problem};
+use langevin::internal::net::cuda::StepVariant;
+use langevin::internal::net::cuda::selection::{KernelFamily, KernelSelection, SelectionTable};
+use langevin::internal::net::data::Split;
+use langevin::internal::net::draws::Draw;
 use std::sync::Arc;
 
 /// It has split and whole sums, both side streams, and a pool after a pool.
@@ -78,7 +78,8 @@ fn nan_in_any_tensor_is_not_swallowed_smoke() {
     let gpu = common::gpu();
     for (precision, selection) in paths(&gpu) {
         let problem = problem(NET, precision, sgd(3));
-        let (mut backend, healthy) = (started(&gpu, &problem, &selection), test_weights(&problem));
+        let mut backend = started(&gpu, &problem, &selection);
+        let healthy = test_weights(&problem);
         backend.advance(0..1).unwrap();
         let expected = bits(&mut *backend);
         for tensor in problem.net.tensors() {
@@ -103,7 +104,8 @@ fn a_small_weight_decay_keeps_its_size() {
     for (precision, selection) in paths(&gpu) {
         let mut problem = Problem { shrink: 1.5e-7, ..problem("P P P fc20 fc10", precision, sgd(1)) };
         problem.sampler.plan = sgd(1).plan(0.0, 1);
-        let (mut backend, start) = (started(&gpu, &problem, &selection), problem.net.initial_weights(0));
+        let mut backend = started(&gpu, &problem, &selection);
+        let start = problem.net.initial_weights(0);
         backend.set_weights(&start).unwrap();
         backend.advance(0..1).unwrap();
         let size = |weights: &[f32]| weights.iter().map(|weight| f64::from(weight.abs())).sum::<f64>();

@@ -2,12 +2,12 @@
 
 use crate::common::{self, assert_near};
 use crate::problems::{paths, problem, sgd, started, test_weights};
-use langevin::method::Method;
-use langevin::net::backend::{NetPrecision, Problem};
-use langevin::net::cuda::reference;
-use langevin::net::cuda::test_problems::{exact, worst_tensor};
-use langevin::net::data::Split;
-use langevin::net::draws::Draw;
+use langevin::internal::method::Method;
+use langevin::internal::net::backend::{NetPrecision, Problem};
+use langevin::internal::net::cuda::reference;
+use langevin::internal::net::cuda::test_problems::{exact, worst_tensor};
+use langevin::internal::net::data::Split;
+use langevin::internal::net::draws::Draw;
 
 /// Each tensor's error, relative to its own size.
 #[track_caller]

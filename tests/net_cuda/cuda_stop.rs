@@ -2,10 +2,10 @@
 
 use crate::common;
 use crate::problems::{problem, selections, sgd, started, test_weights};
-use langevin::net::backend::NetPrecision;
-use langevin::net::cuda::{StepVariant, open_unchecked};
-use langevin::net::data::Split;
-use langevin::net::draws::Draw;
+use langevin::internal::net::backend::NetPrecision;
+use langevin::internal::net::cuda::{StepVariant, open_unchecked};
+use langevin::internal::net::data::Split;
+use langevin::internal::net::draws::Draw;
 use langevin::{Control, Error};
 use std::thread;
 use std::time::Duration;

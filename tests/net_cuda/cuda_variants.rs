@@ -2,10 +2,10 @@
 
 use crate::common;
 use crate::problems::{at_full_size, bits, problem, selections, sgd, started_as};
-use langevin::gpu::Gpu;
-use langevin::net::backend::{NetPrecision, Problem};
-use langevin::net::cuda::selection::{KernelFamily, KernelSelection};
-use langevin::net::cuda::{StepVariant, Switch, Tile, VariantSpace, WeightedLayer};
+use langevin::internal::gpu::Gpu;
+use langevin::internal::net::backend::{NetPrecision, Problem};
+use langevin::internal::net::cuda::selection::{KernelFamily, KernelSelection};
+use langevin::internal::net::cuda::{StepVariant, Switch, Tile, VariantSpace, WeightedLayer};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -39,15 +39,16 @@ fn every_tile_that_may_stand_in_for_another_gives_its_bits() {
         [("P 64 64 P P P 64 fc260 fc10", 3), ("P P P 64 P 32 fc70 fc10", 70)]
     };
     for selection in selections(&gpu) {
-        let (tiles, mut used) = (Tile::all(&gpu.stream().unwrap(), selection.family).unwrap(), BTreeSet::new());
+        let tiles = Tile::all(&gpu.stream().unwrap(), selection.family).unwrap();
+        let mut used = BTreeSet::new();
         for (net, batch) in runs {
             let problem = problem(net, NetPrecision::Bf16, sgd(batch));
             let [split, whole] = [selection.clone(), with_blocks(&selection, 1)].map(|selection| {
                 let space =
                     VariantSpace::new(&selection, &tiles, &WeightedLayer::of(&problem.net).1, batch as usize, false)
                         .unwrap();
-                let (counts, expected) =
-                    (space.knobs().options, bits_after(&gpu, &problem, &selection, StepVariant::default(), 1));
+                let counts = space.knobs().options;
+                let expected = bits_after(&gpu, &problem, &selection, StepVariant::default(), 1);
                 // All GEMMs take their nth option at once. So do the switches, which puts every tile in a cluster.
                 for nth in 1..*counts.iter().max().unwrap() {
                     let variant = space.variant(&counts.iter().map(|count| nth.min(count - 1)).collect::<Vec<_>>());
@@ -72,7 +73,8 @@ fn every_switch_gives_the_bits_of_one_kernel_at_a_time() {
     for selection in selections(&gpu) {
         // A graph holds sixteen steps, and the last one here follows it alone.
         let after = |variant| bits_after(&gpu, &problem, &selection, variant, 17);
-        let (expected, all) = (after(StepVariant::default()), Switch::all(selection.family, gpu.can_overlap()));
+        let expected = after(StepVariant::default());
+        let all = Switch::all(selection.family, gpu.can_overlap());
         let overlap = gpu.can_overlap().then_some(Switch::Overlap);
         let alone = all.iter().map(|&switch| StepVariant::with(overlap.into_iter().chain([switch])));
         let serial = StepVariant::with(all.iter().copied().filter(|&switch| switch != Switch::Overlap));

@@ -1,11 +1,11 @@
 //! Backends on the library's small problems.
 
-use langevin::gpu::Gpu;
-use langevin::method::Method;
-use langevin::net::backend::{NetBackend, NetPrecision, Problem};
-use langevin::net::cuda::selection::KernelSelection;
-pub use langevin::net::cuda::test_problems::{ROWS, problem, test_weights};
-use langevin::net::cuda::{StepVariant, open_unchecked};
+use langevin::internal::gpu::Gpu;
+use langevin::internal::method::Method;
+use langevin::internal::net::backend::{NetBackend, NetPrecision, Problem};
+use langevin::internal::net::cuda::selection::KernelSelection;
+pub use langevin::internal::net::cuda::test_problems::{ROWS, problem, test_weights};
+use langevin::internal::net::cuda::{StepVariant, open_unchecked};
 use std::sync::Arc;
 
 /// Whether to take sizes that fill a real card, where kernels overlap and blocks take many tiles.

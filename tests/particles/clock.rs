@@ -84,7 +84,8 @@ on_both!(time_goes_on_from_an_earlier_result);
 
 #[test]
 fn time_starts_at_zero_after_a_model_without_it() {
-    let (lab, pulse) = (Lab::cpu(), source("drift = 'if(t < 0.1, 100, 0)'\ndiffusion = 0"));
+    let lab = Lab::cpu();
+    let pulse = source("drift = 'if(t < 0.1, 100, 0)'\ndiffusion = 0");
     let settled = last(&lab.run_to("sample ornstein-uhlenbeck --particles 1", "first.h5"), "mean");
     assert_near(last(&lab.run(&format!("sample {pulse} --init first.h5")), "mean"), settled + 10.0, 1e-4, "mean");
     let late = lab.run(&format!("sample {pulse} --particles 1 --start-time 0.07 --escape 't >= 0.3'"));

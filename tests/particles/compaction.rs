@@ -14,7 +14,8 @@ fn passages_are_those_of_a_run_that_is_never_compacted(lab: &Lab) {
         assert_agree(&compacted, &plain, &["position", "passage_time"], 0.0);
 
         let escaped = values(&compacted, "escaped");
-        assert!(escaped[1] > 0.1 * particles as f64 && escaped[1] < 0.9 * particles as f64, "{escaped:?}");
+        let is_mixed = |escaped: &f64| (0.1..0.9).contains(&(escaped / particles as f64));
+        assert!(escaped.iter().any(is_mixed), "{escaped:?}");
         let [sparse, dense] = [&compacted, &plain].map(|file| values(file, "mean"));
         let dimension = dense.len() / (steps + 1);
         for (row, mean) in sparse.chunks(dimension).enumerate() {

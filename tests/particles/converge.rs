@@ -2,7 +2,7 @@
 
 use crate::common::assert_near;
 use crate::{Lab, assert_agree, last, source, values};
-use langevin::regression::Estimate;
+use langevin::internal::regression::Estimate;
 
 #[test]
 fn figure_1_has_its_three_stationary_distances() {
@@ -79,8 +79,8 @@ on_both!(
 #[test]
 fn a_shared_path_has_the_exact_error_of_a_linear_chain() {
     let file = Lab::cpu().run("converge ornstein-uhlenbeck --coupling shared-path --step-sizes 0.25 --fine-step 0.05 --time 1 --particles 4e5");
-    let weight = |tick: i32| 0.95f64.powi(19 - tick) - 0.75f64.powi(3 - tick / 5);
-    let variance = 0.05 * (0..20).map(|tick| weight(tick).powi(2)).sum::<f64>();
+    let weight = |substep: i32| 0.95f64.powi(19 - substep) - 0.75f64.powi(3 - substep / 5);
+    let variance = 0.05 * (0..20).map(|substep| weight(substep).powi(2)).sum::<f64>();
     assert_near(last(&file, "distance"), normal_w1(variance, 0.0), 4.0 * last(&file, "distance_error"), "E|x − y|");
 }
 
@@ -93,10 +93,9 @@ fn reflection_contracts_a_linear_drift_at_its_rate() {
 
 #[test]
 fn reflection_leaves_each_chain_its_own_law() {
-    let (lab, full) = (
-        Lab::cpu(),
-        source("dimension = 2\ndrift = '-x[i]'\ndiffusion = [[1, '0.5 + tanh(x[1])/3'], [-0.3, '1 + x[0]^2/9']]"),
-    );
+    let lab = Lab::cpu();
+    let full =
+        source("dimension = 2\ndrift = '-x[i]'\ndiffusion = [[1, '0.5 + tanh(x[1])/3'], [-0.3, '1 + x[0]^2/9']]");
     for (model, y0, more) in [("", "8", ""), ("", "8", "--reflected 0.5"), (&full, "2,-1", "")] {
         let coupled = lab.run_to(&format!("converge {model} --coupling reflection --x0 -2 --y0 {y0} {more} --step-sizes 0.1 --time 3 --particles 2e5 --force"), "pair.h5");
         assert!(last(&coupled, "met") > 0.02);
@@ -105,8 +104,8 @@ fn reflection_leaves_each_chain_its_own_law() {
                 &lab.run(&format!("sample {model} --x0 {start} --step-size 0.1 --time 3 --particles 2e5 --seed 9")),
                 "position",
             );
-            let (means, variances) =
-                (values(&coupled, &format!("{prefix}mean")), values(&coupled, &format!("{prefix}variance")));
+            let means = values(&coupled, &format!("{prefix}mean"));
+            let variances = values(&coupled, &format!("{prefix}variance"));
             for (coordinate, (mean, variance)) in means.iter().zip(variances).enumerate() {
                 for (power, expected) in [(1, 0.0), (2, variance)] {
                     let alone = Estimate::mean_of(
@@ -133,7 +132,8 @@ fn averaging_draws_brings_a_skewed_law_to_the_gaussian_chain() {
     let file = Lab::cpu().run(
         "converge ornstein-uhlenbeck --noise two-point --draws 1,4,64 --step-sizes 0.25 --time 10 --particles 2e5",
     );
-    let (w1, gaussian) = (values(&file, "w1"), normal_w1(1.0 / 1.75, 0.5));
+    let w1 = values(&file, "w1");
+    let gaussian = normal_w1(1.0 / 1.75, 0.5);
     assert_eq!(file.labels("noise").unwrap(), ["two-point:0.2 K=1", "two-point:0.2 K=4", "two-point:0.2 K=64"]);
     assert!(w1[0] > w1[1] && w1[1] > w1[2], "{w1:?}");
     assert_near(w1[2], gaussian, 0.15 * gaussian, "W1 with 64 draws");
@@ -208,11 +208,11 @@ fn a_point_is_fitted_once_the_limit_is_within_a_twentieth_of_its_distance() {
 
 #[test]
 fn a_step_that_blows_up_spoils_only_its_own_cell() {
-    let (lab, line) = (Lab::cpu(), |step| {
-        format!("converge ornstein-uhlenbeck --step-sizes 0.5,0.25,{step} --time 400 --particles 2e4")
-    });
+    let lab = Lab::cpu();
+    let line = |step| format!("converge ornstein-uhlenbeck --step-sizes 0.5,0.25,{step} --time 400 --particles 2e4");
     lab.scratch.run(&lab.line(&line(4), "wild.h5")).exits(3);
-    let (wild, calm) = (lab.scratch.open("wild.h5"), lab.run(&line(1)));
+    let wild = lab.scratch.open("wild.h5");
+    let calm = lab.run(&line(1));
     assert_eq!((values(&wild, "diverged"), values(&wild, "fitted")), (vec![0.0, 0.0, 2e4], vec![1.0, 1.0, 0.0]));
     assert_eq!(values(&wild, "w1")[..2], values(&calm, "w1")[..2]);
     assert!(last(&wild, "w1").is_nan());

@@ -2,14 +2,14 @@
 
 use crate::common;
 use crate::{Lab, assert_agree, source, values};
-use langevin::gpu::Finding;
+use langevin::internal::gpu::Finding;
 
 #[test]
 #[ignore = "needs a GPU"]
 fn the_kernels_pass_their_checks() {
     let gpu = common::gpu();
     for compiled in [false, true] {
-        let findings = langevin::particles::prove(&gpu, compiled).unwrap();
+        let findings = langevin::internal::particles::engine::proof::prove(&gpu, compiled).unwrap();
         assert!(findings.len() >= 7 && findings.iter().all(Finding::passed), "{findings:#?}");
     }
 }
@@ -20,7 +20,7 @@ fn the_check_finds_planted_faults() {
     let gpu = common::gpu();
     // A warp gives up at its first stopped particle, and softplus is wrong.
     let prelude = "#define __any_sync __all_sync\n#define log1p expm1\n";
-    let findings = langevin::particles::prove_formulas(&gpu, prelude).unwrap();
+    let findings = langevin::internal::particles::engine::proof::prove_formulas(&gpu, prelude).unwrap();
     let failures: Vec<_> =
         findings.into_iter().filter(|finding| !finding.passed()).map(|finding| finding.what).collect();
     for expected in [
@@ -39,7 +39,8 @@ fn the_check_finds_planted_faults() {
 #[ignore = "needs a GPU"]
 fn paths_are_the_cpus_for_every_kind_of_program() {
     let gpu = common::gpu();
-    let (cuda, cpu) = (Lab::cuda(gpu), Lab::cpu());
+    let cuda = Lab::cuda(gpu);
+    let cpu = Lab::cpu();
     let matrix: Vec<Vec<f64>> =
         (0..16).map(|row| (0..16).map(|column| 1.0 / f64::from(1 + row + 2 * column)).collect()).collect();
     let many_parameters = source(&format!(
@@ -70,11 +71,13 @@ fn paths_are_the_cpus_for_every_kind_of_program() {
 #[ignore = "needs a GPU"]
 fn tallies_are_the_cpus_for_the_same_positions() {
     let gpu = common::gpu();
-    let (cuda, cpu) = (Lab::cuda(gpu), Lab::cpu());
+    let cuda = Lab::cuda(gpu);
+    let cpu = Lab::cpu();
     cpu.run_to("sample mixture --particles 70001 --steps 50 --noise student-t:3", "start.h5");
     for flags in ["--range -2,1.5 --joint 1,0,0,0", "--bins 20000 --precision f64"] {
         let line = format!("sample mixture --init {} --steps 0 {flags}", cpu.scratch.path("start.h5").display());
-        let (found, expected) = (cuda.run(&line), cpu.run(&line));
+        let found = cuda.run(&line);
+        let expected = cpu.run(&line);
         assert_agree(
             &found,
             &expected,
@@ -90,9 +93,11 @@ fn tallies_are_the_cpus_for_the_same_positions() {
 #[ignore = "needs two GPUs"]
 fn several_gpus_give_the_result_of_one() {
     let gpu = common::gpu();
-    let (lab, line) = (Lab::cuda(gpu), "sample --particles 10001 --steps 103 --keep 7000 --paths 4000");
+    let lab = Lab::cuda(gpu);
+    let line = "sample --particles 10001 --steps 103 --keep 7000 --paths 4000";
     lab.scratch.succeed(&format!("{line} --device cuda:0 -o one.h5"));
-    let (one, all) = (lab.scratch.open("one.h5"), lab.run(line));
+    let one = lab.scratch.open("one.h5");
+    let all = lab.run(line);
     assert!(all.text("device").unwrap().matches("cuda:").count() > 1);
     assert_agree(&one, &all, &["position", "path", "histogram/count"], 0.0);
     assert_agree(&one, &all, &["mean", "variance", "w1"], 1e-12);

@@ -3,8 +3,9 @@
 use crate::common::assert_near;
 use crate::{Lab, load};
 use langevin::Error;
-use langevin::formula::constant;
-use langevin::particles::{Precision, evaluate};
+use langevin::Precision;
+use langevin::internal::formula::constant;
+use langevin::internal::particles::engine::checks::evaluate;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -115,7 +116,8 @@ struct Dual {
 const POINT: [f64; 2] = [0.731, -1.27];
 
 fn unary(kind: usize, a: Dual) -> Dual {
-    let (v, logistic) = (a.value, 1.0 / (1.0 + (-a.value).exp()));
+    let v = a.value;
+    let logistic = 1.0 / (1.0 + (-a.value).exp());
     let (pattern, value, slope) = [
         ("-(#)", -v, -1.0),
         ("(#)^2", v * v, 2.0 * v),
@@ -140,9 +142,13 @@ fn unary(kind: usize, a: Dual) -> Dual {
 }
 
 fn binary(kind: usize, a: Dual, b: Dual) -> Dual {
-    let (u, v, below) = (a.value, b.value, 1.0 + b.value * b.value);
-    let (share, both) = (1.0 / (1.0 + (v - u).exp()), u.max(v) + (-(u - v).abs()).exp().ln_1p());
-    let (weighted, reach) = (1.0 / (1.0 + below * (-u).exp()), u.max(0.0));
+    let u = a.value;
+    let v = b.value;
+    let below = 1.0 + b.value * b.value;
+    let share = 1.0 / (1.0 + (v - u).exp());
+    let both = u.max(v) + (-(u - v).abs()).exp().ln_1p();
+    let weighted = 1.0 / (1.0 + below * (-u).exp());
+    let reach = u.max(0.0);
     let takes_first = f64::from(u > v + 0.0137);
     let (pattern, value, [first, second]) = [
         ("# + @", u + v, [1.0, 1.0]),
@@ -232,7 +238,8 @@ fn functions_are_accurate_over_their_whole_range(lab: &Lab) {
         let found = evaluate(&lab.device, precision, &functions.map(|function| function.0), &points).unwrap();
         for ((name, function), found) in functions.iter().zip(found) {
             for (&x, found) in points.iter().zip(found) {
-                let (expected, what) = (function(x), format!("{name} at {x:e} in {precision}"));
+                let expected = function(x);
+                let what = format!("{name} at {x:e} in {precision}");
                 let scale = if ["sin(x)", "cos(x)"].contains(name) { 1.0 } else { expected.abs() };
                 match expected {
                     _ if expected.is_nan() => assert!(found.is_nan(), "{what}: {found}"),

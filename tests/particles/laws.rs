@@ -2,9 +2,10 @@
 
 use crate::common::assert_near;
 use crate::{Lab, assert_mean, source, values};
-use langevin::device::Device;
-use langevin::particles::{Precision, check_law};
-use langevin::random::{Law, Purpose, RandomStream};
+use langevin::Precision;
+use langevin::internal::device::Device;
+use langevin::internal::particles::engine::checks::check_law;
+use langevin::internal::random::{Law, Purpose, RandomStream};
 
 /// Both ends of the words and both sides of their middle, where an angle wraps.
 const EDGES: [std::ops::Range<u64>; 3] = [0..512, (1 << 31) - 512..(1 << 31) + 512, (1 << 32) - 512..1 << 32];
@@ -91,7 +92,8 @@ fn draws_are_independent_between_steps_and_coordinates() {
 
 /// The last shard of a vast run has particles on both sides of a multiple of 2^32.
 fn vector_code_draws_the_reference_stream_past_four_billion_particles(lab: &Lab) {
-    let (particles, shards) = ((1u64 << 32) + 500, 100_000);
+    let particles = (1u64 << 32) + 500;
+    let shards = 100_000;
     let first = particles * (shards - 1) / shards;
     let model = source("drift = '-x'\ndiffusion = 1");
     let file = lab.run(&format!(
@@ -104,7 +106,8 @@ fn vector_code_draws_the_reference_stream_past_four_billion_particles(lab: &Lab)
 
 /// A short result is relabelled as a long one, and extended across the step where the counter's low word wraps.
 fn steps_past_the_counters_low_word_have_fresh_noise(lab: &Lab) {
-    let (before, after) = ((1u64 << 34) - 9, (1u64 << 34) + 10);
+    let before = (1u64 << 34) - 9;
+    let after = (1u64 << 34) + 10;
     let line = |steps| {
         format!(
             "sample {} --step-size 1 --steps {steps} --record-every 1e15 --precision f64 --particles 3",
@@ -113,8 +116,8 @@ fn steps_past_the_counters_low_word_have_fresh_noise(lab: &Lab) {
     };
 
     let start = lab.run(&line(1));
-    let (outline, walked) =
-        (start.text("outline").unwrap().replace("steps = 1", &format!("steps = {before}")), values(&start, "position"));
+    let outline = start.text("outline").unwrap().replace("steps = 1", &format!("steps = {before}"));
+    let walked = values(&start, "position");
     std::fs::copy(start.path(), lab.scratch.path("long.h5")).unwrap();
     let file = hdf5::File::with_options()
         .with_fapl(|access| access.file_locking(false))

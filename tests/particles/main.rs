@@ -24,6 +24,7 @@ macro_rules! on_both {
 
 mod clock;
 mod compaction;
+mod composition;
 mod converge;
 mod cuda;
 mod formulas;
@@ -42,10 +43,10 @@ mod trust;
 mod tuning;
 
 use common::{Scratch, assert_near};
-use langevin::device::Device;
-use langevin::gpu::Gpu;
-use langevin::particles::{Model, ModelOptions};
-use langevin::store::Reader;
+use langevin::internal::device::Device;
+use langevin::internal::gpu::Gpu;
+use langevin::internal::store::Reader;
+use langevin::{Model, ModelSettings};
 use std::sync::Arc;
 
 /// A scratch folder and a device.
@@ -96,7 +97,7 @@ fn source(model: &str) -> String {
 }
 
 fn load(source: &str) -> langevin::Result<Model> {
-    ModelOptions { model_source: Some(source.into()), ..Default::default() }.load()
+    ModelSettings { model_source: Some(source.into()), ..Default::default() }.load()
 }
 
 #[track_caller]
@@ -112,7 +113,7 @@ fn last(file: &Reader, name: &str) -> f64 {
 /// Checks the mean of some values against its expectation.
 #[track_caller]
 fn assert_mean(samples: impl IntoIterator<Item = f64>, expected: f64, what: &str) {
-    let mean = langevin::regression::Estimate::mean_of(&samples.into_iter().collect::<Vec<_>>());
+    let mean = langevin::internal::regression::Estimate::mean_of(&samples.into_iter().collect::<Vec<_>>());
     assert_near(mean.value, expected, 4.0 * mean.error, what);
 }
 

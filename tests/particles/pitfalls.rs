@@ -54,7 +54,8 @@ fn particles_beyond_the_range_are_counted(lab: &Lab) {
     assert!(outside > 1000);
     assert_eq!(lab.summary()["outside_histogram"], outside);
     assert_eq!(values(&file, "histogram/count")[8192..].iter().sum::<f64>(), (40_000 - outside) as f64);
-    let (blurred, bound) = (last(&file, "w1"), last(&file, "w1_bound"));
+    let blurred = last(&file, "w1");
+    let bound = last(&file, "w1_bound");
     assert_near(blurred, last(&lab.run("sample --particles 40000 --steps 50"), "w1"), bound, "W1");
 }
 
@@ -70,7 +71,8 @@ fn paths_that_never_escape_are_counted() {
     let lab = Lab::cpu();
     let times =
         values(&lab.run("sample --x0 -2 --escape 'x >= 4' --time 20 --step-size 0.1 --particles 2000"), "passage_time");
-    let (unfinished, summary) = (times.iter().filter(|time| time.is_nan()).count(), lab.summary());
+    let unfinished = times.iter().filter(|time| time.is_nan()).count();
+    let summary = lab.summary();
     assert!(unfinished > 500);
     assert_eq!((&summary["unfinished"], &summary["escaped"]), (&unfinished.into(), &(2000 - unfinished).into()));
     let censored = times.iter().map(|time| time.min(20.0)).sum::<f64>() / 2000.0;
@@ -80,7 +82,8 @@ fn paths_that_never_escape_are_counted() {
 
 #[test]
 fn a_particle_that_diverges_has_no_passage_time() {
-    let (lab, model) = (Lab::cpu(), source("dimension = 2\ndrift = ['1', '1e35']\ndiffusion = 0"));
+    let lab = Lab::cpu();
+    let model = source("dimension = 2\ndrift = ['1', '1e35']\ndiffusion = 0");
     let line = format!("sample {model} --escape 'x[1] >= 4' --step-size 1 --steps 2 --particles 1");
     lab.scratch.run(&lab.line(&line, "run.h5")).exits(3);
     let file = lab.scratch.open("run.h5");
@@ -128,7 +131,6 @@ fn a_drift_that_f32_would_lose_is_kept_or_reported() {
 
 #[test]
 fn ordinary_runs_stay_in_f32() {
-    use clap::{Args, FromArgMatches};
     let models = [
         "figure1",
         "ornstein-uhlenbeck",
@@ -140,13 +142,10 @@ fn ordinary_runs_stay_in_f32() {
         "logistic",
         "barrier",
     ];
-    for (model, steps) in models.into_iter().flat_map(|model| ["1", "1000", "1e8"].map(|steps| (model, steps))) {
-        let grammar = langevin::particles::SampleOptions::augment_args(clap::Command::new("sample"));
-        let options = langevin::particles::SampleOptions::from_arg_matches(
-            &grammar.get_matches_from(["", model, "--steps", steps]),
-        );
+    for (model, steps) in models.into_iter().flat_map(|model| [1, 1000, 100_000_000].map(|steps| (model, steps))) {
+        let settings = langevin::SampleSettings { steps: Some(steps), ..Default::default() };
         assert_eq!(
-            options.unwrap().prepare().unwrap().spec().config["precision"].as_str(),
+            settings.prepare(&langevin::Model::built_in(model).unwrap()).unwrap().spec.config["precision"].as_str(),
             Some("f32"),
             "{model}, {steps} steps"
         );
@@ -155,7 +154,8 @@ fn ordinary_runs_stay_in_f32() {
 
 #[test]
 fn a_run_from_an_earlier_result_has_fresh_noise() {
-    let (lab, walk) = (Lab::cpu(), format!("sample {} --step-size 1 --steps 1", source("drift = 0\ndiffusion = 1")));
+    let lab = Lab::cpu();
+    let walk = format!("sample {} --step-size 1 --steps 1", source("drift = 0\ndiffusion = 1"));
     let first = values(&lab.run_to(&walk, "first.h5"), "position");
     assert_eq!(values(&lab.run("sample --init first.h5 --steps 0"), "position"), first);
     let second = values(&lab.run(&format!("{walk} --init first.h5")), "position");

@@ -15,7 +15,7 @@ fn growth(flags: &str) -> String {
 }
 
 /// Runs a command that must give up f32, and compares it with the same in f64.
-fn assert_restarts(lab: &Lab, line: &str, names: &[&str]) -> langevin::store::Reader {
+fn assert_restarts(lab: &Lab, line: &str, names: &[&str]) -> langevin::internal::store::Reader {
     let file = lab.run(line);
     assert!(file.text("history").unwrap().contains(RESTART), "{line}");
     assert_eq!(file.text("precision").unwrap(), "f64");
@@ -92,7 +92,8 @@ fn a_user_who_asks_for_f32_keeps_it_and_is_warned() {
 
 #[test]
 fn the_verdict_is_the_same_however_the_run_is_cut() {
-    let (lab, line) = (Lab::cpu(), growth("--time 300 --particles 500 --force"));
+    let lab = Lab::cpu();
+    let line = growth("--time 300 --particles 500 --force");
     let verdict = |flags: &str, threads: &str| {
         Ran::of(lab.scratch.command(&lab.line(&format!("{line} {flags}"), "run.h5")).env("RAYON_NUM_THREADS", threads))
             .exits(0);

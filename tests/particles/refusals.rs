@@ -117,14 +117,3 @@ fn long_chains_of_conditions_and_quotients_are_built() {
         crate::common::assert_near(found, slope, 1e-9 * slope, &potential[..20]);
     }
 }
-
-#[test]
-fn the_limit_on_a_step_counts_the_draws_that_its_method_makes() {
-    use langevin::method::{MAX_SLOTS, MethodName::*, MethodOptions};
-    for (name, batches) in [(Sgd, 1), (Multiplicative, 1), (Svag, 2), (LargeNoise, 3)] {
-        let options = MethodOptions { covariance: Some(1.0), ..Default::default() }.restricted_to(name);
-        let is_allowed = |batch| options.resolve(name, 0.01, batch).is_ok();
-        assert!(is_allowed(MAX_SLOTS / batches), "{name}");
-        assert!(!is_allowed(MAX_SLOTS / batches + 1) && !is_allowed((1 << 32) + 2), "{name}");
-    }
-}

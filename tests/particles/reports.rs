@@ -2,10 +2,10 @@
 
 use crate::common::assert_near;
 use crate::{Lab, assert_agree, load, source};
-use langevin::plot::{Figure, Mark};
+use langevin::internal::plot::{Figure, Mark};
 
 fn figure(lab: &Lab) -> Figure {
-    langevin::report::figure(&lab.scratch.path("run.h5"), None).unwrap()
+    langevin::internal::report::figure(&lab.scratch.path("run.h5"), None).unwrap()
 }
 
 #[test]
@@ -39,8 +39,8 @@ fn figures_show_what_diverged() {
 
 #[test]
 fn surprises_are_noted() {
-    let (lab, noise) =
-        (Lab::cpu(), |formula| format!("sample {}", source(&format!("drift = '-x'\nnoise = '{formula}'"))));
+    let lab = Lab::cpu();
+    let noise = |formula| format!("sample {}", source(&format!("drift = '-x'\nnoise = '{formula}'")));
     for (line, note, is_noted) in [
         (noise("theta^2"), "has a mean near", true),
         (noise("theta + 1"), "has a mean near", true),

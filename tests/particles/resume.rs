@@ -2,9 +2,9 @@
 
 use crate::common::Ran;
 use crate::{Lab, assert_agree};
-use langevin::job::JobOptions;
-use langevin::particles::merge;
-use langevin::store::{Reader, Status};
+use langevin::internal::particles::run::merge;
+use langevin::internal::store::{Reader, Status};
+use langevin::{Control, Destination, RunOptions};
 use std::process::{Command, Stdio};
 
 const COUNTS: [&str; 4] = ["position", "count", "histogram/count", "histogram/start"];
@@ -16,7 +16,8 @@ fn interrupt(lab: &Lab, line: &str) -> bool {
     use std::os::unix::fs::MetadataExt;
     let stamp_of = |name| std::fs::metadata(lab.scratch.path(name)).ok().map(|file| (file.ino(), file.mtime_nsec()));
     let stamp = || ["cut.h5", "cut.h5.attempt"].map(stamp_of);
-    let (before, line) = (stamp(), lab.line(&format!("{line} --checkpoint-every 0"), "cut.h5"));
+    let before = stamp();
+    let line = lab.line(&format!("{line} --checkpoint-every 0"), "cut.h5");
     let mut child = lab.scratch.command(&line).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     while stamp() == before && child.try_wait().unwrap().is_none() {
         std::thread::sleep(std::time::Duration::from_millis(1));
@@ -92,9 +93,11 @@ fn merged_shards_are_the_single_run(lab: &Lab) {
     for (line, exact, rounded) in runs {
         let shards =
             [2, 0, 1].map(|index| lab.run_to(&format!("{line} --shard {index}/3 --force"), &format!("{index}.h5")));
-        let job = JobOptions { output: Some(lab.scratch.path("merged.h5")), force: true, ..Default::default() };
-        assert_eq!(merge(&shards, &job).unwrap().status, Status::Complete);
-        let (merged, whole) = (lab.scratch.open("merged.h5"), lab.run(line));
+        let job =
+            RunOptions { output: Destination::File(lab.scratch.path("merged.h5")), force: true, ..Default::default() };
+        assert_eq!(merge(&shards, &job, &Control::default()).unwrap().status, Status::Complete);
+        let merged = lab.scratch.open("merged.h5");
+        let whole = lab.run(line);
         assert_agree(&merged, &whole, exact, 0.0);
         assert_agree(&merged, &whole, rounded, 1e-12);
         lab.scratch.succeed(&lab.line(line, "merged.h5")).says("already complete");
@@ -119,7 +122,8 @@ fn a_stopped_grid_continues_to_the_same_bits() {
 
 #[test]
 fn a_forced_run_says_how_to_keep_its_checkpoint() {
-    let (lab, words) = (Lab::cpu(), "leave out --force");
+    let lab = Lab::cpu();
+    let words = "leave out --force";
     for (flags, count) in [("--checkpoint-every 0", 0), ("--force", 0), ("--force --checkpoint-every 0", 1)] {
         let ran = lab.scratch.succeed(&lab.line(&format!("sample --particles 6e5 --steps 1 {flags}"), "cut.h5"));
         assert_eq!(ran.stderr.matches(words).count(), count, "{flags}");
@@ -128,7 +132,8 @@ fn a_forced_run_says_how_to_keep_its_checkpoint() {
 
 #[test]
 fn an_extension_can_itself_be_stopped_and_extended() {
-    let (lab, line) = (Lab::cpu(), |steps| format!("sample --particles 6e5 --steps {steps}"));
+    let lab = Lab::cpu();
+    let line = |steps| format!("sample --particles 6e5 --steps {steps}");
     lab.run_to(&line(7), "cut.h5");
     assert!(interrupt(&lab, &line(300)) && interrupt(&lab, &line(400)));
     assert_agree(&lab.run_to(&line(400), "cut.h5"), &lab.run(&line(400)), &[&COUNTS[..], &MOMENTS].concat(), 0.0);
@@ -136,7 +141,8 @@ fn an_extension_can_itself_be_stopped_and_extended() {
 
 #[test]
 fn histograms_are_coarsened_as_records_are_added() {
-    let (lab, line) = (Lab::cpu(), |steps| format!("sample --particles 500 --record-every 1 --steps {steps}"));
+    let lab = Lab::cpu();
+    let line = |steps| format!("sample --particles 500 --record-every 1 --steps {steps}");
     let bins = lab.run_to(&line(100), "cut.h5").shape("histogram/count").unwrap()[2];
     let longer = lab.run_to(&line(2500), "cut.h5");
     assert!(longer.shape("histogram/count").unwrap()[2] < bins);
@@ -145,7 +151,8 @@ fn histograms_are_coarsened_as_records_are_added() {
 
 #[test]
 fn a_run_without_all_positions_is_recomputed_and_says_so() {
-    let (lab, line) = (Lab::cpu(), |steps| format!("sample --particles 100 --keep 10 --steps {steps}"));
+    let lab = Lab::cpu();
+    let line = |steps| format!("sample --particles 100 --keep 10 --steps {steps}");
     lab.run_to(&line(7), "cut.h5");
     lab.scratch.succeed(&lab.line(&line(20), "cut.h5")).says("recomputed");
     assert_agree(&lab.scratch.open("cut.h5"), &lab.run(&line(20)), &COUNTS, 0.0);
@@ -183,7 +190,8 @@ fn the_config_alone_repeats_a_run() {
         let first = lab.run_to(&format!("{line} --particles 20 --seed 3 --force"), "cut.h5");
         let mut config = first.table("config").unwrap();
         let text = |value: &toml::Value| value.as_str().map_or(value.to_string(), String::from);
-        let (elsewhere, command) = (Lab::cpu(), text(&config.remove("command").unwrap()));
+        let elsewhere = Lab::cpu();
+        let command = text(&config.remove("command").unwrap());
         let flags = config.iter().flat_map(|(key, value)| {
             let values = value.as_table().map_or(vec![text(value)], |all| {
                 all.iter().map(|(name, value)| format!("{name}={}", text(value))).collect()
@@ -212,9 +220,13 @@ fn shards_that_do_not_make_a_run_are_refused() {
     for (name, flags) in runs.iter().enumerate() {
         lab.run_to(&format!("sample --particles 1 {flags}"), &format!("{name}.h5"));
     }
-    let job = JobOptions { output: Some(lab.scratch.path("merged.h5")), ..Default::default() };
+    let job = RunOptions { output: Destination::File(lab.scratch.path("merged.h5")), ..Default::default() };
     let merged = |names: &[usize]| {
-        merge(&names.iter().map(|name| lab.scratch.open(&format!("{name}.h5"))).collect::<Vec<Reader>>(), &job)
+        merge(
+            &names.iter().map(|name| lab.scratch.open(&format!("{name}.h5"))).collect::<Vec<Reader>>(),
+            &job,
+            &Control::default(),
+        )
     };
     for (names, words) in [
         (&[0][..], "missing: 1"),
@@ -229,7 +241,12 @@ fn shards_that_do_not_make_a_run_are_refused() {
     }
     // The first of these two shards has no particle at all.
     for names in [&[0, 1][..], &[6]] {
-        assert_agree(&Reader::open(&merged(names).unwrap().path).unwrap(), &lab.scratch.open("5.h5"), &COUNTS, 0.0);
+        assert_agree(
+            &Reader::open(&merged(names).unwrap().path.unwrap()).unwrap(),
+            &lab.scratch.open("5.h5"),
+            &COUNTS,
+            0.0,
+        );
         std::fs::remove_file(lab.scratch.path("merged.h5")).unwrap();
     }
 }

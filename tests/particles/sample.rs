@@ -20,10 +20,13 @@ fn figure_1_has_its_known_moments_and_distance(lab: &Lab) {
 }
 
 fn a_full_matrix_gives_the_covariance_of_the_lyapunov_equation(lab: &Lab) {
-    let (step, drift, diffusion) = (0.25, [[-1.0, 0.5], [0.0, -2.0]], [[1.0, 0.7], [-0.2, 0.5]]);
+    let step = 0.25;
+    let drift = [[-1.0, 0.5], [0.0, -2.0]];
+    let diffusion = [[1.0, 0.7], [-0.2, 0.5]];
     let model = source(&format!("dimension = 2\ndrift = ['-x[0] + x[1]/2', '-2*x[1]']\ndiffusion = {diffusion:?}"));
     let file = lab.run(&format!("sample {model} --step-size {step} --steps 40 --particles {}", lab.size(4e5, 4e4)));
-    let (map, mut covariance) = (|i: usize, j: usize| f64::from(i == j) + step * drift[i][j], [[0.0; 2]; 2]);
+    let map = |i: usize, j: usize| f64::from(i == j) + step * drift[i][j];
+    let mut covariance = [[0.0; 2]; 2];
     let entries = [(0, 0), (0, 1), (1, 0), (1, 1)];
     for _ in 0..40 {
         let carried = |i, j| entries.iter().map(|&(k, l)| map(i, k) * covariance[k][l] * map(j, l)).sum::<f64>();
@@ -40,7 +43,8 @@ fn first_passage_takes_its_known_time(lab: &Lab) {
     for (step, particles, expected) in lab.size(&[(0.1, 4e5, 31.85), (0.01, 1e5, 31.53)][..], &[(0.1, 4e3, 31.85)]) {
         let file = lab
             .run(&format!("sample --x0 -2 --escape 'x >= 4' --step-size {step} --time 1000 --particles {particles}"));
-        let (times, summary) = (values(&file, "passage_time"), lab.summary());
+        let times = values(&file, "passage_time");
+        let summary = lab.summary();
         assert_mean(times.iter().copied(), *expected, "passage time");
         assert_eq!(summary["unfinished"], 0);
         assert_near(
@@ -78,7 +82,8 @@ fn exact_laws_have_their_known_moments() {
         (&one_sided, [2.5, 1.25, 0.0]),
     ] {
         let file = lab.run(&format!("sample {model} --particles 1 --steps 0"));
-        let (x, cdf) = (values(&file, "exact/x"), values(&file, "exact/cdf"));
+        let x = values(&file, "exact/x");
+        let cdf = values(&file, "exact/cdf");
         let expectation = |of: &dyn Fn(f64) -> f64| {
             x.windows(2).zip(cdf.windows(2)).map(|(x, cdf)| of(x[0].midpoint(x[1])) * (cdf[1] - cdf[0])).sum::<f64>()
         };
@@ -110,7 +115,8 @@ fn no_exact_law_is_claimed_where_there_is_none() {
 
 #[test]
 fn a_noise_formula_may_use_theta_in_any_way() {
-    let (lab, model) = (Lab::cpu(), source("drift = '-x'\nnoise = 'theta[0] * theta[2] + theta[1]^2 - 1'"));
+    let lab = Lab::cpu();
+    let model = source("drift = '-x'\nnoise = 'theta[0] * theta[2] + theta[1]^2 - 1'");
     let x = values(
         &lab.run(&format!("sample {model} --step-size 0.25 --steps 60 --noise-scale 2 --particles 4e5")),
         "position",
@@ -134,7 +140,8 @@ fn averaging_draws_keeps_the_variance_and_shrinks_the_skew() {
 
 #[test]
 fn time_runs_from_zero_in_formulas() {
-    let (lab, model) = (Lab::cpu(), source("drift = 't'\ndiffusion = 0"));
+    let lab = Lab::cpu();
+    let model = source("drift = 't'\ndiffusion = 0");
     let file = lab
         .run(&format!("sample {model} --step-size 0.5 --steps 4 --particles 1 --average 'x + t' --escape 't >= 1.5'"));
     assert_eq!(values(&file, "mean"), [0.0, 0.0, 0.25, 0.75, 0.75]);
@@ -154,7 +161,8 @@ fn a_normal_start_has_its_mean_and_spread() {
 #[test]
 fn paths_and_averages_are_those_of_the_particles() {
     let file = Lab::cpu().run("sample mixture --particles 300 --paths 300 --steps 25 --record-every 10 --average 'r=x[0]*x[1]' --average 'log(x[0])'");
-    let (paths, averages) = (values(&file, "path"), values(&file, "average"));
+    let paths = values(&file, "path");
+    let averages = values(&file, "average");
     assert_eq!(file.labels("observable").unwrap(), ["r", "f1"]);
     assert_eq!(paths.chunks(8).flat_map(|path| &path[6..]).copied().collect::<Vec<_>>(), values(&file, "position"));
     for row in 0..4 {
@@ -171,8 +179,8 @@ fn threads_and_instruction_sets_change_no_bit() {
         "mixture --particles 40001 --noise student-t",
         "logistic --particles 777 --method multiplicative --batch 3 --variance 2 --precision f64",
     ] {
-        let (line, names) =
-            (format!("sample {run} --steps 21 --force"), ["position", "histogram/count", "joint/count", "variance"]);
+        let line = format!("sample {run} --steps 21 --force");
+        let names = ["position", "histogram/count", "joint/count", "variance"];
         let usual = lab.run_to(&line, "usual.h5");
         for setting in [("RAYON_NUM_THREADS", "5"), ("LANGEVIN_SIMD", "avx2"), ("LANGEVIN_SIMD", "scalar")] {
             crate::common::Ran::of(lab.scratch.command(&lab.line(&line, "other.h5")).env(setting.0, setting.1))

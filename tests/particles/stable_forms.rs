@@ -3,7 +3,8 @@
 use crate::common::assert_near;
 use crate::formulas::seeded;
 use crate::{Lab, last, load, source, values};
-use langevin::particles::{Precision, evaluate};
+use langevin::Precision;
+use langevin::internal::particles::engine::checks::evaluate;
 use proptest::prelude::*;
 use proptest::sample::select;
 
@@ -47,7 +48,8 @@ const FORMS: [Form; 22] = [
     ("log(exp(-#^2 / 2) / sqrt(2 * pi))", |z| [-z * z / 2.0 - std::f64::consts::TAU.ln() / 2.0, -z]),
     // The factor 1/3 is no power of two, so a fused exponent would keep its rounding error.
     ("log(0.25 * exp(-(# - 2)^2 / 3) + 0.75 * exp(-(# + 2)^2 / 6))", |z| {
-        let (a, b) = (0.25f64.ln() - (z - 2.0).powi(2) / 3.0, 0.75f64.ln() - (z + 2.0).powi(2) / 6.0);
+        let a = 0.25f64.ln() - (z - 2.0).powi(2) / 3.0;
+        let b = 0.75f64.ln() - (z + 2.0).powi(2) / 6.0;
         [b + softplus(a - b), -(z - 2.0) / 1.5 * sigmoid(a - b) - (z + 2.0) / 3.0 * sigmoid(b - a)]
     }),
     ("log(1e-60 * exp(#) + exp(-#))", |z| {
@@ -93,7 +95,8 @@ fn textbook_forms_have_their_slopes(lab: &Lab) {
         assert!(positions.chunks(dimension).any(|position| position[1].abs() > 1e5));
         for position in positions.chunks(dimension) {
             for ((text, exact), &found) in FORMS.iter().zip(&position[2..]) {
-                let (slope, what) = (exact(position[1])[1], format!("{text} at {} in {precision}", position[1]));
+                let slope = exact(position[1])[1];
+                let what = format!("{text} at {} in {precision}", position[1]);
                 assert_near(found, slope, tolerance * slope.abs().max(1.0), &what);
             }
         }
@@ -149,7 +152,8 @@ proptest! {
         distance in select(&[0.0, 3.0, -100.0, 800.0, -800.0, 1e6, -1e9f64][..]),
         kind in 0..3usize,
     ) {
-        let (count, weights) = (terms.len(), terms.iter().map(|term| term.0).collect::<Vec<f64>>());
+        let count = terms.len();
+        let weights = terms.iter().map(|term| term.0).collect::<Vec<f64>>();
         let offsets: Vec<f64> = terms.iter().map(|term| f64::from(term.1) / 16.0).collect();
         let parts: Vec<f64> = weights.iter().zip(&offsets).map(|(weight, offset)| weight * offset.exp()).collect();
         let total: f64 = parts.iter().sum();

@@ -47,7 +47,7 @@ fn a_diffusion_adds_its_variance_to_the_minibatch() {
 fn a_million_rows_are_drawn_without_bias() {
     let lab = Lab::cpu();
     lab.scratch.write("rows.csv", (0..1_000_000).map(|row| format!("{row}\n")).collect::<String>());
-    let model = source("loss = '(x - row[0])^2 / 2'\ndata = 'rows.csv'");
+    let model = source("loss = '(x - row[0])^2 / 2'\ndata = 'rows.csv'\ntable.header = false");
     let rows =
         values(&lab.run(&format!("sample {model} --step-size 1 --steps 1 --particles 8e6 --keep all")), "position");
     let mut counts = vec![0.0; 1_000_000];
@@ -65,7 +65,8 @@ fn a_million_rows_are_drawn_without_bias() {
 fn methods_converge_together_only_at_equal_covariance() {
     let methods = "sgd,large-noise,gaussian,multiplicative,svag,svag:0.05";
     let file = Lab::cpu().run(&format!("converge quadratic-sum --method {methods} --covariance 0.025 --step-sizes 0.4,0.1,0.025 --time 6 --particles 1e5"));
-    let (w1, errors) = (values(&file, "w1"), values(&file, "w1_error"));
+    let w1 = values(&file, "w1");
+    let errors = values(&file, "w1_error");
     let deviation = |covariance: f64, step: f64| (covariance * VARIANCE / (2.0 - step)).sqrt();
     let apart = (deviation(0.05, 0.025) - deviation(0.025, 0.0)) * (2.0 / std::f64::consts::PI).sqrt();
     for row in w1.chunks(3).take(5) {
@@ -82,8 +83,7 @@ fn the_shipped_sums_settle_where_their_gradient_vanishes() {
             &lab.run(&format!("sample {name} --x0 4 --batch 8 --step-size 0.1 --time 400 --particles 2000")),
             "position",
         );
-        let model =
-            langevin::particles::ModelOptions { model: Some(name.into()), ..Default::default() }.load().unwrap();
+        let model = langevin::ModelSettings { model: Some(name.into()), ..Default::default() }.load().unwrap();
         let evaluator = model.evaluator().unwrap();
         for coordinate in 0..2 {
             assert_mean(x.chunks(2).map(|x| evaluator.drift(x)[coordinate]), 0.0, name);

@@ -78,8 +78,10 @@ proptest! {
         ]), 2..7),
         (damage, row, cell) in (0..12, any::<Index>(), any::<Index>()),
     ) {
-        let (mut lines, mut rows) = (writer.cells(&rows), rows);
-        let (row, width) = (1 + row.index(rows.len()), lines[1].len());
+        let mut lines = writer.cells(&rows);
+        let mut rows = rows;
+        let row = 1 + row.index(rows.len());
+        let width = lines[1].len();
         let cell = cell.index(width);
         match damage {
             0 => drop(lines[row].remove(cell)),

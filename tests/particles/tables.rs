@@ -2,7 +2,7 @@
 
 use crate::common::{Scratch, assert_near};
 use crate::{Lab, last, source};
-use langevin::particles::{Model, ModelOptions};
+use langevin::{Model, ModelSettings};
 
 pub const BY_NAME: &str = "x * dose + response";
 pub const BY_PLACE: &str = "x * row[0] + row[1]";
@@ -11,7 +11,7 @@ const FIRST: &str = "x * row[0]";
 fn load(loss: &str, keys: &str, bytes: impl AsRef<[u8]>) -> Result<Model, String> {
     let scratch = Scratch::new();
     let model_source = Some(format!("loss = '''{loss} '''\ntable = {{ {keys} }}"));
-    let options = ModelOptions { data: Some(scratch.write("t.csv", bytes)), model_source, ..Default::default() };
+    let options = ModelSettings { data: Some(scratch.write("t.csv", bytes)), model_source, ..Default::default() };
     options.load().map_err(|cause| cause.to_string())
 }
 
@@ -178,7 +178,8 @@ on_both!(a_loss_on_labels_finds_their_share);
 
 #[test]
 fn keys_reach_a_built_in_model_and_are_no_part_of_the_identity() {
-    let (lab, run) = (Lab::cpu(), "sample quadratic-sum --particles 10 --steps 2 --step-size 1/252");
+    let lab = Lab::cpu();
+    let run = "sample quadratic-sum --particles 10 --steps 2 --step-size 1/252";
     std::fs::create_dir(lab.scratch.path("quadratic-sum")).unwrap();
     lab.scratch.write("plain.csv", "a\n1200\n950\n");
     lab.scratch.write("sheet.csv", "id;a\n1;1.200\n2;950\nTotal;2.150\n");

@@ -2,11 +2,11 @@
 
 use crate::common::assert_near;
 use crate::{Lab, assert_mean, last, source, values};
-use clap::{Args, FromArgMatches};
-use langevin::device::Device;
-use langevin::particles::SampleOptions;
-use langevin::regression::Estimate;
-use langevin::store::Reader;
+use clap::Parser;
+use langevin::Control;
+use langevin::internal::cli::EnsembleCommand;
+use langevin::internal::regression::Estimate;
+use langevin::internal::store::Reader;
 use statrs::distribution::{ContinuousCDF, Gamma};
 
 /// One step of this is a draw of θ, whatever the start.
@@ -15,9 +15,9 @@ const DRAW: &str = "ornstein-uhlenbeck --step-size 1 --steps 1 --bins 512";
 /// `sample` without a process of its own, for tests that need hundreds of runs.
 fn sample(lab: &Lab, flags: &str, name: &str) -> Reader {
     let line = format!("sample {flags} --force -o {}", lab.scratch.path(name).display());
-    let matches =
-        SampleOptions::augment_args(clap::Command::new("sample")).get_matches_from(shlex::split(&line).unwrap());
-    SampleOptions::from_arg_matches(&matches).unwrap().prepare().unwrap().run(&[Device::Cpu]).unwrap();
+    let command = EnsembleCommand::parse_from(shlex::split(&format!("langevin {line} --device cpu")).unwrap());
+    let (run, options) = command.parts();
+    run.run_ensembles(&options, &Control::default()).unwrap();
     lab.scratch.open(name)
 }
 
@@ -61,7 +61,9 @@ fn the_errors_of_averages_cover_or_are_withheld() {
 #[test]
 fn errors_allow_for_particles_that_share_a_start() {
     let lab = Lab::cpu();
-    let (mut soon, mut late, mut passages) = (Vec::new(), Vec::new(), Vec::new());
+    let mut soon = Vec::new();
+    let mut late = Vec::new();
+    let mut passages = Vec::new();
     let average = |file: &Reader| [last(file, "average"), last(file, "average_error")];
     // Without `t` each run would search for p*, which takes most of its time.
     let model = source("drift = '-x + 1e-30*t'\ndiffusion = 1") + " --bins 2";
@@ -125,7 +127,8 @@ fn the_error_of_w1_is_its_scatter_or_is_withheld() {
 
 #[test]
 fn a_lower_bound_has_no_error_bar() {
-    let (lab, line) = (Lab::cpu(), "sample --x0 -2 --escape 'x >= 4' --step-size 0.1 --particles 1000 --time");
+    let lab = Lab::cpu();
+    let line = "sample --x0 -2 --escape 'x >= 4' --step-size 0.1 --particles 1000 --time";
     for (time, is_shown) in [(10, false), (1000, true)] {
         lab.run(&format!("{line} {time}"));
         assert_eq!(lab.summary()["passage_standard_error"].is_f64(), is_shown);
@@ -145,7 +148,7 @@ fn sgld_is_compared_with_the_posterior(lab: &Lab) {
     assert_near(summary["posterior_w1"].as_f64().unwrap(), apart, 0.01, "W1 to the posterior");
     assert!(last(&file, "w1") < 0.015 && notes(lab).contains("3.5 times the posterior's"));
     let labels = |file: &str| -> Vec<String> {
-        let panels = langevin::report::figure(&lab.scratch.path(file), None).unwrap().panels;
+        let panels = langevin::internal::report::figure(&lab.scratch.path(file), None).unwrap().panels;
         panels.into_iter().flat_map(|panel| panel.series).map(|series| series.label).collect()
     };
     assert!(["posterior", "to the posterior"].iter().all(|label| labels("run.h5").contains(&label.to_string())));
@@ -180,7 +183,7 @@ fn a_run_that_has_not_mixed_or_not_moved_says_so() {
     let stuck = format!("{} --steps 10", source("drift = '-x'\ndiffusion = 'x'"));
     for (flags, words) in [
         ("ornstein-uhlenbeck --x0 5 --time 2", "has not mixed: the law of x moved"),
-        ("mixture --x0 20,0 --time 2", "has not mixed: the law of x[0] moved"),
+        ("mixture --x0 20,0 --time 2", "may not have mixed: the law of x[0] moved"),
         ("double-well --set barrier=10 --x0 1 --time 5", "as behind a barrier"),
         (&stuck, "nothing moved"),
         ("ornstein-uhlenbeck --x0 5 --time 10", ""),

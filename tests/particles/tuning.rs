@@ -2,8 +2,8 @@
 
 use crate::common::{self, Ran};
 use crate::{Lab, assert_agree, source};
-use langevin::gpu::{Check, Gpu};
-use langevin::store::Reader;
+use langevin::internal::gpu::{Check, Gpu};
+use langevin::internal::store::Reader;
 use serde_json::{Value, json};
 use std::fs;
 use std::path::PathBuf;
@@ -17,7 +17,8 @@ struct Bench {
 
 impl Bench {
     fn new(gpu: &Arc<Gpu>) -> Self {
-        let (lab, usual) = (Lab::cuda(gpu.clone()), gpu.cache_folder());
+        let lab = Lab::cuda(gpu.clone());
+        let usual = gpu.cache_folder();
         gpu.require(Check::Particles, &langevin::Control::default())
             .and(gpu.require(Check::Formulas, &langevin::Control::default()))
             .unwrap();
@@ -61,7 +62,8 @@ fn cuda_variants_all_give_the_bits_of_the_untuned_kernel() {
         (format!("--particles {filling} --steps 13 --escape 'x > 0.3'"), &[[0, 0], [0, 2]]),
         (format!("{large} --particles 200 --steps 3"), &[[1, 0], [2, 0]]),
     ] {
-        let (bench, line) = (Bench::new(&gpu), format!("sample {run} --record-every 10"));
+        let bench = Bench::new(&gpu);
+        let line = format!("sample {run} --record-every 10");
         let untuned = bench.run(&line, "off", "untuned.h5");
         assert_agree(&bench.run(&line, "600", "tuned.h5"), &untuned, STORED, 0.0);
         let (path, mut search) = bench.search().unwrap();

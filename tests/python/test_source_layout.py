@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 SOURCE = Path(__file__).parents[2] / "src"
-NOT_CODE = re.compile(r'//[^\n]*|(?<!\')"(?:\\.|[^"\\])*"', re.DOTALL)
+# A macro's `$crate` paths belong to the file that calls it.
+NOT_CODE = re.compile(r'//[^\n]*|\$crate(?:::\w+)+|(?<!\')"(?:\\.|[^"\\])*"', re.DOTALL)
 USE = re.compile(r"^\s*(pub(?:\([^)]*\))? )?use ([^;]+);", re.MULTILINE)
 TYPE = re.compile(r"^\s*(?:pub(?:\([^)]*\))? )?(?:struct|enum|trait|union) (\w+)|^(?:pub\S* )?type (\w+)", re.MULTILINE)
 

@@ -57,7 +57,8 @@ fn empty_library(mut header: [u8; 64], name: &str, dependency: &Path) -> Vec<u8>
         [11, 24],                   // DT_SYMENT
         [0, 0],                     // DT_NULL
     ];
-    let (one_empty_bucket, null_symbol) = ([1u32, 1, 0, 0], [0u8; 24]);
+    let one_empty_bucket = [1u32, 1, 0, 0];
+    let null_symbol = [0u8; 24];
     [
         &header,
         bytemuck::bytes_of(&segments),

@@ -32,14 +32,18 @@ pub fn forward<S: Simd>(
     output: &mut [f32],
     routes: &mut [f32],
 ) {
-    let (sums, biases, zero) = (vectors::<S>(sums), vectors::<S>(biases), simd.splat_f32s(0.0));
+    let sums = vectors::<S>(sums);
+    let biases = vectors::<S>(biases);
+    let zero = simd.splat_f32s(0.0);
     let width = biases.len();
     let pixels = vectors_mut::<S>(output).chunks_exact_mut(width).zip(vectors_mut::<S>(routes).chunks_exact_mut(width));
     for (pixel, (output, routes)) in pixels.enumerate() {
         let sums = &sums[corner(shape, pixel) * width..];
         for lane in 0..width {
             // A maximum would swallow NaN, so zero times every candidate rides along with the bias.
-            let (mut best, mut route, mut bias) = (sums[lane], zero, Vector(simd, biases[lane]));
+            let mut best = sums[lane];
+            let mut route = zero;
+            let mut bias = Vector(simd, biases[lane]);
             for (number, place) in window.iter().enumerate().skip(1) {
                 let sum = sums[place * width + lane];
                 let better = simd.greater_than_f32s(sum, best);
@@ -47,7 +51,8 @@ pub fn forward<S: Simd>(
                 route = simd.select_f32s(better, simd.splat_f32s(number as f32), route);
                 bias = bias.plus(0.0, Vector(simd, sum));
             }
-            (output[lane], routes[lane]) = ((bias + Vector(simd, best)).1, route);
+            output[lane] = (bias + Vector(simd, best)).1;
+            routes[lane] = route;
             if !shape.last {
                 let closed = simd.less_than_or_equal_f32s(output[lane], zero);
                 output[lane] = simd.select_f32s(closed, zero, output[lane]);
@@ -68,7 +73,9 @@ pub fn backward<S: Simd>(
     routes: &[f32],
 ) {
     biases.fill(0.0);
-    let (sums, biases, zero) = (vectors_mut::<S>(sums), vectors_mut::<S>(biases), simd.splat_f32s(0.0));
+    let sums = vectors_mut::<S>(sums);
+    let biases = vectors_mut::<S>(biases);
+    let zero = simd.splat_f32s(0.0);
     let width = biases.len();
     let pixels = vectors::<S>(output).chunks_exact(width).zip(vectors::<S>(routes).chunks_exact(width));
     for (pixel, (output, routes)) in pixels.enumerate() {

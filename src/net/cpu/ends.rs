@@ -9,7 +9,8 @@ const NEGLIGIBLE_LOGIT: f32 = -50.0;
 /// Crops, flips and normalises a drawn image into a map of `side`×`side`, pooling it down to that size.
 pub fn load(images: &Images, draw: &Draw, side: usize, map: &mut [f32]) {
     const MARGIN: usize = PADDING as usize;
-    let (map, pools) = (map.as_chunks_mut::<CHANNELS>().0, (SIDE / side).ilog2());
+    let map = map.as_chunks_mut::<CHANNELS>().0;
+    let pools = (SIDE / side).ilog2();
     let planes = images.pixels[draw.index as usize * IMAGE_BYTES..][..IMAGE_BYTES].as_chunks::<SIDE>().0;
     for (y, map) in map.chunks_exact_mut(side).enumerate() {
         let mut lines = [[0.0; SIDE]; CHANNELS];
@@ -48,13 +49,15 @@ pub fn cross_entropy(logits: &mut [f32], label: usize, coefficient: f32) -> Imag
     padding.fill(0.0);
     let finite = logits.iter().all(|logit| logit.is_finite());
     let best = (1..CLASSES).fold(0, |best, class| if logits[class] > logits[best] { class } else { best });
-    let (peak, gap) = (logits[best], logits[best] - logits[label]);
+    let peak = logits[best];
+    let gap = logits[best] - logits[label];
     for logit in logits.iter_mut() {
         *logit = if *logit - peak < NEGLIGIBLE_LOGIT { 0.0 } else { libm::expf(*logit - peak) };
     }
     // Near a probability of 1, subtracting it from 1 would leave no digits.
     let without = |class: usize| logits[..class].iter().chain(&logits[class + 1..]).sum::<f32>();
-    let (rivals, wrong) = (without(best), without(label));
+    let rivals = without(best);
+    let wrong = without(label);
     logits[label] = -wrong;
     logits.iter_mut().for_each(|odds| *odds *= coefficient / (1.0 + rivals));
     ImageScore { loss: if finite { gap + libm::log1pf(rivals) } else { f32::NAN }, is_correct: finite && best == label }

@@ -176,7 +176,8 @@ impl Gemm<'_> {
 
     #[inline(always)]
     unsafe fn tile<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S, target: OutputBlock) {
-        let (mut left, mut right) = (self.left.values.as_ptr(), self.right.values.as_ptr());
+        let mut left = self.left.values.as_ptr();
+        let mut right = self.right.values.as_ptr();
         let mut sums = [[Vector::zero(simd); WIDTH]; HEIGHT];
         for _ in 0..self.depth {
             // SAFETY: the caller's tile lies within the operands.
@@ -188,7 +189,8 @@ impl Gemm<'_> {
                     sums[column] = sums[column].plus(factor, Vector(simd, factors[column]));
                 }
             }
-            (left, right) = (left.wrapping_add(self.left.across), right.wrapping_add(self.right.down));
+            left = left.wrapping_add(self.left.across);
+            right = right.wrapping_add(self.right.down);
         }
         // Naming the effect keeps its test out of the unrolled stores.
         // SAFETY: the caller's tile lies within the target.
@@ -256,11 +258,12 @@ unsafe fn transpose_avx(source: MatrixView, rows: usize, columns: usize, copy: *
             // SAFETY: four rows of eight columns, within both matrices.
             unsafe {
                 let pair = |offset: usize| _mm256_loadu2_m128(at(offset + 4), at(offset));
-                let (a, b, c, d) = (pair(0), pair(1), pair(2), pair(3));
-                let (low, high) = (
-                    [_mm256_unpacklo_ps(a, b), _mm256_unpacklo_ps(c, d)],
-                    [_mm256_unpackhi_ps(a, b), _mm256_unpackhi_ps(c, d)],
-                );
+                let a = pair(0);
+                let b = pair(1);
+                let c = pair(2);
+                let d = pair(3);
+                let low = [_mm256_unpacklo_ps(a, b), _mm256_unpacklo_ps(c, d)];
+                let high = [_mm256_unpackhi_ps(a, b), _mm256_unpackhi_ps(c, d)];
                 for (place, [first, second]) in [low, high].into_iter().enumerate() {
                     let corner = copy.add((row + 2 * place) * pitch + column);
                     _mm256_storeu_ps(corner, _mm256_shuffle_ps::<0x44>(first, second));

@@ -113,7 +113,8 @@ impl CpuLayer {
     }
 
     fn transform_filters(&mut self, parameters: &[f32]) {
-        let (shape, stack) = (&self.shape, filter_stack(&self.shape));
+        let shape = &self.shape;
+        let stack = filter_stack(&self.shape);
         let mut points = stack.within(self.filters.first(stack.size(1)), 1);
         let stretches = Stack { pitch: 1, ..stack }.deal(&mut points, shape.matrix_size(), FILTER_STRETCH);
         stretches.into_par_iter().enumerate().for_each(|(place, mut points)| {
@@ -125,15 +126,18 @@ impl CpuLayer {
     }
 
     pub fn forward(&mut self, parameters: &[f32], input: &[f32], output: &mut [f32]) {
-        let (shape, images) = (self.shape, input.len() / self.shape.input_size());
+        let shape = self.shape;
+        let images = input.len() / self.shape.input_size();
         self.images = images;
         let lowering = Lowering::choose(&shape, images);
         if lowering == Lowering::Winograd && !self.filters_current {
             self.transform_filters(parameters);
         }
         let rows = &lowering.rows(&shape);
-        let (inputs, products) = (Stack { rows, pitch: lowering.pitch(&shape) }, Stack { rows, pitch: shape.width() });
-        let (group, size) = (self.group(lowering, rows), shape.output_size());
+        let inputs = Stack { rows, pitch: lowering.pitch(&shape) };
+        let products = Stack { rows, pitch: shape.width() };
+        let group = self.group(lowering, rows);
+        let size = shape.output_size();
         let weights = Self::operands(&shape, lowering, &mut self.filters, parameters);
         let mut spread = inputs.within(self.spread.first(inputs.size(images)), images);
         let groups = (
@@ -150,8 +154,8 @@ impl CpuLayer {
             with_scratch(products.size(images), |memory| {
                 let mut results = products.within(memory, images);
                 (&spread, &weights, &mut results, rows).into_par_iter().for_each(|(spread, weights, result, rows)| {
-                    let (left, right) =
-                        (MatrixView::new(spread, inputs.pitch), MatrixView::new(weights, shape.width()));
+                    let left = MatrixView::new(spread, inputs.pitch);
+                    let right = MatrixView::new(weights, shape.width());
                     let rows = rows * images - lowering.overhang();
                     Gemm { left, right, rows, depth: shape.depth(), columns: shape.width() }
                         .write(result, WriteMode::Store);
@@ -161,7 +165,8 @@ impl CpuLayer {
                 each.into_par_iter().for_each(|(results, output, routes)| {
                     with_scratch(shape.sum_size(), |sums| {
                         lowering.collect(&shape, sums, &results);
-                        let (pool, biases) = ((&shape, &self.window[..]), &parameters[shape.biases()]);
+                        let pool = (&shape, &self.window[..]);
+                        let biases = &parameters[shape.biases()];
                         with_simd!(simd => activation::forward(simd, pool, sums, biases, output, routes));
                     });
                     if self.precision == NetPrecision::Bf16 && !shape.last {
@@ -175,11 +180,15 @@ impl CpuLayer {
     /// From the gradient of the last forward pass's output, that of its input (unless this is the first layer), and
     /// what [`weight_gradient`](Self::weight_gradient) needs.
     pub fn data_gradient(&mut self, parameters: &[f32], output: &[f32], input: &mut [f32], work: &mut Workspace) {
-        let (shape, images) = (self.shape, self.images);
+        let shape = self.shape;
+        let images = self.images;
         let lowering = Lowering::choose(&shape, images);
         let rows = &lowering.rows(&shape);
-        let (inputs, products) = (Stack { rows, pitch: lowering.pitch(&shape) }, Stack { rows, pitch: shape.width() });
-        let (group, size, width) = (self.group(lowering, rows), shape.output_size(), shape.width());
+        let inputs = Stack { rows, pitch: lowering.pitch(&shape) };
+        let products = Stack { rows, pitch: shape.width() };
+        let group = self.group(lowering, rows);
+        let size = shape.output_size();
+        let width = shape.width();
         let weights = Self::operands(&shape, lowering, &mut self.filters, parameters);
         let mut gradients = products.within(work.product_gradients.first(products.size(images)), images);
         let groups = (
@@ -209,7 +218,8 @@ impl CpuLayer {
             with_scratch(inputs.size(images), |memory| {
                 let mut results = inputs.within(memory, images);
                 (&gradients, &weights, &mut results, rows).into_par_iter().for_each(|(gradient, weights, result, rows)| {
-                    let (left, right) = (MatrixView::new(gradient, width), MatrixView::new(weights, width).transposed());
+                    let left = MatrixView::new(gradient, width);
+                    let right = MatrixView::new(weights, width).transposed();
                     Gemm { left, right, rows: rows * images, depth: width, columns: inputs.pitch }
                         .write(result, WriteMode::Store);
                 });
@@ -226,20 +236,23 @@ impl CpuLayer {
 
     /// Applies `mode` with the gradient of the weights and biases to their places in `target`.
     pub fn weight_gradient(&mut self, target: &mut [f32], mode: WriteMode, work: &mut Workspace) {
-        let (shape, images, width) = (self.shape, self.images, self.shape.width());
+        let shape = self.shape;
+        let images = self.images;
+        let width = self.shape.width();
         let (total, others) = work.bias_gradients[..images * width].split_at_mut(width);
         others.chunks(width).for_each(|image| WriteMode::Add.on_all(total, image));
         mode.on_all(&mut target[shape.biases()], total);
 
         let lowering = Lowering::choose(&shape, images);
         let rows = &lowering.rows(&shape);
-        let (inputs, products) = (Stack { rows, pitch: lowering.pitch(&shape) }, Stack { rows, pitch: width });
+        let inputs = Stack { rows, pitch: lowering.pitch(&shape) };
+        let products = Stack { rows, pitch: width };
         let spread = inputs.within(&mut self.spread, images);
         let gradients = products.within(&mut work.product_gradients, images);
         let multiply = |results: &mut Matrices, mode| {
             (&spread, &gradients, results, rows).into_par_iter().for_each(|(spread, gradient, result, rows)| {
-                let (left, right) =
-                    (MatrixView::new(spread, inputs.pitch).transposed(), MatrixView::new(gradient, width));
+                let left = MatrixView::new(spread, inputs.pitch).transposed();
+                let right = MatrixView::new(gradient, width);
                 let depth = rows * images - lowering.overhang();
                 Gemm { left, right, rows: shape.depth(), depth, columns: width }.write(result, mode);
             });

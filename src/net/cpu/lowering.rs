@@ -59,7 +59,8 @@ impl Lowering {
     }
 
     pub fn spread(self, shape: &LayerShape, input: &[f32], matrices: &mut [&mut [f32]]) {
-        let (side, pitch) = (shape.side, shape.input_pitch());
+        let side = shape.side;
+        let pitch = shape.input_pitch();
         match self {
             Self::Flat => {
                 for (packed, pixel) in matrices[0].chunks_exact_mut(shape.channels).zip(input.chunks_exact(pitch)) {
@@ -79,7 +80,8 @@ impl Lowering {
     }
 
     pub fn spread_back(self, shape: &LayerShape, input: &mut [f32], matrices: &[&mut [f32]]) {
-        let (side, pitch) = (shape.side, shape.input_pitch());
+        let side = shape.side;
+        let pitch = shape.input_pitch();
         match self {
             Self::Flat => {
                 for (packed, pixel) in matrices[0].chunks_exact(shape.channels).zip(input.chunks_exact_mut(pitch)) {
@@ -94,7 +96,8 @@ impl Lowering {
     }
 
     pub fn collect(self, shape: &LayerShape, sums: &mut [f32], matrices: &[&mut [f32]]) {
-        let (side, width) = (shape.side, shape.width());
+        let side = shape.side;
+        let width = shape.width();
         match self {
             Self::Flat => sums.copy_from_slice(matrices[0]),
             Self::Strips => {
@@ -108,7 +111,8 @@ impl Lowering {
     }
 
     pub fn collect_back(self, shape: &LayerShape, sums: &[f32], matrices: &mut [&mut [f32]]) {
-        let (side, width) = (shape.side, shape.width());
+        let side = shape.side;
+        let width = shape.width();
         match self {
             Self::Flat => matrices[0].copy_from_slice(sums),
             Self::Strips => {
@@ -132,7 +136,8 @@ impl Lowering {
 /// The input and output pixels that a tap joins.
 fn overlap(side: usize, tap: usize) -> impl Iterator<Item = (usize, usize)> {
     let inside = move |shift: usize| usize::from(shift == 0)..side - usize::from(shift == 2);
-    let (down, across) = (tap / 3, tap % 3);
+    let down = tap / 3;
+    let across = tap % 3;
     inside(down).flat_map(move |y| inside(across).map(move |x| ((y + down - 1) * side + x + across - 1, y * side + x)))
 }
 
@@ -152,7 +157,9 @@ fn strips(side: usize, image: &[Pixel], strips: &mut [[Pixel; 3]]) {
     let black = [Pixel::default(); SIDE];
     for (y, strips) in strips.chunks_exact_mut(side + 2).enumerate() {
         let line = |y: usize| if y < side { &image[y * side..][..side] } else { &black[..side] };
-        let (above, level, below) = (line(y.wrapping_sub(1)), line(y), line(y + 1));
+        let above = line(y.wrapping_sub(1));
+        let level = line(y);
+        let below = line(y + 1);
         (strips[0], strips[side + 1]) = Default::default();
         for (x, strip) in strips[1..=side].iter_mut().enumerate() {
             *strip = [above[x], level[x], below[x]];

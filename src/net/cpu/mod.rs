@@ -89,7 +89,8 @@ impl CpuNetwork {
 
     /// Leaves the gradient of the logits in `signal`.
     fn forward(&mut self, split: Split, draws: &[Draw]) -> Vec<ImageScore> {
-        let (images, first) = (self.problem.data.split(split), self.layers[0].shape);
+        let images = self.problem.data.split(split);
+        let first = self.layers[0].shape;
         let bf16 = self.problem.precision == NetPrecision::Bf16;
         let maps = self.signal.first(draws.len() * first.input_size()).par_chunks_mut(first.input_size());
         maps.zip(draws).for_each(|(map, draw)| {
@@ -150,7 +151,8 @@ impl CpuNetwork {
 
     fn step(&mut self, step: u64) -> Result<()> {
         self.control.check()?;
-        let (draws, descend) = (self.problem.sampler.draws(step), WriteMode::Descend { shrink: self.problem.shrink });
+        let draws = self.problem.sampler.draws(step);
+        let descend = WriteMode::Descend { shrink: self.problem.shrink };
         if draws.len() <= self.microbatch {
             self.diverged |= !self.pass(&draws, descend);
         } else {
@@ -192,7 +194,8 @@ impl NetBackend for CpuNetwork {
 
     fn evaluate(&mut self, split: Split, count: usize) -> Result<Score> {
         let draws: Vec<Draw> = (0..count as u32).map(|index| Draw::plain(index, 0.0)).collect();
-        let (mut loss, mut right) = (0.0, 0);
+        let mut loss = 0.0;
+        let mut right = 0;
         // Microbatches no larger than a step's, but for the smallest batches, need no more memory than training does.
         for microbatch in draws.chunks(self.problem.sampler.plan.slots().max(32).min(self.microbatch)) {
             self.control.check()?;

@@ -41,7 +41,8 @@ impl LayerShape {
                     continue;
                 }
             };
-            let (first, last) = (shapes.is_empty(), place + 1 == net.layers.len());
+            let first = shapes.is_empty();
+            let last = place + 1 == net.layers.len();
             let start = shapes.last().map_or(0, |shape| shape.biases().end);
             shapes.push(Self { kind, side, channels, outputs, pools: 0, first, last, start });
         }

@@ -29,7 +29,10 @@ fn error(found: &[f32], exact: impl Fn(usize) -> f64) -> f64 {
 fn check(shape: LayerShape, images: usize) -> f64 {
     let shape = LayerShape { pools: 0, last: true, start: 0, ..shape };
     let LayerShape { side, channels, outputs, kind, .. } = shape;
-    let (pitch, width, pixels, sums) = (shape.input_pitch(), shape.width(), side * side, shape.sum_side().pow(2));
+    let pitch = shape.input_pitch();
+    let width = shape.width();
+    let pixels = side * side;
+    let sums = shape.sum_side().pow(2);
     let positions = if kind == LayerKind::Dense { pixels } else { 9 };
     let real = |values: Vec<f32>, pitch: usize, used: usize| -> Vec<f32> {
         values.iter().enumerate().map(|(place, value)| if place % pitch < used { *value } else { 0.0 }).collect()
@@ -42,8 +45,10 @@ fn check(shape: LayerShape, images: usize) -> f64 {
 
     let [mut parameters, mut gradient]: [AlignedFloats; 2] = Default::default();
     import(&shape, &mut &flat[..], parameters.first(shape.biases().end));
-    let (mut layer, mut work) = (CpuLayer::new(shape, NetPrecision::F32), Workspace::default());
-    let (mut y, mut dx) = (vec![f32::NAN; dy.len()], vec![f32::NAN; x.len()]);
+    let mut layer = CpuLayer::new(shape, NetPrecision::F32);
+    let mut work = Workspace::default();
+    let mut y = vec![f32::NAN; dy.len()];
+    let mut dx = vec![f32::NAN; x.len()];
     layer.forward(&parameters, &x, &mut y);
     layer.data_gradient(&parameters, &dy, &mut dx, &mut work);
     layer.weight_gradient(gradient.first(parameters.len()), WriteMode::Store, &mut work);
@@ -53,7 +58,8 @@ fn check(shape: LayerShape, images: usize) -> f64 {
     let source = |sum: usize, position: usize| match kind {
         LayerKind::Dense => Some(position),
         LayerKind::Convolution => {
-            let (y, x) = ((sum / side + position / 3).wrapping_sub(1), (sum % side + position % 3).wrapping_sub(1));
+            let y = (sum / side + position / 3).wrapping_sub(1);
+            let x = (sum % side + position % 3).wrapping_sub(1);
             (y < side && x < side).then(|| y * side + x)
         }
     };
@@ -67,15 +73,18 @@ fn check(shape: LayerShape, images: usize) -> f64 {
         |count: usize, each: usize| (0..count).flat_map(move |first| (0..each).map(move |second| (first, second)));
     let mut errors = vec![
         error(&y, |place| {
-            let (image, sum, output) = (place / width / sums, place / width % sums, place % width);
+            let image = place / width / sums;
+            let sum = place / width % sums;
+            let output = place % width;
             let terms = pairs(positions, channels).filter_map(|(position, channel)| {
                 Some(x_at(image, source(sum, position)?, channel) * weight(output, channel, position))
             });
             terms.sum::<f64>() + biases.get(output).map_or(0.0, |bias| f64::from(*bias))
         }),
         error(&dw[..weights.len()], |place| {
-            let (output, channel, position) =
-                (place / positions / channels, place / positions % channels, place % positions);
+            let output = place / positions / channels;
+            let channel = place / positions % channels;
+            let position = place % positions;
             let terms = pairs(images, sums).filter_map(|(image, sum)| {
                 Some(x_at(image, source(sum, position)?, channel) * dy_at(image, sum, output))
             });
@@ -85,7 +94,9 @@ fn check(shape: LayerShape, images: usize) -> f64 {
     ];
     if !shape.first {
         errors.push(error(&dx, |place| {
-            let (image, pixel, channel) = (place / pitch / pixels, place / pitch % pixels, place % pitch);
+            let image = place / pitch / pixels;
+            let pixel = place / pitch % pixels;
+            let channel = place % pitch;
             let readers = pairs(sums, positions).filter(|&(sum, position)| source(sum, position) == Some(pixel));
             let terms = readers.flat_map(|(sum, position)| {
                 (0..outputs).map(move |output| dy_at(image, sum, output) * weight(output, channel, position))
@@ -99,7 +110,9 @@ fn check(shape: LayerShape, images: usize) -> f64 {
 
 #[test]
 fn every_pass_of_every_layer_is_within_1e_4_of_f64() {
-    let (mut seen, mut lowerings, mut worst) = (HashSet::new(), HashSet::new(), 0.0f64);
+    let mut seen = HashSet::new();
+    let mut lowerings = HashSet::new();
+    let mut worst = 0.0f64;
     for net in ["cnn", "vgg19", "5 P 17 P 40 P 3 P 7 P 9 fc33", "P P P P P 4", "P fc7", "20 fc300"] {
         for shape in LayerShape::all(&net.parse::<Architecture>().unwrap()) {
             if seen.insert((shape.kind == LayerKind::Dense, shape.side, shape.channels, shape.outputs)) {

@@ -23,8 +23,10 @@ const AT_B: f32 = 1.0 / (2.0 * BB * (BB - AA));
 /// Bᵀ
 #[inline(always)]
 fn input<S: Simd>(d: [Vector<S>; 6]) -> [Vector<S>; 6] {
-    let (even_a, odd_a) = (d[4].plus(-BB, d[2]), d[3].plus(-BB, d[1]));
-    let (even_b, odd_b) = (d[4].plus(-AA, d[2]), d[3].plus(-AA, d[1]));
+    let even_a = d[4].plus(-BB, d[2]);
+    let odd_a = d[3].plus(-BB, d[1]);
+    let even_b = d[4].plus(-AA, d[2]);
+    let odd_b = d[3].plus(-AA, d[1]);
     [
         d[4].plus(-AA - BB, d[2]).plus(AA * BB, d[0]),
         even_a.plus(A, odd_a),
@@ -38,7 +40,10 @@ fn input<S: Simd>(d: [Vector<S>; 6]) -> [Vector<S>; 6] {
 /// B
 #[inline(always)]
 fn input_back<S: Simd>(v: [Vector<S>; 6]) -> [Vector<S>; 6] {
-    let (even_a, odd_a, even_b, odd_b) = (v[1] + v[2], v[1] - v[2], v[3] + v[4], v[3] - v[4]);
+    let even_a = v[1] + v[2];
+    let odd_a = v[1] - v[2];
+    let even_b = v[3] + v[4];
+    let odd_b = v[3] - v[4];
     [
         v[0] * (AA * BB),
         (v[5] * (AA * BB)).plus(-A * BB, odd_a).plus(-B * AA, odd_b),
@@ -52,7 +57,10 @@ fn input_back<S: Simd>(v: [Vector<S>; 6]) -> [Vector<S>; 6] {
 /// Aᵀ
 #[inline(always)]
 fn output<S: Simd>(m: [Vector<S>; 6]) -> [Vector<S>; 4] {
-    let (even_a, odd_a, even_b, odd_b) = (m[1] + m[2], m[1] - m[2], m[3] + m[4], m[3] - m[4]);
+    let even_a = m[1] + m[2];
+    let odd_a = m[1] - m[2];
+    let even_b = m[3] + m[4];
+    let odd_b = m[3] - m[4];
     [
         m[0] + even_a + even_b,
         (odd_a * A).plus(B, odd_b),
@@ -64,23 +72,28 @@ fn output<S: Simd>(m: [Vector<S>; 6]) -> [Vector<S>; 4] {
 /// A
 #[inline(always)]
 fn output_back<S: Simd>(y: [Vector<S>; 4]) -> [Vector<S>; 6] {
-    let (even_a, odd_a) = (y[0].plus(AA, y[2]), y[1].plus(AA, y[3]));
-    let (even_b, odd_b) = (y[0].plus(BB, y[2]), y[1].plus(BB, y[3]));
+    let even_a = y[0].plus(AA, y[2]);
+    let odd_a = y[1].plus(AA, y[3]);
+    let even_b = y[0].plus(BB, y[2]);
+    let odd_b = y[1].plus(BB, y[3]);
     [y[0], even_a.plus(A, odd_a), even_a.plus(-A, odd_a), even_b.plus(B, odd_b), even_b.plus(-B, odd_b), y[3]]
 }
 
 /// G
 #[inline(always)]
 fn filter<S: Simd>(g: [Vector<S>; 3]) -> [Vector<S>; 6] {
-    let (even_a, even_b) = (g[0].plus(AA, g[2]) * AT_A, g[0].plus(BB, g[2]) * AT_B);
-    let (a, b) = (A * AT_A, B * AT_B);
+    let even_a = g[0].plus(AA, g[2]) * AT_A;
+    let even_b = g[0].plus(BB, g[2]) * AT_B;
+    let a = A * AT_A;
+    let b = B * AT_B;
     [g[0] * AT_ZERO, even_a.plus(a, g[1]), even_a.plus(-a, g[1]), even_b.plus(b, g[1]), even_b.plus(-b, g[1]), g[2]]
 }
 
 /// Gᵀ
 #[inline(always)]
 fn filter_back<S: Simd>(u: [Vector<S>; 6]) -> [Vector<S>; 3] {
-    let (even_a, even_b) = ((u[1] + u[2]) * AT_A, (u[3] + u[4]) * AT_B);
+    let even_a = (u[1] + u[2]) * AT_A;
+    let even_b = (u[3] + u[4]) * AT_B;
     [
         (even_a + even_b).plus(AT_ZERO, u[0]),
         ((u[1] - u[2]) * (A * AT_A)).plus(B * AT_B, u[3] - u[4]),
@@ -131,7 +144,9 @@ macro_rules! each_tile {
 /// Bᵀ d B for every tile of a map.
 #[inline(always)]
 pub fn spread<S: Simd>(simd: S, side: usize, map: &[f32], points: &mut [&mut [f32]]) {
-    let (map, points, zero) = (vectors::<S>(map), &mut points[..POINTS], simd.splat_f32s(0.0));
+    let map = vectors::<S>(map);
+    let points = &mut points[..POINTS];
+    let zero = simd.splat_f32s(0.0);
     let width = map.len() / (side * side);
     each_tile!(side, width, |top, left, lane, at| both_ways!(
         simd, input: 6 -> 6,
@@ -147,13 +162,15 @@ pub fn spread<S: Simd>(simd: S, side: usize, map: &[f32], points: &mut [&mut [f3
 #[inline(always)]
 pub fn spread_back<S: Simd>(simd: S, side: usize, map: &mut [f32], points: &[&mut [f32]]) {
     map.fill(0.0);
-    let (map, points) = (vectors_mut::<S>(map), &points[..POINTS]);
+    let map = vectors_mut::<S>(map);
+    let points = &points[..POINTS];
     let width = map.len() / (side * side);
     each_tile!(side, width, |top, left, lane, at| both_ways!(
         simd, input_back: 6 -> 6,
         |y, x| vectors::<S>(points[6 * y + x])[at],
         |value| {
-            let (y, x) = ((top + y).wrapping_sub(1), (left + x).wrapping_sub(1));
+            let y = (top + y).wrapping_sub(1);
+            let x = (left + x).wrapping_sub(1);
             if y < side && x < side {
                 WriteMode::Add.on(&mut map[(y * side + x) * width + lane], value);
             }
@@ -164,7 +181,8 @@ pub fn spread_back<S: Simd>(simd: S, side: usize, map: &mut [f32], points: &[&mu
 /// Aᵀ m A for every tile of a map.
 #[inline(always)]
 pub fn collect<S: Simd>(simd: S, side: usize, map: &mut [f32], points: &[&mut [f32]]) {
-    let (map, points) = (vectors_mut::<S>(map), &points[..POINTS]);
+    let map = vectors_mut::<S>(map);
+    let points = &points[..POINTS];
     let width = map.len() / (side * side);
     each_tile!(side, width, |top, left, lane, at| both_ways!(
         simd, output: 6 -> 4,
@@ -176,7 +194,8 @@ pub fn collect<S: Simd>(simd: S, side: usize, map: &mut [f32], points: &[&mut [f
 /// The transpose of [`collect`].
 #[inline(always)]
 pub fn collect_back<S: Simd>(simd: S, side: usize, map: &[f32], points: &mut [&mut [f32]]) {
-    let (map, points) = (vectors::<S>(map), &mut points[..POINTS]);
+    let map = vectors::<S>(map);
+    let points = &mut points[..POINTS];
     let width = map.len() / (side * side);
     each_tile!(side, width, |top, left, lane, at| both_ways!(
         simd, output_back: 4 -> 6,
@@ -188,7 +207,8 @@ pub fn collect_back<S: Simd>(simd: S, side: usize, map: &[f32], points: &mut [&m
 /// G g Gᵀ for the same stretch of each of the nine taps' weights.
 #[inline(always)]
 pub fn transform_filters<S: Simd>(simd: S, taps: &[&[f32]], points: &mut [&mut [f32]]) {
-    let (taps, points) = (&taps[..9], &mut points[..POINTS]);
+    let taps = &taps[..9];
+    let points = &mut points[..POINTS];
     for at in 0..vectors::<S>(taps[0]).len() {
         both_ways!(
             simd, filter: 3 -> 6,
@@ -201,7 +221,8 @@ pub fn transform_filters<S: Simd>(simd: S, taps: &[&[f32]], points: &mut [&mut [
 /// The transpose of [`transform_filters`], written to the taps as `mode` says.
 #[inline(always)]
 pub fn transform_filters_back<S: Simd>(simd: S, taps: &mut [&mut [f32]], points: &[&mut [f32]], mode: WriteMode) {
-    let (taps, points) = (&mut taps[..9], &points[..POINTS]);
+    let taps = &mut taps[..9];
+    let points = &points[..POINTS];
     for at in 0..vectors::<S>(points[0]).len() {
         both_ways!(
             simd, filter_back: 6 -> 3,

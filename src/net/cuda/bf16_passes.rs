@@ -147,8 +147,10 @@ impl NetworkPasses for Bf16Passes {
     }
 
     fn tune(&mut self, batches: &[Batch], budget: Option<f64>) -> Result<Option<Tuned>> {
-        let (resources, images) = (&self.resources, batches[0].count as usize);
-        let (gpu, overlap) = (resources.stream.gpu.clone(), resources.variant.has(Switch::Overlap));
+        let resources = &self.resources;
+        let images = batches[0].count as usize;
+        let gpu = resources.stream.gpu.clone();
+        let overlap = resources.variant.has(Switch::Overlap);
         let space =
             VariantSpace::new(&resources.selection, &resources.tiles, &resources.layout.layers, images, overlap)?;
         let knobs = space.knobs();
@@ -159,7 +161,8 @@ impl NetworkPasses for Bf16Passes {
         let subject = format!("{} step of {} images", resources.selection.family, images.next_multiple_of(GROUP));
         let details = format!("{:?} {} {overlap}", resources.layout.layers, resources.selection.table);
 
-        let (mut start, mut repeats) = (None, None);
+        let mut start = None;
+        let mut repeats = None;
         let search = gpu.tune(&subject, &details, &knobs, budget, &self.control.clone(), |options| {
             if start.is_none() {
                 let mut copy = self.resources.layout.allocate(0.0)?;
@@ -174,7 +177,9 @@ impl NetworkPasses for Bf16Passes {
         variant
             .switches
             .retain(|&switch| switch != Switch::Clusters || gpu.require(Check::WgmmaClusters, &self.control).is_ok());
-        let (tried, left, discarded) = (search.tried, search.left(&knobs), search.discarded.len());
+        let tried = search.tried;
+        let left = search.left(&knobs);
+        let discarded = search.discarded.len();
         let tuned = Tuned { variant: variant.to_string(), tried, left, discarded };
         self.set_variant(variant).map(|()| Some(tuned))
     }

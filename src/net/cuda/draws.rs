@@ -60,9 +60,11 @@ impl DeviceSampler {
     pub fn draw(&mut self, steps: Range<u64>) -> Result<()> {
         let _range = gpu::range("draw");
         let Sampler { seed, plan, augment } = self.sampler;
-        let (count, slots) = ((steps.end - steps.start) as u32, plan.slots() as u32);
+        let count = (steps.end - steps.start) as u32;
+        let slots = plan.slots() as u32;
         assert!(count as usize <= self.means.len());
-        let (draws, means) = (self.draws.pointer(), self.means.pointer());
+        let draws = self.draws.pointer();
+        let means = self.means.pointer();
         let arguments =
             DrawArguments { plan, seed, first_step: steps.start, draws, means, slots, augment: augment.into() };
         let for_each_step = |blocks| Launch { grid: [blocks, count, 1], ..Launch::blocks(1, THREADS) };

@@ -123,7 +123,8 @@ impl F32LayerKernels {
         [parameters, input, output]: [Pointer; 3],
         rectified: bool,
     ) -> Result<()> {
-        let ([outputs, inputs, positions], operand) = (Self::sizes(layer, images), self.operand(layer, images, input)?);
+        let [outputs, inputs, positions] = Self::sizes(layer, images);
+        let operand = self.operand(layer, images, input)?;
         self.blas.multiply([outputs, positions, inputs], (parameters, false), (operand, false), output, [1.0, 0.0])?;
         let pointers = [output, Self::bias(layer, parameters), if rectified { output } else { Pointer::NULL }];
         self.for_elements(&self.activate, pointers, [outputs, layer.output_side(), images])
@@ -229,7 +230,8 @@ impl F32Passes {
 
     fn reserve(&mut self, images: usize) -> Result<()> {
         if images > self.capacity {
-            let (stream, longest) = (&self.kernels.stream, self.lengths.iter().copied().max().unwrap_or(0));
+            let stream = &self.kernels.stream;
+            let longest = self.lengths.iter().copied().max().unwrap_or(0);
             self.maps = self.lengths.iter().map(|length| stream.zeros(images * length)).collect::<Result<_>>()?;
             self.gradients = [stream.zeros(images * longest)?, stream.zeros(images * longest)?];
             self.kernels.reserve(&self.layers, images)?;
@@ -265,7 +267,9 @@ impl NetworkPasses for F32Passes {
     /// Also leaves the logits' gradient in the first of `gradients`.
     fn score(&mut self, batch: Batch) -> Result<()> {
         self.reserve(batch.count as usize)?;
-        let (_range, images, stream) = (gpu::range("forward"), batch.count as usize, &self.kernels.stream);
+        let _range = gpu::range("forward");
+        let images = batch.count as usize;
+        let stream = &self.kernels.stream;
         let map = |number: usize| self.maps[number].pointer();
         let at_map = |number| F32BatchArguments { batch, values: map(number), gradient: self.gradients[0].pointer() };
         let mut last = 0;
@@ -286,7 +290,8 @@ impl NetworkPasses for F32Passes {
 
     fn accumulate(&mut self, batch: Batch) -> Result<()> {
         self.score(batch)?;
-        let (_range, images) = (gpu::range("backward"), batch.count as usize);
+        let _range = gpu::range("backward");
+        let images = batch.count as usize;
         let map = |number: usize| self.maps[number].pointer();
         let [mut gradient, mut spare] = self.gradients.each_ref().map(Buffer::pointer);
         let mut input = self.maps.len() - 1;

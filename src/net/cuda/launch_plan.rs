@@ -41,7 +41,8 @@ pub(super) struct LaunchPlan {
 
 impl LaunchPlan {
     pub fn new(resources: &Bf16Resources, images: usize, with_gradient: bool) -> Result<Self> {
-        let (stream, layers) = (&resources.stream, &resources.layout.layers);
+        let stream = &resources.stream;
+        let layers = &resources.layout.layers;
         let last = layers.len() - 1;
         let (weights, bias) = resources.layout.operands(&resources.parameters, last);
         let mut plan = Self {
@@ -68,7 +69,8 @@ impl LaunchPlan {
             };
             let activations = (0..layer.pools.max(1)).map(activation).collect::<Result<Vec<_>>>()?;
             let (weights, bias) = resources.layout.operands(&resources.parameters, index);
-            let (choice, output) = (resources.choose(index, Pass::Forward, images)?, activations[0].forward(bias));
+            let choice = resources.choose(index, Pass::Forward, images)?;
+            let output = activations[0].forward(bias);
             let gemm = Propagation::new(stream, choice, layer, weights, plan.input_of(index), output)?;
             if let Some(before) = plan.hidden.last_mut() {
                 resources.link(&mut before.gemm, &gemm, index);
@@ -91,7 +93,8 @@ impl LaunchPlan {
     }
 
     fn add_backward_passes(&mut self, resources: &Bf16Resources, images: usize) -> Result<()> {
-        let (stream, mut scratch) = (&resources.stream, [0; SIDE_STREAMS + 1]);
+        let stream = &resources.stream;
+        let mut scratch = [0; SIDE_STREAMS + 1];
         for (index, layer) in resources.layout.layers.iter().enumerate() {
             let shapes = match self.hidden.get(index) {
                 Some(hidden) => hidden.activations.iter().map(|activation| activation.shape).collect(),
@@ -205,7 +208,8 @@ impl LaunchPlan {
                 resources.auxiliary.unpool(main, &gradients[pool], output)?;
             }
             let Some(side) = Bf16Resources::side_stream_of(index) else { break };
-            let (scratch, side) = (&self.scratch[side], &mut side_streams[side]);
+            let scratch = &self.scratch[side];
+            let side = &mut side_streams[side];
             let target = target.starting_at(resources.layout.blocked[index]);
             // The data gradient must read the old weights, so whichever kernel updates them waits for it.
             let starts_early = resources.variant.has(Switch::EarlyWeightGradients) && weights.is_split();

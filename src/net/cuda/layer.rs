@@ -25,7 +25,8 @@ pub struct WeightedLayer {
 impl WeightedLayer {
     /// The number of pools that come before any weights, and the layers.
     pub fn of(net: &Architecture) -> (usize, Vec<Self>) {
-        let (mut first_pools, mut layers) = (0, Vec::<Self>::new());
+        let mut first_pools = 0;
+        let mut layers = Vec::<Self>::new();
         for kind in &net.layers {
             match *kind {
                 Layer::Pool { .. } => *layers.last_mut().map_or(&mut first_pools, |layer| &mut layer.pools) += 1,
@@ -76,7 +77,8 @@ impl WeightedLayer {
 impl fmt::Display for WeightedLayer {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Self { dense, side, inputs, outputs, pools } = *self;
-        let (kind, pool) = (if dense { "dense" } else { "conv" }, if pools > 0 { " P" } else { "" });
+        let kind = if dense { "dense" } else { "conv" };
+        let pool = if pools > 0 { " P" } else { "" };
         write!(out, "{kind} {inputs}x{side}x{side} to {outputs}{pool}")
     }
 }

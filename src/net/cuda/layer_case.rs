@@ -52,10 +52,13 @@ impl LayerCase {
 
     /// The data gradient, given that of the layer's own input: spread over a pool's windows, and zero where not open.
     fn masked<T: Copy + Default>(&self, gradient: &[T], open: &[bool]) -> Vec<T> {
-        let (side, shift) = (self.source_side(), usize::from(self.after_pool));
+        let side = self.source_side();
+        let shift = usize::from(self.after_pool);
         let element = |(index, &open): (usize, &bool)| {
-            let (line, image) = (index / self.images, index % self.images);
-            let (row, column) = ((line / side) >> shift, (line % side) >> shift);
+            let line = index / self.images;
+            let image = index % self.images;
+            let row = (line / side) >> shift;
+            let column = (line % side) >> shift;
             if open { gradient[(row * self.layer.side + column) * self.images + image] } else { T::default() }
         };
         open.iter().enumerate().map(element).collect()
@@ -78,7 +81,8 @@ impl LayerCase {
     /// A pass in f64: the output after ReLU and pool with its masks, the masked data gradient, or the
     /// parameters less their gradient.
     pub(super) fn expected(&self, pass: Pass, operands: &Operands) -> (Vec<f64>, Vec<bool>) {
-        let (layer, images) = (&self.layer, self.images);
+        let layer = &self.layer;
+        let images = self.images;
         let [input, parameters, gradient] =
             [&operands.input, &operands.parameters, &operands.gradient].map(|x| widened(x));
         match pass {

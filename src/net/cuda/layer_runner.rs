@@ -25,11 +25,15 @@ pub struct LayerRunner {
 
 /// For each element of a host map, its index in a device map, and the word and the bit that hold its mask.
 fn places(shape: MapShape, channels: usize, images: usize) -> impl Iterator<Item = (usize, usize, u16)> {
-    let (side, windows) = (shape.side, shape.windows().side);
+    let side = shape.side;
+    let windows = shape.windows().side;
     (0..channels * side * side).flat_map(move |line| {
-        let (channel, y, x) = (line / side / side, line / side % side, line % side);
+        let channel = line / side / side;
+        let y = line / side % side;
+        let x = line % side;
         (0..images).map(move |image| {
-            let (group, member) = (image / GROUP, image % GROUP);
+            let group = image / GROUP;
+            let member = image % GROUP;
             let window = (group * windows + y / 2) * windows + x / 2;
             (
                 (((group * side + y) * side + x) * shape.channels + channel) * GROUP + member,
@@ -59,7 +63,8 @@ impl LayerRunner {
     }
 
     fn load(&mut self, operands: &Operands) -> Result<()> {
-        let (WeightedLayer { inputs, outputs, .. }, images) = (self.case.layer, self.case.images);
+        let WeightedLayer { inputs, outputs, .. } = self.case.layer;
+        let images = self.case.images;
         for (map, channels, values) in
             [(&mut self.before.result, inputs, &operands.input), (&mut self.gradient, outputs, &operands.gradient)]
         {
@@ -100,7 +105,9 @@ impl LayerRunner {
         repeats: usize,
         with: impl FnOnce(&CudaGraph) -> Result<T>,
     ) -> Result<T> {
-        let (stream, layer, tile) = (&self.stream, &self.case.layer, choice.tile);
+        let stream = &self.stream;
+        let layer = &self.case.layer;
+        let tile = choice.tile;
         assert!(tile.serves(layer, tile.pass));
         let replay = |launch: &dyn Fn(&mut LaunchChain) -> Result<()>| {
             let chain = &mut LaunchChain::new(stream, stream.gpu.can_overlap());
@@ -112,7 +119,8 @@ impl LayerRunner {
             Pass::Backward => (&self.gradient, self.before.backward(&self.input_gradient)),
             Pass::Weights => {
                 let gemm = WeightGradient::new(stream, choice, layer, &self.before.result, &self.gradient)?;
-                let (target, scratch) = (self.parameters.weights_target(), stream.zeros(gemm.scratch())?);
+                let target = self.parameters.weights_target();
+                let scratch = stream.zeros(gemm.scratch())?;
                 // SAFETY: the maps were made for the layer, and all memory is freed in this stream's order.
                 return replay(&|chain| unsafe {
                     gemm.multiply(chain, target, &scratch)?;
@@ -132,7 +140,8 @@ impl LayerRunner {
             let mut found = found.into_iter();
             expected.iter().filter(|&expected| found.next().as_ref() != Some(expected)).count()
         }
-        let (case, operands) = (self.case, self.case.operands(7));
+        let case = self.case;
+        let operands = self.case.operands(7);
         let mut answers: [Option<_>; Pass::ALL.len()] = Default::default();
         self.load(&operands)?;
         let compare = |&choice: &TileChoice| {

@@ -73,7 +73,8 @@ impl ParameterLayout {
     fn arrange(&self, kernel: &str, plain: &Buffer<f32>, blocked_at: impl Fn(usize) -> [Pointer; 2]) -> Result<()> {
         let kernel = self.stream.gpu.module("net/layout")?.kernel(kernel)?;
         self.layers.iter().enumerate().try_for_each(|(index, layer)| {
-            let (padded, [blocked, rounded]) = (layer.padded(), blocked_at(self.blocked[index]));
+            let padded = layer.padded();
+            let [blocked, rounded] = blocked_at(self.blocked[index]);
             let arguments = LayoutArguments {
                 plain: plain.at(self.plain[index]),
                 blocked,

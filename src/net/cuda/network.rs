@@ -71,8 +71,10 @@ pub(super) struct CudaNetwork<P> {
 
 impl<P: NetworkPasses> CudaNetwork<P> {
     pub fn new(stream: Stream, problem: &Problem, passes: P, control: &Control) -> Result<Self> {
-        let (slots, data) = (problem.sampler.plan.slots(), DeviceData::shared(&stream, &problem.data)?);
-        let (rows, images) = (problem.sampler.plan.rows as usize, data.images(Split::Train));
+        let slots = problem.sampler.plan.slots();
+        let data = DeviceData::shared(&stream, &problem.data)?;
+        let rows = problem.sampler.plan.rows as usize;
+        let images = data.images(Split::Train);
         require!((1..=images).contains(&rows), "the method draws from {rows} images, and there are {images}");
         Ok(Self {
             device_sampler: DeviceSampler::new(
@@ -156,7 +158,8 @@ fn microbatches(count: usize, size: usize) -> impl Iterator<Item = Range<usize>>
 
 impl<P: NetworkPasses> NetBackend for CudaNetwork<P> {
     fn set_weights(&mut self, weights: &[f32]) -> Result<()> {
-        let (given, expected) = (weights.len(), self.parameter_count);
+        let given = weights.len();
+        let expected = self.parameter_count;
         require!(given == expected, "{given} weights were given for a net of {expected}");
         self.stream.clear(&mut self.diverged)?;
         self.passes.set_weights(weights)
@@ -201,7 +204,8 @@ impl<P: NetworkPasses> NetBackend for CudaNetwork<P> {
     }
 
     fn evaluate(&mut self, split: Split, count: usize) -> Result<Score> {
-        let (_range, images) = (gpu::range("evaluate"), self.data.images(split));
+        let _range = gpu::range("evaluate");
+        let images = self.data.images(split);
         require!(count <= images, "{count} images cannot be scored: there are {images}");
         let gpu = self.stream.gpu.clone();
         let _turn = gpu.take_turn();
@@ -219,7 +223,8 @@ impl<P: NetworkPasses> NetBackend for CudaNetwork<P> {
     }
 
     fn gradient(&mut self, draws: &[Draw]) -> Result<Vec<f32>> {
-        let (_range, images) = (gpu::range("gradient"), self.data.images(Split::Train));
+        let _range = gpu::range("gradient");
+        let images = self.data.images(Split::Train);
         require!(draws.iter().all(|draw| (draw.index as usize) < images), "a draw is past the last of {images} images");
         let uploaded = self.stream.upload(draws)?;
         self.sum(

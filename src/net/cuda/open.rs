@@ -119,7 +119,8 @@ fn continued_selection(
         Some(earlier) => match failure_of(gpu, earlier.family, control)? {
             None if has_tiles(gpu, &earlier)? => {
                 if earlier != KernelSelection::preferences(gpu)?[0] {
-                    let (path, family) = (file.path().display(), earlier.family);
+                    let path = file.path().display();
+                    let family = earlier.family;
                     control
                         .note(format_args!("{path}: keeping the {family} kernels and the splits that it began with"));
                 }

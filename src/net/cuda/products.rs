@@ -141,7 +141,8 @@ impl Propagation {
         output: EpilogueOutput,
     ) -> Result<Self> {
         assert!(!choice.clustered || choice.can_cluster());
-        let (layer, tile) = (layer.padded(), choice.tile);
+        let layer = layer.padded();
+        let tile = choice.tile;
         let tiling = choice.tiling(&layer, from.shape.groups);
         let shape = tile.description.shape.map(|size| size as usize);
         let split_items = if tiling.splits > 1 && !choice.clustered { tiling.work_items as usize } else { 0 };
@@ -244,7 +245,8 @@ impl WeightGradient {
     /// What `new` was given and the target must fit the layer, and live until the kernel is done.
     pub unsafe fn multiply(&self, chain: &mut LaunchChain, target: UpdateTarget, scratch: &Buffer<f32>) -> Result<()> {
         assert!(scratch.len() >= self.scratch());
-        let (GemmArguments { a, b, tiling, .. }, layer) = (self.prepared.arguments, &self.layer);
+        let GemmArguments { a, b, tiling, .. } = self.prepared.arguments;
+        let layer = &self.layer;
         let parts = if self.is_split() { scratch.pointer() } else { Pointer::NULL };
         let result = WeightGradientOutput {
             target,

@@ -24,8 +24,10 @@ fn for_runs(layer: &WeightedLayer, images: usize, mut visit: impl FnMut(usize, u
             visit(position, position * images, 0, images);
             continue;
         }
-        let (dy, dx) = (position / 3, position % 3);
-        let (first, end) = (usize::from(dx == 0), side - usize::from(dx == 2));
+        let dy = position / 3;
+        let dx = position % 3;
+        let first = usize::from(dx == 0);
+        let end = side - usize::from(dx == 2);
         for y in (0..side).filter(|y| (1..=side).contains(&(y + dy)) && first < end) {
             let from = (y + dy - 1) * side + first + dx - 1;
             visit(position, from * images, (y * side + first) * images, (end - first) * images);
@@ -76,8 +78,8 @@ pub fn parameter_gradient(layer: &WeightedLayer, images: usize, input: &[f64], g
     let (input_plane, output_plane) = planes(layer, images);
     let mut result = vec![0.0; layer.weights()];
     result.par_chunks_mut(layer.positions()).enumerate().for_each(|(pair, weights)| {
-        let (input, gradient) =
-            (&input[pair % layer.inputs * input_plane..], &gradient[pair / layer.inputs * output_plane..]);
+        let input = &input[pair % layer.inputs * input_plane..];
+        let gradient = &gradient[pair / layer.inputs * output_plane..];
         for_runs(layer, images, |at, from, to, length| {
             weights[at] += input[from..][..length].iter().zip(&gradient[to..]).map(|(x, g)| x * g).sum::<f64>();
         });
@@ -89,7 +91,8 @@ pub fn parameter_gradient(layer: &WeightedLayer, images: usize, input: &[f64], g
 /// For each element of a pooled map, the first largest of its window.
 pub fn pool_choices(values: &[f64], side: usize, images: usize) -> Vec<usize> {
     let choose = |index: usize| {
-        let (line, image) = (index / images, index % images);
+        let line = index / images;
+        let image = index % images;
         let first = (2 * (line / (side / 2)) * side + 2 * (line % (side / 2))) * images + image;
         let corners = [1, side, side + 1].map(|step| first + step * images);
         corners.into_iter().fold(first, |best, corner| if values[corner] > values[best] { corner } else { best })
@@ -109,8 +112,11 @@ pub fn activate(sums: Vec<f64>, layer: &WeightedLayer, images: usize, round: fn(
 
 fn inputs(data: &Images, draws: &[Draw]) -> Vec<f64> {
     let value = |index: usize| {
-        let (line, draw) = (index / draws.len(), draws[index % draws.len()]);
-        let (channel, y, x) = (line / SIDE / SIDE, line / SIDE % SIDE, line % SIDE);
+        let line = index / draws.len();
+        let draw = draws[index % draws.len()];
+        let channel = line / SIDE / SIDE;
+        let y = line / SIDE % SIDE;
+        let x = line % SIDE;
         let x = if draw.flip == 1 { SIDE - 1 - x } else { x };
         let [row, column] = [y + usize::from(draw.crop_row), x + usize::from(draw.crop_column)]
             .map(|at| at.wrapping_sub(PADDING.into()));
@@ -135,12 +141,14 @@ pub fn network(
     draws: &[Draw],
     round: fn(f64) -> f64,
 ) -> ReferenceResult {
-    let ((first_pools, layers), images) = (WeightedLayer::of(net), draws.len());
+    let (first_pools, layers) = WeightedLayer::of(net);
+    let images = draws.len();
     let mut values: Vec<f64> = inputs(data, draws).into_iter().map(round).collect();
     for pool in 0..first_pools {
         values = pool_choices(&values, SIDE >> pool, images).into_iter().map(|choice| values[choice]).collect();
     }
-    let (mut rest, mut tape) = (weights, Vec::new());
+    let mut rest = weights;
+    let mut tape = Vec::new();
     for layer in &layers {
         let mut parameters = widened(rest.split_off(..layer.parameters()).unwrap());
         parameters[..layer.weights()].iter_mut().for_each(|weight| *weight = round(*weight));
@@ -152,7 +160,8 @@ pub fn network(
     let mut outcome = ReferenceResult { loss: 0.0, accuracy: 0.0, gradient: Vec::new() };
     let mut gradient = vec![0.0; values.len()];
     for (image, draw) in draws.iter().enumerate() {
-        let (logit, label) = (|class: usize| values[class * images + image], data.labels[draw.index as usize].into());
+        let logit = |class: usize| values[class * images + image];
+        let label = data.labels[draw.index as usize].into();
         let total: f64 = (0..CLASSES).map(|class| (logit(class) - logit(label)).exp()).sum();
         outcome.loss += total.ln() / images as f64;
         outcome.accuracy += f64::from((0..CLASSES).all(|class| logit(class) <= logit(label))) / images as f64;

@@ -58,7 +58,8 @@ pub fn fastest_table(
         Ok(Trial::new((logarithms / problems.len() as f64).exp(), &[]))
     };
     let knobs = Knobs { options: vec![1 + blocks.len(); rules.len()], untuned: vec![0; rules.len()] };
-    let (mut search, started) = (Search::new(&knobs), Instant::now());
+    let mut search = Search::new(&knobs);
+    let started = Instant::now();
     search.advance(&knobs, budget, control, || started.elapsed().as_secs_f64(), trial)?;
     Ok(table_of(&search.best))
 }

@@ -40,8 +40,8 @@ pub fn problem(net: &str, precision: NetPrecision, method: Method) -> Problem {
 pub fn test_weights(problem: &Problem) -> Vec<f32> {
     let mut weights = vec![0.0; problem.net.parameters()];
     for (owner, tensor) in problem.net.tensors().into_iter().enumerate() {
-        let (stream, inputs) =
-            (RandomStream::new(owner as u64, Purpose::Weights), tensor.shape[1..].iter().product::<usize>());
+        let stream = RandomStream::new(owner as u64, Purpose::Weights);
+        let inputs = tensor.shape[1..].iter().product::<usize>();
         for (output, row) in weights[tensor.range].chunks_mut(inputs).enumerate() {
             if tensor.shape.len() == 1 {
                 row[0] = (output % 7) as f32 / 32.0;

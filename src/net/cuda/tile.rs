@@ -76,8 +76,8 @@ impl Tile {
             unsafe { stream.launch(&module.kernel("describe_tiles")?, Launch::blocks(1, 1), &arguments) }?;
             let described = stream.download(&descriptions)?.into_iter().take_while(|tile| tile.threads > 0);
             let load = |description: TileDescription| {
-                let (pass, shape) =
-                    (Pass::ALL[description.pass as usize], description.shape.map(|size| size.to_string()));
+                let pass = Pass::ALL[description.pass as usize];
+                let shape = description.shape.map(|size| size.to_string());
                 let name = format!("{}_{}", shape.join("x"), description.stages);
                 let kernel = module
                     .kernel(&format!("{family}_{pass}_{name}"))?
@@ -98,7 +98,8 @@ impl Tile {
 
     /// A tile must lie inside the map, but one that is two wide must cover it.
     pub fn serves(&self, layer: &WeightedLayer, pass: Pass) -> bool {
-        let (width, side) = (self.description.shape[1] as usize, layer.output_side());
+        let width = self.description.shape[1] as usize;
+        let side = layer.output_side();
         (self.pass, self.kind) == (pass, TileKind::of(layer.dense, pass))
             && if width == 2 { side <= 2 } else { side >= width }
     }
@@ -120,7 +121,9 @@ impl Tile {
     pub(super) fn cover(&self, layer: &WeightedLayer, images: usize) -> ([usize; 4], usize) {
         let [channels, width, rows, tile_images] = self.description.shape.map(|size| size as usize);
         let [a_channels, b_channels] = self.description.boxes.map(|sizes| sizes[0] as usize / ELEMENTS_PER_CHANNEL);
-        let (side, inputs, outputs) = (layer.output_side(), layer.padded().tap_inputs(), layer.padded().outputs);
+        let side = layer.output_side();
+        let inputs = layer.padded().tap_inputs();
+        let outputs = layer.padded().outputs;
         let [across, down, along] =
             [side.div_ceil(width), side.div_ceil(rows), images.next_multiple_of(GROUP).div_ceil(tile_images)];
         match self.pass {

@@ -129,7 +129,8 @@ impl Parameters {
 
     /// A number that differs for weights that differ in any bit.
     pub fn digest(&self) -> Result<u64> {
-        let (kernel, sum) = (self.stream.gpu.module("net/update")?.kernel("digest")?, self.stream.zeros::<u64>(1)?);
+        let kernel = self.stream.gpu.module("net/update")?.kernel("digest")?;
+        let sum = self.stream.zeros::<u64>(1)?;
         let arguments =
             DigestArguments { words: self.master.pointer(), sum: sum.pointer(), count: self.master.len() as u32 };
         // SAFETY: the kernel stays within `count`, and the download waits for it.

@@ -26,8 +26,8 @@ pub fn cached_archive(control: &Control) -> Result<PathBuf> {
     let setting = |name: &str, default: &str| {
         std::env::var(name).ok().filter(|value| !value.is_empty()).unwrap_or(default.into())
     };
-    let (url, sha256) =
-        (setting("LANGEVIN_CIFAR10_URL", URL), setting("LANGEVIN_CIFAR10_SHA256", SHA256).to_lowercase());
+    let url = setting("LANGEVIN_CIFAR10_URL", URL);
+    let sha256 = setting("LANGEVIN_CIFAR10_SHA256", SHA256).to_lowercase();
     require!(hex::decode(&sha256).is_ok_and(|hash| hash.len() == 32), "LANGEVIN_CIFAR10_SHA256 is not 64 hex digits");
     let timeout = number::positive(&setting("LANGEVIN_DOWNLOAD_TIMEOUT", DEFAULT_TIMEOUT_SECONDS))
         .or_input("LANGEVIN_DOWNLOAD_TIMEOUT")?;
@@ -59,9 +59,11 @@ fn fetch(url: &str, sha256: &str, timeout: f64, path: &Path, control: &Control) 
     let (sender, chunks) = mpsc::sync_channel(16);
     let address = url.to_owned();
     std::thread::spawn(move || receive(&address, &sender).or_else(|cause| sender.send(Err(cause.to_string()))));
-    let (mut file, mut hash) = (File::create(path).or_failed(&subject)?, Sha256::new());
-    let (mut progress, mut received, mut heard) =
-        (ProgressMeter::new(control, "CIFAR-10".into(), "MB"), 0, Instant::now());
+    let mut file = File::create(path).or_failed(&subject)?;
+    let mut hash = Sha256::new();
+    let mut progress = ProgressMeter::new(control, "CIFAR-10".into(), "MB");
+    let mut received = 0;
+    let mut heard = Instant::now();
     loop {
         control.check()?;
         match chunks.recv_timeout(POLL) {
@@ -69,7 +71,8 @@ fn fetch(url: &str, sha256: &str, timeout: f64, path: &Path, control: &Control) 
                 let chunk = chunk.map_err(failure)?;
                 file.write_all(&chunk).or_failed(&subject)?;
                 hash.update(&chunk);
-                (received, heard) = (received + chunk.len(), Instant::now());
+                received += chunk.len();
+                heard = Instant::now();
                 progress.update(received as f64 / 1e6, BYTES.max(received as u64) as f64 / 1e6);
             }
             Err(RecvTimeoutError::Timeout) if heard.elapsed().as_secs_f64() < timeout => {}
@@ -92,7 +95,8 @@ fn receive(url: &str, chunks: &SyncSender<Result<Vec<u8>, String>>) -> Result<()
     let cryptography = Arc::new(rustls::crypto::ring::default_provider());
     let tls = TlsConfig::builder().root_certs(authorities()).unversioned_rustls_crypto_provider(cryptography).build();
     let response = ureq::Agent::config_builder().tls_config(tls).build().new_agent().get(url).call()?;
-    let (mut body, mut buffer) = (response.into_body().into_with_config().limit(MAX_BYTES).reader(), vec![0; 1 << 16]);
+    let mut body = response.into_body().into_with_config().limit(MAX_BYTES).reader();
+    let mut buffer = vec![0; 1 << 16];
     loop {
         let length = body.read(&mut buffer)?;
         if length == 0 || chunks.send(Ok(buffer[..length].into())).is_err() {

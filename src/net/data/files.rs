@@ -86,8 +86,9 @@ fn archive(path: &Path, control: &Control) -> Result<FoundBatches> {
     let damaged = |cause: &dyn Display| {
         Error::Input(format!("{shown} is cut short or damaged ({:.100})", cause.to_string().escape_debug().to_string()))
     };
-    let (mut archive, mut found, mut unpacked) =
-        (tar::Archive::new(stream.take(2 * MAX_BYTES)), FoundBatches::default(), 0u64);
+    let mut archive = tar::Archive::new(stream.take(2 * MAX_BYTES));
+    let mut found = FoundBatches::default();
+    let mut unpacked = 0u64;
     let mut bytes = Vec::new();
     for entry in archive.entries().map_err(|cause| damaged(&cause))? {
         control.check()?;

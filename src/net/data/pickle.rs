@@ -55,7 +55,8 @@ struct ValueSize {
 
 impl ParseCost {
     fn of(mut bytes: &[u8]) -> Result<Self, String> {
-        let (mut cost, affordable) = (Self::default(), MAX_COPIES * bytes.len() + 4096);
+        let mut cost = Self::default();
+        let affordable = MAX_COPIES * bytes.len() + 4096;
         while let Some((&opcode, rest)) = bytes.split_first() {
             let Some((argument, rest)) = rest.split_at_checked(argument_length(opcode, rest)) else { break };
             cost.follow(opcode, argument).ok_or(REPETITIVE)?;

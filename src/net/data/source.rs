@@ -4,7 +4,7 @@ use super::{Dataset, IMAGE_BYTES, Images, download, files, synthetic};
 use crate::control::Control;
 use crate::error::{Result, require};
 use crate::gpu;
-use crate::store::RunSpec;
+use crate::job::absolute;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -46,14 +46,13 @@ impl DataOrigin {
         if *self == Self::Synthetic { SYNTHETIC } else { "cifar-10" }
     }
 
-    /// Adds the `--data` that finds these images again from any folder.
-    pub(crate) fn repeat_in(&self, spec: &mut RunSpec) -> Result<()> {
-        match self {
-            Self::Download => {}
-            Self::Synthetic => spec.repeat_with("data", SYNTHETIC),
-            Self::Path(path) => spec.repeat_with_path("data", path)?,
-        }
-        Ok(())
+    /// The `--data` that finds these images again from any folder.
+    pub(crate) fn setting(&self) -> Result<Option<PathBuf>> {
+        Ok(match self {
+            Self::Download => None,
+            Self::Synthetic => Some(SYNTHETIC.into()),
+            Self::Path(path) => Some(absolute(path)?),
+        })
     }
 }
 
@@ -76,7 +75,8 @@ impl DataSource {
             DataOrigin::Synthetic => synthetic::splits(synthetic::SIZES),
             DataOrigin::Path(path) => files::read(path, control)?,
         };
-        let (train, test) = (self.cut(train, "subset", self.subset)?, self.cut(test, "test-subset", self.test_subset)?);
+        let train = self.cut(train, "subset", self.subset)?;
+        let test = self.cut(test, "test-subset", self.test_subset)?;
         Ok(Arc::new(Dataset::new(train, test)))
     }
 

@@ -1,15 +1,18 @@
 //! From samples to the estimates that a result holds, each beside its standard error.
 
-use super::options::{BLOCK, Settings};
+use super::design::{BLOCK, NoiseDesign};
+use super::result::{MethodNoise, NoiseResult};
 use super::samples::{DIRECTIONS, Samples};
-use crate::error::Result;
+use crate::job::RunInfo;
 use crate::net::backend::NetPrecision;
+use crate::net::info::NetworkInfo;
 use crate::regression::Estimate;
-use crate::store::Writer;
+use ndarray::{Array1, Array2};
 
 /// A function of the means of some columns of independent rows, with the jackknife's error.
 fn jackknife<const N: usize>(columns: [&[f64]; N], statistic: impl Fn([f64; N]) -> f64) -> Estimate {
-    let (count, sums) = (columns[0].len() as f64, columns.map(|column| column.iter().sum::<f64>()));
+    let count = columns[0].len() as f64;
+    let sums = columns.map(|column| column.iter().sum::<f64>());
     let without = |row| {
         statistic(std::array::from_fn(|place| {
             (sums[place] - columns[place].get(row).unwrap_or(&f64::NAN)) / (count - 1.0)
@@ -32,7 +35,8 @@ fn block_means(values: &[f64]) -> Vec<f64> {
 /// Skewness and excess kurtosis, corrected so that both have mean zero for normal samples. The jackknife flatters a
 /// small sample that happens to have no outlier, so an error is never less than the normal law's.
 fn shape(samples: &[f64]) -> [Estimate; 2] {
-    let (n, centre) = (samples.len() as f64, Estimate::mean_of(samples).value);
+    let n = samples.len() as f64;
+    let centre = Estimate::mean_of(samples).value;
     let powers =
         [1, 2, 3, 4].map(|power| samples.iter().map(|sample| (sample - centre).powi(power)).collect::<Vec<_>>());
     let powers = powers.each_ref().map(Vec::as_slice);
@@ -49,88 +53,71 @@ fn shape(samples: &[f64]) -> [Estimate; 2] {
         .map(|(estimate, floor)| Estimate { error: estimate.error.max(floor), ..estimate })
 }
 
-/// Writes `name` and `name_error`.
-fn write(file: &Writer, name: &str, axes: &[(&str, usize)], estimates: &[Estimate]) -> Result<()> {
-    file.array(name, axes, &estimates.iter().map(|estimate| estimate.value).collect::<Vec<_>>())?;
-    file.array(&format!("{name}_error"), axes, &estimates.iter().map(|estimate| estimate.error).collect::<Vec<_>>())
+/// What is measured, apart from the samples.
+pub struct Subject {
+    pub network: NetworkInfo,
+    pub epoch: f64,
+    pub layers: Vec<String>,
+    /// ‖∇U‖²: exact, or with augmentation the product of two independent passes.
+    pub gradient_square: f64,
 }
 
-/// `gradient_square` is ‖∇U‖² over `images` images: exact, or with augmentation the product of two independent passes.
-pub fn write_all(
-    file: &Writer,
-    settings: &Settings,
-    samples: &Samples,
-    layers: usize,
-    gradient_square: f64,
-    images: usize,
-) -> Result<()> {
-    let main = if settings.precision == NetPrecision::F32 { &samples.f32 } else { &samples.bf16 };
-    let each_layer = |estimate: &dyn Fn(usize) -> Estimate| (0..layers).map(estimate).collect::<Vec<_>>();
+pub fn result(run: RunInfo, subject: Subject, design: &NoiseDesign, samples: &Samples) -> NoiseResult {
+    let Subject { network, epoch, layers, gradient_square } = subject;
+    let main = if design.precision == NetPrecision::F32 { &samples.f32 } else { &samples.bf16 };
+    let each_layer = |estimate: &dyn Fn(usize) -> Estimate| (0..layers.len()).map(estimate).collect::<Array1<_>>();
     let paired = |above: &[f64], below: &[f64]| jackknife([above, below], |[above, below]| above / below);
-    let (totals, exact_totals) = (main.row_sums(), samples.f32.row_sums());
+    let totals = main.row_sums();
+    let exact_totals = samples.f32.row_sums();
     let total = Estimate::mean_of(&totals);
-    let (by_layer, overlap) = ([("layer", layers)], block_means(&samples.overlap.values));
-    write(file, "trace", &by_layer, &each_layer(&|layer| Estimate::mean_of(&main.column(layer))))?;
-    write(
-        file,
-        "bf16_ratio",
-        &by_layer,
-        &each_layer(&|layer| paired(&samples.bf16.column(layer), &samples.f32.column(layer))),
-    )?;
+    let overlap = block_means(&samples.overlap.values);
 
     // All of H stands in for the augmentation's share of it, so this error errs on the large side.
     let along: Vec<f64> =
         samples.along_gradient.values.iter().map(|along| along * along * gradient_square.abs()).collect();
-    let variance = 2.0 * Estimate::mean_of(&along).value / images as f64
-        + Estimate::mean_of(&overlap).value / (images as f64).powi(2);
-    let error = if settings.augment { variance.sqrt() } else { 0.0 };
+    let images = network.data_size as f64;
+    let variance = 2.0 * Estimate::mean_of(&along).value / images + Estimate::mean_of(&overlap).value / images.powi(2);
+    let error = if design.augment { variance.sqrt() } else { 0.0 };
     let gradient_square = Estimate { value: gradient_square, error, freedom: f64::INFINITY };
-    let scalars = [
-        ("trace_total", total),
-        ("gradient_square", gradient_square),
-        (
-            "noise_scale",
-            quotient(
-                total,
-                Estimate {
-                    value: Some(gradient_square.value).filter(|value| *value > 0.0).unwrap_or(f64::NAN),
-                    ..gradient_square
-                },
-            ),
-        ),
-        ("effective_rank", jackknife([&block_means(&totals), &overlap], |[trace, square]| trace * trace / square)),
-        ("bf16_ratio_total", paired(&samples.bf16.row_sums(), &exact_totals)),
-        (
-            "bf16_distance",
-            jackknife([&samples.rounding.values, &exact_totals], |[rounding, total]| (rounding / total).sqrt()),
-        ),
-    ];
-    scalars.iter().try_for_each(|(name, estimate)| write(file, name, &[], &[*estimate]))?;
-    if settings.methods.is_empty() {
-        return Ok(());
+    let positive_square = if gradient_square.value > 0.0 { gradient_square.value } else { f64::NAN };
+    let rounding = [&samples.rounding.values[..], &exact_totals];
+    NoiseResult {
+        run,
+        network,
+        epoch,
+        trace: each_layer(&|layer| Estimate::mean_of(&main.column(layer))).into(),
+        bf16_ratio: each_layer(&|layer| paired(&samples.bf16.column(layer), &samples.f32.column(layer))).into(),
+        layer: layers,
+        trace_total: total.into(),
+        gradient_square: gradient_square.into(),
+        noise_scale: quotient(total, Estimate { value: positive_square, ..gradient_square }).into(),
+        effective_rank: jackknife([&block_means(&totals), &overlap], |[trace, square]| trace * trace / square).into(),
+        bf16_ratio_total: paired(&samples.bf16.row_sums(), &exact_totals).into(),
+        bf16_distance: jackknife(rounding, |[rounding, total]| (rounding / total).sqrt()).into(),
+        methods: (!design.methods.is_empty()).then(|| method_noise(design, samples, total)),
+        probes: samples.f32.count(),
     }
+}
 
-    let names: Vec<String> = settings.methods.iter().map(|(method, _)| method.name().to_string()).collect();
-    let kappas: Vec<f64> = settings.methods.iter().map(|(method, _)| method.covariance(settings.step_size)).collect();
-    let axes = [("method", names.len()), ("direction", DIRECTIONS.len())];
-    file.labels("method", "method", &names)?;
-    file.labels("direction", "direction", &DIRECTIONS)?;
-    file.series("covariance", "method", &kappas)?;
-    file.series(
-        "method_samples",
-        "method",
-        &samples.methods.iter().map(|steps| steps.square.count() as u64).collect::<Vec<_>>(),
-    )?;
-    let traces: Vec<_> =
+fn method_noise(design: &NoiseDesign, samples: &Samples, total: Estimate) -> MethodNoise {
+    let methods = || design.methods.iter().map(|(method, _)| method);
+    let covariance: Array1<f64> = methods().map(|method| method.covariance(design.step_size)).collect();
+    let traces: Array1<_> =
         samples.methods.iter().map(|steps| Estimate::mean_of(&block_means(&steps.square.values))).collect();
-    write(file, "method_trace", &axes[..1], &traces)?;
     let ratio = |(trace, kappa): (&Estimate, &f64)| {
         quotient(*trace, Estimate { value: kappa * total.value, error: kappa * total.error, ..total })
     };
-    write(file, "covariance_ratio", &axes[..1], &traces.iter().zip(&kappas).map(ratio).collect::<Vec<_>>())?;
-    let projections =
-        samples.methods.iter().flat_map(|steps| (0..DIRECTIONS.len()).map(|place| steps.projection.column(place)));
-    let (skewness, kurtosis): (Vec<_>, Vec<_>) = projections.map(|column| shape(&column).into()).unzip();
-    write(file, "skewness", &axes, &skewness)?;
-    write(file, "excess_kurtosis", &axes, &kurtosis)
+    let shapes = Array2::from_shape_fn((traces.len(), DIRECTIONS.len()), |(method, direction)| {
+        shape(&samples.methods[method].projection.column(direction))
+    });
+    MethodNoise {
+        method: methods().map(|method| method.name().to_string()).collect(),
+        direction: DIRECTIONS.map(String::from).into(),
+        method_samples: samples.methods.iter().map(|steps| steps.square.count() as u64).collect(),
+        covariance_ratio: traces.iter().zip(&covariance).map(ratio).collect::<Array1<_>>().into(),
+        covariance,
+        method_trace: traces.into(),
+        skewness: shapes.mapv(|[skewness, _]| skewness).into(),
+        excess_kurtosis: shapes.mapv(|[_, kurtosis]| kurtosis).into(),
+    }
 }

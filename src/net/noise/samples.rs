@@ -5,14 +5,14 @@ use crate::store::{Reader, Writer};
 
 /// A row of numbers for each sample, stored under /samples.
 #[derive(Debug, Clone)]
-pub struct Table {
+pub struct SampleRows {
     name: String,
     /// The axis of the rows, and that of the columns if there are several.
     axes: (String, Option<(&'static str, usize)>),
     pub values: Vec<f64>,
 }
 
-impl Table {
+impl SampleRows {
     fn new(name: &str, rows: &str, columns: Option<(&'static str, usize)>) -> Self {
         Self { name: format!("samples/{name}"), axes: (rows.into(), columns), values: Vec::new() }
     }
@@ -41,30 +41,31 @@ pub const DIRECTIONS: [&str; 4] = ["gradient", "random 1", "random 2", "random 3
 #[derive(Debug, Clone)]
 pub struct Steps {
     /// The squared distance from the mean of the step's block, scaled to be unbiased.
-    pub square: Table,
-    pub projection: Table,
+    pub square: SampleRows,
+    pub projection: SampleRows,
 }
 
 #[derive(Debug, Clone)]
 pub struct Samples {
     /// Each probe's squared length, by tensor.
-    pub f32: Table,
-    pub bf16: Table,
+    pub f32: SampleRows,
+    pub bf16: SampleRows,
     /// The squared distance between the probe in the two precisions.
-    pub rounding: Table,
+    pub rounding: SampleRows,
     /// The mean square of its products with the other probes of its block.
-    pub overlap: Table,
+    pub overlap: SampleRows,
     /// Its projection on the direction of the mean gradient.
-    pub along_gradient: Table,
+    pub along_gradient: SampleRows,
     pub methods: Vec<Steps>,
 }
 
 impl Samples {
     pub fn new(layers: usize, methods: impl Iterator<Item = String>) -> Self {
-        let probes = |name, columns| Table::new(name, "probe", columns);
+        let probes = |name, columns| SampleRows::new(name, "probe", columns);
         let steps = |method: String| {
             let method = method.replace('-', "_");
-            let table = |name, columns| Table::new(&format!("{method}_{name}"), &format!("{method}_step"), columns);
+            let table =
+                |name, columns| SampleRows::new(&format!("{method}_{name}"), &format!("{method}_step"), columns);
             Steps {
                 square: table("square", None),
                 projection: table("projection", Some(("direction", DIRECTIONS.len()))),
@@ -81,14 +82,19 @@ impl Samples {
     }
 
     /// The tables, in groups that have the same rows.
-    fn groups(&mut self) -> impl Iterator<Item = Vec<&mut Table>> {
+    fn groups(&mut self) -> impl Iterator<Item = Vec<&mut SampleRows>> {
         let probes =
             vec![&mut self.f32, &mut self.bf16, &mut self.rounding, &mut self.overlap, &mut self.along_gradient];
         [probes].into_iter().chain(self.methods.iter_mut().map(|steps| vec![&mut steps.square, &mut steps.projection]))
     }
 
-    pub fn finite(&mut self) -> bool {
-        self.groups().flatten().all(|table| table.values.iter().all(|value| value.is_finite()))
+    fn all(&self) -> impl Iterator<Item = &SampleRows> {
+        let probes = [&self.f32, &self.bf16, &self.rounding, &self.overlap, &self.along_gradient];
+        probes.into_iter().chain(self.methods.iter().flat_map(|steps| [&steps.square, &steps.projection]))
+    }
+
+    pub fn finite(&self) -> bool {
+        self.all().all(|table| table.values.iter().all(|value| value.is_finite()))
     }
 
     pub fn read(&mut self, file: &Reader) -> Result<()> {
@@ -101,8 +107,8 @@ impl Samples {
         Ok(())
     }
 
-    pub fn write(&mut self, file: &Writer) -> Result<()> {
-        self.groups().flatten().try_for_each(|table| {
+    pub fn write(&self, file: &Writer) -> Result<()> {
+        self.all().try_for_each(|table| {
             let axes: Vec<_> = [(table.axes.0.as_str(), table.count())].into_iter().chain(table.axes.1).collect();
             file.array(&table.name, &axes, &table.values)
         })

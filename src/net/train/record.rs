@@ -1,88 +1,68 @@
-//! What a training run has measured so far, and its form in a result file.
+//! What a training run has measured so far.
 
-use crate::error::Result;
+use super::result::{Scores, Traces, TrainResult};
 use crate::net::architecture::Architecture;
 use crate::net::backend::Score;
-use crate::net::draws::{Draw, Sampler};
 use crate::net::probe;
-use crate::store::{Reader, Writer};
-use rayon::prelude::*;
+use ndarray::{Array1, Array2};
+use std::collections::BTreeMap;
 
-const SCORES: [&str; 4] = ["train_loss", "train_accuracy", "test_loss", "test_accuracy"];
-const TRACES: [&str; 2] = ["trace_total", "trace_total_error"];
-
-/// Some numbers measured after `step` steps.
-#[derive(Debug, Clone)]
-pub struct Row {
-    pub step: u64,
-    pub values: Vec<f64>,
+/// tr H at one step.
+pub struct Trace {
+    pub total: f64,
+    pub error: f64,
+    pub by_layer: Vec<f64>,
 }
 
-#[derive(Debug, Default)]
-pub struct Record {
-    /// Values as in [`SCORES`].
-    pub scores: Vec<Row>,
-    /// Values as in [`TRACES`], and then tr H of each tensor.
-    pub traces: Vec<Row>,
+/// By the step after which each was measured.
+#[derive(Default)]
+pub struct Measurements {
+    /// On the training images, and on the test images.
+    pub scores: BTreeMap<u64, [Score; 2]>,
+    pub traces: BTreeMap<u64, Trace>,
 }
 
-impl Record {
-    pub fn score(&mut self, step: u64, train: Score, test: Score) {
-        self.scores.push(Row { step, values: vec![train.loss, train.accuracy, test.loss, test.accuracy] });
-    }
-
-    pub fn read(file: &Reader, net: &Architecture) -> Result<Self> {
-        let rows = |steps: &str, columns: &[&str]| -> Result<_> {
-            let mut rows: Vec<Row> =
-                file.array(steps)?.into_iter().map(|step| Row { step, values: Vec::new() }).collect();
-            for name in columns {
-                let column = file.array_of(name, rows.len())?;
-                rows.iter_mut().zip(column).for_each(|(row, value)| row.values.push(value));
+impl Measurements {
+    pub fn of(TrainResult { scores, traces, .. }: &TrainResult) -> Self {
+        let mut all = Self::default();
+        for (row, &step) in scores.epoch_step.iter().enumerate() {
+            let train = Score { loss: scores.train_loss[row], accuracy: scores.train_accuracy[row] };
+            all.scores
+                .insert(step, [train, Score { loss: scores.test_loss[row], accuracy: scores.test_accuracy[row] }]);
+        }
+        if let Some(Traces { trace_step, trace_total, trace_total_error, trace, .. }) = traces {
+            for (row, &step) in trace_step.iter().enumerate() {
+                let by_layer = trace.row(row).to_vec();
+                all.traces.insert(step, Trace { total: trace_total[row], error: trace_total_error[row], by_layer });
             }
-            Ok(rows)
-        };
-        let mut record = Self { scores: rows("epoch_step", &SCORES)?, traces: Vec::new() };
-        if file.has("trace") {
-            record.traces = rows("trace_step", &TRACES)?;
-            let layers = net.tensors().len();
-            let by_layer = file.array_of::<f64>("trace", record.traces.len() * layers)?;
-            record.traces.iter_mut().zip(by_layer.chunks(layers)).for_each(|(row, traces)| row.values.extend(traces));
         }
-        Ok(record)
+        all
     }
 
-    pub fn write(&self, file: &Writer, net: &Architecture, steps_per_epoch: u64) -> Result<()> {
-        let table = |rows: &[Row], axis: &str, steps: &str, columns: &[&str]| {
-            let column = |value: &dyn Fn(&Row) -> f64| rows.iter().map(value).collect::<Vec<_>>();
-            file.series(axis, axis, &column(&|row| row.step as f64 / steps_per_epoch as f64))?;
-            file.series(steps, axis, &rows.iter().map(|row| row.step).collect::<Vec<_>>())?;
-            columns
-                .iter()
-                .enumerate()
-                .try_for_each(|(place, name)| file.series(name, axis, &column(&|row| row.values[place])))
-        };
-        table(&self.scores, "epoch", "epoch_step", &SCORES)?;
-        if !self.traces.is_empty() {
-            table(&self.traces, "trace_epoch", "trace_step", &TRACES)?;
-            probe::write_layers(file, net)?;
-            let by_layer: Vec<f64> = self.traces.iter().flat_map(|row| &row.values[TRACES.len()..]).copied().collect();
-            file.array("trace", &[("trace_epoch", self.traces.len()), ("layer", net.tensors().len())], &by_layer)?;
+    pub fn scores(&self, steps_per_epoch: u64) -> Scores {
+        let epoch_step: Array1<u64> = self.scores.keys().copied().collect();
+        let curve = |value: fn(&[Score; 2]) -> f64| self.scores.values().map(value).collect();
+        Scores {
+            epoch: epoch_step.mapv(|step| step as f64 / steps_per_epoch as f64),
+            epoch_step,
+            train_loss: curve(|[train, _]| train.loss),
+            train_accuracy: curve(|[train, _]| train.accuracy),
+            test_loss: curve(|[_, test]| test.loss),
+            test_accuracy: curve(|[_, test]| test.accuracy),
         }
-        Ok(())
     }
-}
 
-/// Writes the draws of the first `steps` steps. They are a function of the step, so nothing had to be kept.
-pub fn write_batches(file: &Writer, sampler: &Sampler, steps: u64) -> Result<()> {
-    let draws: Vec<Draw> = (0..steps).into_par_iter().flat_map_iter(|step| sampler.draws(step)).collect();
-    let axes = [("step", steps as usize), ("slot", sampler.plan.slots())];
-    axes.iter().try_for_each(|&(name, length)| file.axis(name, length))?;
-    fn column<T>(draws: &[Draw], part: fn(&Draw) -> T) -> Vec<T> {
-        draws.iter().map(part).collect()
+    pub fn traces(&self, net: &Architecture, steps_per_epoch: u64) -> Option<Traces> {
+        let trace_step: Array1<u64> = self.traces.keys().copied().collect();
+        let layer = probe::layer_names(net);
+        let rows: Vec<&Trace> = self.traces.values().collect();
+        (!rows.is_empty()).then(|| Traces {
+            trace_epoch: trace_step.mapv(|step| step as f64 / steps_per_epoch as f64),
+            trace_step,
+            trace_total: rows.iter().map(|trace| trace.total).collect(),
+            trace_total_error: rows.iter().map(|trace| trace.error).collect(),
+            trace: Array2::from_shape_fn((rows.len(), layer.len()), |(row, tensor)| rows[row].by_layer[tensor]),
+            layer,
+        })
     }
-    file.array("batches/index", &axes, &column(&draws, |draw| i64::from(draw.index)))?;
-    file.array("batches/coefficient", &axes, &column(&draws, |draw| draw.coefficient))?;
-    file.array("batches/crop_row", &axes, &column(&draws, |draw| draw.crop_row))?;
-    file.array("batches/crop_column", &axes, &column(&draws, |draw| draw.crop_column))?;
-    file.array("batches/flip", &axes, &column(&draws, |draw| draw.flip))
 }

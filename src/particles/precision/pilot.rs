@@ -1,9 +1,9 @@
 //! A short trial before a run. It spares most runs that need f64 a false start, and lets their shards agree.
 
-use super::{LARGEST_COUNT, PROBES, Replay, given_state, run, span};
+use super::replay::{LARGEST_COUNT, PROBES, Replay, given_state, run, span};
 use crate::error::Result;
 use crate::formula::Program;
-use crate::particles::backend::Array;
+use crate::particles::engine::backend::Array;
 use crate::particles::model::Model;
 use crate::regression::Estimate;
 
@@ -18,9 +18,15 @@ const MOST_TERMS: u64 = 1 << 14;
 
 /// Why f32 would not do for so many steps of a program, if it would not. `quiet` is the same without its diffusion, and
 /// `given` holds the positions from which they start, if they take any.
-pub fn doubt(model: &Model, program: &Program, quiet: &Program, given: &[f64], steps: u64) -> Result<Option<String>> {
-    if program.ticks > MOST_TERMS {
-        return Ok(Some(format!("a step adds up {} terms", program.ticks)));
+pub fn f32_failure(
+    model: &Model,
+    program: &Program,
+    quiet: &Program,
+    given: &[f64],
+    steps: u64,
+) -> Result<Option<String>> {
+    if program.substeps > MOST_TERMS {
+        return Ok(Some(format!("a step adds up {} terms", program.substeps)));
     }
     if program.reads_clock() && steps > LARGEST_COUNT {
         return Ok(Some("the time would lose whole steps".into()));
@@ -37,7 +43,8 @@ pub fn doubt(model: &Model, program: &Program, quiet: &Program, given: &[f64], s
         looks.push((step, state.clone()));
     }
     // Where the pilots are still travelling, look along their way.
-    let (piloted, earlier) = (LOOKS * stride, looks[LOOKS as usize / 2 - 1].1.clone());
+    let piloted = LOOKS * stride;
+    let earlier = looks[LOOKS as usize / 2 - 1].1.clone();
     for ahead in (0..).map(|quartering| steps >> (2 * quartering)).take_while(|&ahead| ahead > piloted) {
         let mut further = state.clone();
         for (now, before) in further.chunks_mut(PROBES).zip(earlier.chunks(PROBES)).take(dimension) {
@@ -53,9 +60,9 @@ pub fn doubt(model: &Model, program: &Program, quiet: &Program, given: &[f64], s
     for (step, state) in &looks {
         for (replay, what) in replays.iter_mut().zip(["step", "drift"]) {
             let moved = replay.step(state, *step)?;
-            let doubt = (0..dimension).find_map(|coordinate| moved.lost_move(state, coordinate, TOLERANCE, what));
-            if doubt.is_some() {
-                return Ok(doubt);
+            let failure = (0..dimension).find_map(|coordinate| moved.lost_move(state, coordinate, TOLERANCE, what));
+            if failure.is_some() {
+                return Ok(failure);
             }
         }
     }

@@ -1,17 +1,18 @@
 //! Watches a run in f32 at its records: at the first few particles as they pass, and at the end at the extremes
 //! that any particle reached. Those are the same however the run is sliced, and their cost is the same for any ensemble.
 
-use super::{Both, PROBES, Replay, given_state, percentage, run, span};
+use super::replay::{Comparison, PROBES, Replay, given_state, percentage, run, span};
+use crate::dynamics::DIVERGENCE;
 use crate::error::Result;
-use crate::formula::{Code, Line, Op, Program};
+use crate::formula::rewrite::{rewritten, with_codes};
+use crate::formula::{Code, Line, Op, Program, name};
 use crate::number::significant;
-use crate::particles::backend::{Array, Task};
-use crate::particles::chain::DIVERGENCE;
-use crate::particles::cpu::CpuParticles;
-use crate::particles::ensemble::{Ensemble, Harvest, Shape};
-use crate::particles::real::Real;
-use crate::particles::rewrite::{rewritten, with_codes};
-use crate::particles::tally::{Moments, Record};
+use crate::particles::engine::accumulator::Accumulator;
+use crate::particles::engine::backend::{Array, Task};
+use crate::particles::engine::cpu::CpuParticles;
+use crate::particles::engine::ensemble::{Ensemble, Shape};
+use crate::particles::engine::real::Real;
+use crate::particles::engine::tally::{Moments, Record};
 use crate::random::{Purpose, RandomStream};
 use std::ops::Range;
 
@@ -33,7 +34,7 @@ const CLEAR: f64 = 5.0;
 const MOST_COMPARISONS: usize = 64;
 
 /// The programs that a watch replays.
-pub struct Trials {
+pub struct WatchedPrograms {
     noisy: Program,
     /// Its channels are followed by the two sides of each comparison in them.
     quiet: Program,
@@ -41,11 +42,12 @@ pub struct Trials {
     values: usize,
 }
 
-impl Trials {
+impl WatchedPrograms {
     /// `quiet` is the program without its diffusion. Its channels are the positions, then every formula of them that
     /// the run records or tests.
     pub fn new(program: &Program, quiet: Program) -> Self {
-        let (values, mut quiet) = (quiet.channels(), with_codes(quiet, with_strict_roots));
+        let values = quiet.channels();
+        let mut quiet = with_codes(quiet, with_strict_roots);
         let Code { lines, outputs } = &mut quiet.observe;
         // The channels themselves only test for divergence.
         let inner = lines.iter().enumerate().filter(|(place, _)| !outputs.contains(place));
@@ -92,52 +94,55 @@ impl<'a> Watch<'a> {
         Shape { paths: shape.paths.max(first_particle + PROBES as u64), ..shape.clone() }
     }
 
-    /// Whatever the harvest holds already was checked before it was stored.
-    pub fn new<T>(ensemble: &'a Ensemble<'a>, trials: &'a Trials, harvest: &Harvest<T>) -> Self {
+    /// Whatever the accumulator holds already was checked before it was stored.
+    pub fn new<T>(ensemble: &'a Ensemble<'a>, programs: &'a WatchedPrograms, accumulator: &Accumulator<T>) -> Self {
         let looks = ((LOOKING_WORK / ensemble.program.cost()) as usize).clamp(1, MOST_LOOKS);
         Self {
             ensemble,
-            noisy: Replay::new(&trials.noisy, ensemble.table),
-            quiet: Replay::new(&trials.quiet, ensemble.table),
-            values: trials.values,
-            coordinates: trials.quiet.lasting.len(),
-            spacing: (ensemble.shape.schedule.rows() - 1).div_ceil(looks).max(1),
-            passed: rows_reached(harvest),
+            noisy: Replay::new(&programs.noisy, ensemble.table),
+            quiet: Replay::new(&programs.quiet, ensemble.table),
+            values: programs.values,
+            coordinates: programs.quiet.coordinates(),
+            spacing: (ensemble.shape.records.rows() - 1).div_ceil(looks).max(1),
+            passed: rows_reached(accumulator),
         }
     }
 
-    /// Why f32 fails the run, if what has been added to the harvest since the last check shows that.
-    pub fn check<T: Real>(&mut self, harvest: &Harvest<T>) -> Result<Option<String>> {
-        let fresh = self.passed..rows_reached(harvest);
-        let is_finished = harvest.done == self.ensemble.count();
+    /// Why f32 fails the run, if what has been added to the accumulator since the last check shows that.
+    pub fn check<T: Real>(&mut self, accumulator: &Accumulator<T>) -> Result<Option<String>> {
+        let fresh = self.passed..rows_reached(accumulator);
+        let is_finished = accumulator.done == self.ensemble.count();
         self.passed = fresh.end;
         if fresh.is_empty() && !is_finished {
             return Ok(None);
         }
         // Inside the pool, the many small replays do not each wait for a thread to wake.
-        rayon::scope(|_| self.look(harvest, fresh, is_finished))
+        rayon::scope(|_| self.look(accumulator, fresh, is_finished))
     }
 
     fn look<T: Real>(
         &mut self,
-        harvest: &Harvest<T>,
+        accumulator: &Accumulator<T>,
         fresh: Range<usize>,
         is_finished: bool,
     ) -> Result<Option<String>> {
-        let (rows, spacing, schedule) = (harvest.tallies.rows(), self.spacing, self.ensemble.shape.schedule);
+        let rows = accumulator.tallies.rows();
+        let spacing = self.spacing;
+        let records = self.ensemble.shape.records;
         let is_looked_at = |row: &usize| row.is_multiple_of(spacing) || row + 1 == rows;
         for row in fresh.clone().filter(is_looked_at) {
-            let (positions, step) = (self.first_particles(harvest, row), schedule.step_of(row));
-            if let Some(failure) = self.look_at_particles(&positions, harvest.tallies.row(row), step)? {
+            let positions = self.first_particles(accumulator, row);
+            let step = records.step_of(row);
+            if let Some(failure) = self.look_at_particles(&positions, accumulator.tallies.row(row), step)? {
                 return Ok(Some(format!("at step {step} {failure}")));
             }
         }
-        if fresh.contains(&(rows - 1)) && self.only_f32_diverges(harvest)? {
+        if fresh.contains(&(rows - 1)) && self.only_f32_diverges(accumulator)? {
             return Ok(Some("particles overflow that do not in f64".into()));
         }
         for row in (1..rows).filter(|row| is_finished && is_looked_at(row)) {
-            let step = schedule.step_of(row);
-            if let Some(failure) = self.look_at_extremes(harvest.tallies.row(row), step)? {
+            let step = records.step_of(row);
+            if let Some(failure) = self.look_at_extremes(accumulator.tallies.row(row), step)? {
                 return Ok(Some(format!("at step {step} {failure}")));
             }
         }
@@ -145,33 +150,33 @@ impl<'a> Watch<'a> {
     }
 
     /// Their positions at a row, as columns. If there are too few, they are repeated.
-    fn first_particles<T: Real>(&self, harvest: &Harvest<T>, row: usize) -> Vec<f64> {
+    fn first_particles<T: Real>(&self, accumulator: &Accumulator<T>, row: usize) -> Vec<f64> {
         let dimension = self.ensemble.shape.dimension;
-        let paths = harvest.paths.chunks(harvest.tallies.rows() * dimension).take(PROBES).cycle().take(PROBES);
+        let paths = accumulator.paths.chunks(accumulator.tallies.rows() * dimension).take(PROBES).cycle().take(PROBES);
         let column = |coordinate| paths.clone().map(move |path: &[T]| path[row * dimension + coordinate % dimension]);
         (0..self.coordinates).flat_map(column).map(Into::into).collect()
     }
 
-    fn only_f32_diverges<T: Real>(&self, harvest: &Harvest<T>) -> Result<bool> {
+    fn only_f32_diverges<T: Real>(&self, accumulator: &Accumulator<T>) -> Result<bool> {
         let Ensemble { program, table, seed, shape, starts, .. } = *self.ensemble;
-        let (first, steps) = (self.ensemble.particles.start, shape.schedule.steps);
+        let first = self.ensemble.particles.start;
+        let steps = shape.records.steps;
         let is_affordable = steps as f64 * program.cost() <= RERUN_WORK;
         let share_high_word = first >> 32 == (first + PROBES as u64) >> 32;
-        let last = self.first_particles(harvest, harvest.tallies.rows() - 1);
+        let last = self.first_particles(accumulator, accumulator.tallies.rows() - 1);
         if !is_affordable || !share_high_word || !last.iter().any(|x| x.is_nan()) {
             return Ok(false);
         }
-        let (mut cpu, state) = (
-            CpuParticles::<f64>::new(Task { program, table, seed }),
-            given_state(program, starts, shape.dimension, first),
-        );
+        let mut cpu = CpuParticles::<f64>::new(Task { program, table, seed });
+        let state = given_state(program, starts, shape.dimension, first);
         let exact = run(&mut cpu, first, &state, &span(program, None, steps), Array::State, self.coordinates)?;
         Ok(exact.iter().all(|x| x.abs() < DIVERGENCE))
     }
 
     fn look_at_particles(&mut self, positions: &[f64], record: Record, step: u64) -> Result<Option<String>> {
         // One step scatters particles that share a place, which may be a zero of the drift or of a formula.
-        let (before, span) = (state(self.noisy.program, positions), span(self.noisy.program, Some(step), step + 1));
+        let before = state(self.noisy.program, positions);
+        let span = span(self.noisy.program, Some(step), step + 1);
         let positions = run(&mut self.noisy.rounded, 0, &before, &span, Array::State, self.coordinates)?;
         if self.quiet.program.channels() > self.coordinates {
             let seen = self.quiet.observe(&state(self.quiet.program, &positions), step)?;
@@ -198,7 +203,8 @@ impl<'a> Watch<'a> {
 
     /// The moments of the formulas that are recorded, which leaves out a passage time.
     fn recorded<'r>(&self, record: Record<'r>) -> &'r [Moments] {
-        &record.moments[self.coordinates..record.moments.len() - usize::from(self.ensemble.program.running.is_some())]
+        let passage = self.ensemble.shape.channels.find(name::PASSAGE_STEPS);
+        &record.moments[self.coordinates..passage.map_or(record.moments.len(), |channel| channel.start)]
     }
 
     /// Words for it, if f32 spoils a step from these positions, which the run came to in `steps`.
@@ -217,13 +223,13 @@ impl<'a> Watch<'a> {
         }))
     }
 
-    fn overflow(&self, seen: &Both) -> Option<String> {
+    fn overflow(&self, seen: &Comparison) -> Option<String> {
         let overflows = |at: usize| seen.exact[at].is_finite() && !seen.rounded[at].is_finite();
         (self.coordinates * PROBES..self.values * PROBES).any(overflows).then(|| "a recorded formula overflows".into())
     }
 
     /// Words for it, if f32 spoils a formula of the position, or a comparison in one.
-    fn lost_value(&self, seen: &Both, record: Record) -> Option<String> {
+    fn lost_value(&self, seen: &Comparison, record: Record) -> Option<String> {
         for channel in self.coordinates..self.values {
             // A formula may be negligible at these few particles, and not at others.
             let recorded = self.recorded(record).get(channel - self.coordinates).map_or(0.0, Moments::variance);
@@ -247,8 +253,8 @@ impl<'a> Watch<'a> {
     }
 }
 
-fn rows_reached<T>(harvest: &Harvest<T>) -> usize {
-    harvest.tallies.particles.partition_point(|&particles| particles > 0)
+fn rows_reached<T>(accumulator: &Accumulator<T>) -> usize {
+    accumulator.tallies.particles.partition_point(|&particles| particles > 0)
 }
 
 /// The state of running particles at these positions.
@@ -269,7 +275,7 @@ fn corners(coordinates: &[Moments]) -> Vec<f64> {
 }
 
 /// Words for it, if every particle is rounded the same way, as a steady drift is, and that adds up to much.
-fn shift(moved: &Both, before: &[f64], coordinate: usize, spread: f64, step: u64) -> Option<String> {
+fn shift(moved: &Comparison, before: &[f64], coordinate: usize, spread: f64, step: u64) -> Option<String> {
     let error = |at: usize| moved.rounded[at] - moved.exact[at];
     let bias = moved.mean(coordinate, error).abs();
     let is_clear = bias * (PROBES as f64).sqrt() > CLEAR * moved.deviation(coordinate, error);

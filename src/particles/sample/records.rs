@@ -1,15 +1,12 @@
 //! What `sample` records, and how often.
 
 use crate::error::{Result, require};
-use crate::formula::{Formula, Program};
-use crate::number;
-use crate::particles::backend::Schedule;
-use crate::particles::ensemble::Shape;
-use crate::particles::model::comma_separated;
-use crate::particles::options::Setting;
-use crate::particles::tally::{Histograms, Layout};
-use crate::store::RunSpec;
-use clap::Args;
+use crate::formula::{Program, name};
+use crate::particles::engine::backend::RecordGrid;
+use crate::particles::engine::ensemble::Shape;
+use crate::particles::engine::tally::{HistogramSet, Layout};
+use crate::particles::run::Setup;
+use crate::settings::{Amount, Domain, Item, settings};
 
 const MOST_DEFAULT_RECORDS: u64 = 50;
 const DEFAULT_KEPT_VALUES: u64 = 1_000_000;
@@ -27,81 +24,116 @@ const FINE_BINS: usize = 8192;
 const PLAIN_BINS: usize = 256;
 const JOINT_BINS: usize = 64;
 
-#[derive(Debug, Clone, Args)]
-#[command(next_help_heading = "Records")]
-pub struct RecordOptions {
-    /// Steps between records [default: 1, 5, 10, 50, 100, …, for at most 50 of them]
-    #[arg(long, value_name = "STEPS", value_parser = number::positive_count)]
-    pub record_every: Option<u64>,
-    /// Final positions to store; statistics always cover every particle [default: up to 1e6 numbers]
-    #[arg(long, value_name = "N|all", value_parser = kept)]
-    pub keep: Option<u64>,
-    /// Store the position of the first N particles at every record
-    #[arg(long, value_name = "N", default_value = "0", value_parser = number::count)]
-    pub paths: u64,
-    /// Record the ensemble's mean of a formula; may be repeated
-    #[arg(long, value_name = "[NAME=]FORMULA", allow_hyphen_values = true)]
-    pub average: Vec<String>,
-    /// Pairs of coordinates for two-dimensional histograms [default: 0,1]
-    #[arg(long, value_name = "I,J,…", value_delimiter = ',')]
-    pub joint: Vec<usize>,
-    /// Bins in each coordinate's histogram [default: 8192 in one dimension, else 256; fewer with many records]
-    #[arg(long, value_name = "N", value_parser = number::positive_count)]
-    pub bins: Option<u64>,
-    /// Leave values beyond these out of the histograms, and count them [default: bins follow the particles]
-    #[arg(long, value_name = "LOW,HIGH", value_delimiter = ',', allow_hyphen_values = true, value_parser = number::finite)]
-    pub range: Vec<f64>,
+settings! {
+    /// What [`sample`](crate::sample) records, and how often.
+    pub struct RecordSettings {
+        /// Steps between records [default: 1, 5, 10, 50, 100, …, for at most 50 of them]
+        #[setting(value("STEPS"), positive)]
+        pub record_every: Option<u64>,
+        /// Final positions to store; statistics always cover every particle [default: up to 1e6 numbers]
+        #[setting(value("N|all"))]
+        pub keep: Option<Amount>,
+        /// Store the position of the first N particles at every record [default: 0]
+        #[setting(value("N"))]
+        pub paths: Option<u64>,
+        /// Record the ensemble's mean of a formula; may be repeated
+        #[setting(value("[NAME=]FORMULA"), allows_minus)]
+        pub average: Vec<Average>,
+        /// Pairs of coordinates for two-dimensional histograms [default: 0,1]
+        #[setting(value("I,J,…"))]
+        pub joint: Vec<u64>,
+        /// Bins in each coordinate's histogram [default: 8192 in one dimension, else 256; fewer with many records]
+        #[setting(value("N"), positive)]
+        pub bins: Option<u64>,
+        /// Leave values beyond these out of the histograms, and count them [default: bins follow the particles]
+        #[setting(value("LOW,HIGH"), allows_minus)]
+        pub range: Vec<f64>,
+    }
 }
 
-fn kept(text: &str) -> Result<u64, String> {
-    if text == "all" { Ok(u64::MAX) } else { number::count(text).map_err(|cause| format!("{cause}, or `all`")) }
+/// A formula of the position and the time, whose mean over the particles is recorded.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Average {
+    /// Letters, digits and `_`. Without one it is named after its place: `f0`, `f1`, ….
+    pub name: Option<String>,
+    /// Such as `x^2`.
+    pub formula: String,
 }
 
-impl RecordOptions {
-    /// Each formula and its name.
-    pub(super) fn averages(&self) -> Result<Vec<(String, Formula)>> {
+fn is_name(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|letter| letter.is_alphanumeric() || letter == '_')
+}
+
+impl Item for Average {
+    const IS_NAMED: bool = true;
+
+    fn parse(text: &str, _: Domain) -> Result<Self, String> {
+        let named = text.split_once('=').filter(|(name, formula)| is_name(name.trim()) && !formula.starts_with('='));
+        Ok(Self { name: named.map(|(name, _)| name.trim().into()), formula: named.map_or(text, |both| both.1).into() })
+    }
+
+    fn stored(&self) -> toml::Value {
+        self.formula.trim().into()
+    }
+
+    fn name(&self, place: usize) -> String {
+        self.name.clone().unwrap_or_else(|| format!("f{place}"))
+    }
+}
+
+impl RecordSettings {
+    /// Each average's name and formula.
+    pub(super) fn named_averages(&self) -> Result<Vec<[String; 2]>> {
         require!(self.average.len() <= MAX_AVERAGES, "--average may be given at most {MAX_AVERAGES} times");
-        let mut averages: Vec<(String, Formula)> = Vec::new();
-        for (place, text) in self.average.iter().enumerate() {
-            let is_name =
-                |name: &str| !name.is_empty() && name.chars().all(|letter| letter.is_alphanumeric() || letter == '_');
-            let (name, text) = match text.split_once('=') {
-                Some((name, formula)) if is_name(name.trim()) && !formula.starts_with('=') => {
-                    (name.trim().into(), formula)
-                }
-                _ => (format!("f{place}"), text.as_str()),
-            };
-            require!(averages.iter().all(|other| other.0 != name), "two of --average are named `{name}`");
-            averages.push((name, Formula::parse("--average", text.trim())?));
+        let mut averages: Vec<[String; 2]> = Vec::new();
+        for (place, average) in self.average.iter().enumerate() {
+            let name = average.name(place);
+            require!(is_name(&name), "`{name}` cannot be the name of an average");
+            require!(averages.iter().all(|[other, _]| *other != name), "two of --average are named `{name}`");
+            averages.push([name, average.formula.trim().into()]);
         }
         Ok(averages)
     }
 
-    /// Whatever depends on the run's length here changes only by whole factors, so that a run can be extended.
+    /// These settings as a run's identity has them. Defaults that depend on its length stay open, since that may change.
+    pub(super) fn resolve(&self, setup: &Setup) -> Self {
+        let dimension = setup.model.dimension() as u64;
+        let keep = self.keep.unwrap_or(Amount::Count(DEFAULT_KEPT_VALUES / dimension));
+        Self {
+            keep: Some(Amount::Count(keep.out_of(setup.particles))),
+            paths: self.paths.map(|paths| paths.min(setup.particles)).filter(|&paths| paths > 0),
+            joint: if self.joint.is_empty() && dimension > 1 { vec![0, 1] } else { self.joint.clone() },
+            ..self.clone()
+        }
+    }
+
+    /// What [resolved](Self::resolve) settings keep of a program. Whatever depends on the run's length here changes only
+    /// by whole factors, so that a run can be extended.
     pub(super) fn shape(
         &self,
-        setting: &Setting,
+        setup: &Setup,
         program: &Program,
         mut limits: Vec<[f64; 2]>,
         steps: u64,
-        escapes: bool,
-        spec: &mut RunSpec,
     ) -> Result<Shape> {
-        let (dimension, particles, channels) = (setting.model.dimension(), setting.particles, program.channels());
+        let dimension = setup.model.dimension();
+        let particles = setup.particles;
+        let channels = program.channels();
         let mut ladder = (0..).map(|rung| 10u64.pow(rung / 2) * if rung % 2 == 1 { 5 } else { 1 });
         let stride = self.record_every.or_else(|| ladder.find(|stride| steps <= stride * MOST_DEFAULT_RECORDS));
-        let schedule = Schedule { steps, stride: stride.unwrap_or(1) };
-        let (rows, most_rows) = (schedule.rows(), MAX_MOMENTS / channels as u64);
+        let records = RecordGrid { steps, stride: stride.unwrap_or(1) };
+        let rows = records.rows();
+        let most_rows = MAX_MOMENTS / channels as u64;
         require!(
             rows as u64 <= most_rows,
             "that is {rows} records, and this run may have {most_rows}; raise --record-every"
         );
-        let keep = self.keep.unwrap_or(DEFAULT_KEPT_VALUES / dimension as u64).min(particles);
+        let keep = self.keep.map_or(0, |keep| keep.out_of(particles));
         require!(
             keep * dimension as u64 <= MAX_KEPT_VALUES,
             "--keep may store at most 2^32 numbers; statistics cover every particle anyway"
         );
-        let paths = self.paths.min(particles);
+        let paths = self.paths.unwrap_or(0);
         require!(
             paths.saturating_mul((rows * dimension) as u64) <= MAX_PATH_VALUES,
             "--paths may store at most 2^28 numbers"
@@ -111,7 +143,6 @@ impl RecordOptions {
             let range: Vec<f64> = self.range.iter().map(|&end| (end as f32).into()).collect();
             require!(range.len() == 2 && range[0] < range[1], "--range takes two numbers, the lower first");
             limits[..dimension].fill([range[0], range[1]]);
-            spec.set("range", comma_separated(&self.range));
         }
         let affordable =
             |counts: usize, sides: u32, most: usize| most.min(1 << ((counts / rows).max(1).ilog2() / sides)).max(4);
@@ -123,8 +154,8 @@ impl RecordOptions {
         };
         let most_bins = (MAX_COUNTS / (rows * dimension)).min(1 << 20);
         require!((2..=most_bins).contains(&bins), "--bins must be from 2 to {most_bins} for this many records");
-        let mut histograms = vec![Histograms::of_each("histogram", "dimension", 0..dimension, bins)];
-        let joint = if self.joint.is_empty() && dimension > 1 { &[0, 1][..] } else { &self.joint };
+        let mut histograms = vec![HistogramSet::of_each("histogram", "dimension", 0..dimension, bins)];
+        let joint: Vec<usize> = self.joint.iter().map(|&coordinate| coordinate as usize).collect();
         let (pairs, odd) = joint.as_chunks();
         require!(
             odd.is_empty() && pairs.len() <= MAX_AVERAGES && joint.iter().all(|&coordinate| coordinate < dimension),
@@ -132,39 +163,17 @@ impl RecordOptions {
         );
         if !pairs.is_empty() {
             let bins = [affordable(DEFAULT_COUNTS / pairs.len(), 2, JOINT_BINS); 2];
-            histograms.push(Histograms { name: "joint".into(), axis: "pair".into(), channels: pairs.into(), bins });
-            spec.set("joint", comma_separated(joint));
+            histograms.push(HistogramSet { name: "joint".into(), axis: "pair".into(), channels: pairs.into(), bins });
         }
-        if escapes {
-            histograms.push(Histograms::of_each(
-                "passage_steps",
+        if let Some(channel) = program.channel_names.find(name::PASSAGE_STEPS) {
+            histograms.push(HistogramSet::of_each(
+                name::PASSAGE_STEPS,
                 "condition",
-                channels - 1..channels,
+                channel,
                 affordable(DEFAULT_COUNTS, 1, 4 * PLAIN_BINS),
             ));
         }
 
-        spec.set_count("keep", keep);
-        let chosen = [
-            ("record_every", self.record_every),
-            ("bins", self.bins),
-            ("paths", Some(paths).filter(|&paths| paths > 0)),
-        ];
-        chosen
-            .into_iter()
-            .filter_map(|(key, count)| Some((key, count?)))
-            .for_each(|(key, count)| spec.set_count(key, count));
-        let averages = self.averages()?;
-        if !averages.is_empty() {
-            spec.repeat_with(
-                "average",
-                averages.iter().map(|(name, formula)| (name.clone(), formula.text().into())).collect::<toml::Table>(),
-            );
-            spec.identify(
-                "average",
-                averages.iter().map(|(name, formula)| format!("{name}={}", formula.text())).collect::<Vec<_>>(),
-            );
-        }
-        Ok(Shape { keep, paths, ..Shape::new(program, dimension, schedule, Layout { limits, histograms }) })
+        Ok(Shape { keep, paths, ..Shape::new(program, dimension, records, Layout { limits, histograms }) })
     }
 }

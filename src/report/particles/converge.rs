@@ -1,12 +1,12 @@
 //! The summary and the figure of a `converge`.
 
-use super::lengths;
-use crate::error::Result;
+use super::title::titled;
 use crate::number::significant;
-use crate::plot::{Mark, Panel, Scale, Series};
+use crate::particles::results::{ConvergeResult, Measure, Reflection};
+use crate::plot::{Figure, Mark, Panel, Scale, Series};
 use crate::report::Summary;
-use crate::store::Reader;
-use serde_json::{Value, json};
+use ndarray::Array2;
+use serde_json::json;
 
 /// The slopes that Theorems 1 and 2 promise, and those of a shared path with varying and with constant noise.
 const THEOREMS: [(f64, &str); 2] = [(0.5, "slope 1/2 (Theorem 1)"), (0.125, "slope 1/8 (Theorem 2)")];
@@ -22,17 +22,17 @@ const LEGEND_LINE: f64 = 0.06;
 const MOST_NAMED_TWICE: usize = 4;
 
 /// Distances over rows of noises and columns of step sizes.
-struct Grid {
+struct DistanceGrid {
     /// The dataset, and what it is called in a figure.
     name: &'static str,
     quantity: &'static str,
     labels: Vec<String>,
-    cells: Vec<Cell>,
+    cells: Vec<GridCell>,
     /// Of each row: the slope, its interval and the factor.
     fits: Vec<[f64; 4]>,
 }
 
-struct Cell {
+struct GridCell {
     step_size: f64,
     distance: f64,
     error: f64,
@@ -44,64 +44,56 @@ struct Cell {
     verdict: &'static str,
 }
 
-impl Grid {
-    fn read(file: &Reader) -> Result<Self> {
-        let (name, quantity) = match file.text("measure")?.as_str() {
-            "shared-path" => ("distance", "E|x − y| to the fine chain"),
-            "exact" if file.has("posterior") => ("w1", "W1 to SGLD's limit"),
-            "exact" => ("w1", "W1 to p*"),
-            _ if file.attribute::<u64>("slices")? > 0 => ("w1", "sliced W1 to the fine run"),
-            _ => ("w1", "W1 to the fine run"),
+impl DistanceGrid {
+    /// `None` for a reflection coupling, whose distances are over time.
+    fn of(result: &ConvergeResult) -> Option<Self> {
+        let w1 = result.wasserstein.as_ref();
+        let (name, distance, error, rates) = match (w1, &result.shared_path) {
+            (Some(w1), _) => ("w1", &w1.w1, &w1.w1_error, &w1.rates),
+            (_, Some(paths)) => ("distance", &paths.distance, &paths.distance_error, &paths.rates),
+            _ => return None,
         };
-        let [rows, columns] = lengths(file, name)?;
-        let steps: Vec<f64> = file.array_of("step_size", columns)?;
-        let array = |name: &str| {
-            if file.has(name) { file.array_of(name, rows * columns) } else { Ok(vec![f64::NAN; rows * columns]) }
+        let quantity = match result.measure {
+            Measure::Exact if result.ensemble.laws.posterior.is_some() => "W1 to SGLD's limit",
+            Measure::Exact => "W1 to p*",
+            Measure::Fine if result.slices > Some(0) => "sliced W1 to the fine run",
+            Measure::Fine => "W1 to the fine run",
+            Measure::SharedPath | Measure::Reflection => "E|x − y| to the fine chain",
         };
-        let names = [
-            name,
-            &format!("{name}_error"),
-            "w1_floor",
-            "w1_bound",
-            "covariance",
-            "diverged",
-            "fitted",
-            "unmixed",
-            "at_floor",
-            "posterior_w1",
-        ];
-        let arrays = names.into_iter().map(array).collect::<Result<Vec<_>>>()?;
-        let cell = |place: usize| {
-            let [distance, error, floor, bound, covariance, diverged, fitted, unmixed, at_floor, posterior_w1] =
-                std::array::from_fn(|array| arrays[array][place]);
+        let cell = |(at, &distance): ((usize, usize), &f64)| {
+            let known = |array: Option<&Array2<f64>>| array.map_or(f64::NAN, |array| array[at]);
             let verdict = match () {
-                _ if diverged > 0.0 => "diverged",
+                _ if result.diverged[at] > 0 => "diverged",
                 _ if distance.is_nan() => "unknown",
-                _ if fitted == 1.0 => "fitted",
-                _ if unmixed == 1.0 => "not mixed",
-                _ if error.is_nan() && at_floor != 1.0 => "no error",
+                _ if rates.fitted[at] => "fitted",
+                _ if w1.is_some_and(|w1| w1.unmixed[at]) => "not mixed",
+                _ if error[at].is_nan() && !w1.is_some_and(|w1| w1.at_floor[at]) => "no error",
                 _ => "at floor",
             };
-            Cell {
-                step_size: steps[place % columns],
+            GridCell {
+                step_size: result.step_size[at.1],
                 distance,
-                error,
-                floor,
-                bound,
-                covariance,
-                posterior_w1,
-                diverged: diverged as u64,
+                error: error[at],
+                floor: known(w1.map(|w1| &w1.w1_floor)),
+                bound: known(w1.map(|w1| &w1.w1_bound)),
+                covariance: known(result.covariance.as_ref()),
+                posterior_w1: known(result.posterior_w1.as_ref()),
+                diverged: result.diverged[at],
                 verdict,
             }
         };
-        let fits =
-            ["slope", "slope_low", "slope_high", "factor"].into_iter().map(|name| file.array_of::<f64>(name, rows));
-        let fits = fits.collect::<Result<Vec<_>>>()?;
-        let fits = (0..rows).map(|row| std::array::from_fn(|part| fits[part][row])).collect();
-        Ok(Self { name, quantity, labels: file.labels("noise")?, cells: (0..rows * columns).map(cell).collect(), fits })
+        let fit = |row: usize| [rates.slope[row], rates.slope_low[row], rates.slope_high[row], rates.factor[row]];
+        let cells = distance.indexed_iter().map(cell).collect();
+        Some(Self {
+            name,
+            quantity,
+            labels: result.noise.clone(),
+            cells,
+            fits: (0..distance.nrows()).map(fit).collect(),
+        })
     }
 
-    fn rows(&self) -> impl Iterator<Item = (&String, &[Cell], [f64; 4])> {
+    fn rows(&self) -> impl Iterator<Item = (&String, &[GridCell], [f64; 4])> {
         let cells = self.cells.chunks(self.cells.len() / self.fits.len());
         self.labels.iter().zip(cells).zip(&self.fits).map(|((label, cells), fit)| (label, cells, *fit))
     }
@@ -113,7 +105,7 @@ impl Grid {
                 .into_iter()
                 .for_each(|(name, value)| summary.fact(name, value));
         }
-        let point = |label: &String, cell: &Cell| {
+        let point = |label: &String, cell: &GridCell| {
             let mut row =
                 json!({ "noise": label, "step_size": cell.step_size, self.name: cell.distance, "error": cell.error });
             let known = [
@@ -147,7 +139,7 @@ impl Grid {
     fn panel(&self) -> Panel {
         let mut panel = Panel::new(format!("{} against the step", self.quantity), "step size", self.quantity)
             .scales(Scale::Log, Scale::Log);
-        let points = |cells: &[Cell], mark, verdict| {
+        let points = |cells: &[GridCell], mark, verdict| {
             let cells = || cells.iter().filter(move |cell| cell.verdict == verdict);
             Series::new(mark, cells().map(|cell| (cell.step_size, cell.distance)))
                 .errors(cells().map(|cell| 1.96 * cell.error))
@@ -166,7 +158,8 @@ impl Grid {
             }
         }
 
-        let (steps, measured) = (self.steps(), || self.cells.iter().filter(|cell| cell.distance.is_finite()));
+        let steps = self.steps();
+        let measured = || self.cells.iter().filter(|cell| cell.distance.is_finite());
         let top = measured().map(|cell| cell.distance).reduce(f64::max).unwrap_or(1.0);
         let diverged = self.cells.iter().filter(|cell| cell.diverged > 0).map(|cell| (cell.step_size, 2.0 * top));
         let diverged = Series::new(Mark::Diamonds, diverged).grey().label("diverged, no distance");
@@ -189,10 +182,11 @@ impl Grid {
         let mut panel = Panel::new("Local slopes; fitted slope and 95% interval", "step size", "slope")
             .scales(Scale::Log, Scale::Linear);
         for (colour, (label, cells, [slope, low, high, _])) in self.rows().enumerate() {
-            let mut cells: Vec<&Cell> = cells.iter().filter(|cell| cell.verdict == "fitted").collect();
+            let mut cells: Vec<&GridCell> = cells.iter().filter(|cell| cell.verdict == "fitted").collect();
             cells.sort_by(|a, b| a.step_size.total_cmp(&b.step_size));
-            let local = |pair: &[&Cell]| {
-                let (run, [a, b]) = ((pair[1].step_size / pair[0].step_size).ln(), [pair[0], pair[1]]);
+            let local = |pair: &[&GridCell]| {
+                let run = (pair[1].step_size / pair[0].step_size).ln();
+                let [a, b] = [pair[0], pair[1]];
                 let error = 1.96 * (a.error / a.distance).hypot(b.error / b.distance) / run;
                 (((a.step_size * b.step_size).sqrt(), (b.distance / a.distance).ln() / run), error)
             };
@@ -223,7 +217,8 @@ impl Grid {
 
     /// A dashed line for each slope that theory gives, at the `height` for that slope and a step.
     fn guides(&self, height: impl Fn(f64, f64) -> f64) -> impl Iterator<Item = Series> {
-        let (slopes, steps) = (if self.name == "w1" { THEOREMS } else { STRONG_ORDERS }, self.steps());
+        let slopes = if self.name == "w1" { THEOREMS } else { STRONG_ORDERS };
+        let steps = self.steps();
         slopes.into_iter().zip([None, Some(7)]).map(move |((slope, label), colour)| {
             Series { colour, ..Series::new(Mark::Dashed, steps.map(|step| (step, height(slope, step)))) }.label(label)
         })
@@ -239,69 +234,55 @@ fn note_divergence(diverged: u64, summary: &mut Summary) {
     }
 }
 
-/// A reflection coupling at one step size.
-struct Reflection {
-    step_size: f64,
-    rate: f64,
-    /// Over time: the time, the distance and the share that has met.
-    curves: [Vec<f64>; 3],
-}
-
-impl Reflection {
-    fn all(file: &Reader) -> Result<Vec<Self>> {
-        let [steps, records] = lengths(file, "distance")?;
-        let (step_sizes, rates) = (file.array_of("step_size", steps)?, file.array_of("contraction_rate", steps)?);
-        let arrays =
-            ["record_time", "distance", "met"].into_iter().map(|name| file.array_of::<f64>(name, steps * records));
-        let arrays = arrays.collect::<Result<Vec<_>>>()?;
-        let curves = |place: usize| std::array::from_fn(|array| arrays[array][place * records..][..records].to_vec());
-        Ok((0..steps)
-            .map(|place| Self { step_size: step_sizes[place], rate: rates[place], curves: curves(place) })
-            .collect())
-    }
-
-    fn row(&self) -> Value {
-        let last = self.curves[0].iter().rposition(|time| time.is_finite()).unwrap_or(0);
-        json!({ "step_size": self.step_size, "distance": self.curves[1][last], "met": self.curves[2][last], "contraction_rate": self.rate })
-    }
-}
-
-pub fn summarise(file: &Reader, summary: &mut Summary) -> Result<()> {
-    summary.fact("time", file.attribute::<f64>("end_time")?);
-    if file.has_attribute("fine_step") {
-        summary.fact("fine_step", file.attribute::<f64>("fine_step")?);
-    }
-    if file.has_attribute("reference_diverged") && file.attribute::<u64>("reference_diverged")? > 0 {
-        summary.note("the fine run diverged, so there is nothing to measure against");
-    }
-    if file.text("measure")? != "reflection" {
-        return Grid::read(file).map(|grid| grid.summarise(summary));
-    }
-    let couplings = Reflection::all(file)?;
+fn summarise_reflection(result: &ConvergeResult, reflection: &Reflection, summary: &mut Summary) {
+    let Reflection { record_time, distance, met, contraction_rate, .. } = reflection;
     summary.fact("measure", "E|x − y| under reflection coupling");
-    if let [only] = &couplings[..] {
-        summary.fact("contraction_rate", only.rate);
+    if contraction_rate.len() == 1 {
+        summary.fact("contraction_rate", contraction_rate[0]);
     }
-    if couplings[0].curves[1][0] == 0.0 {
+    if distance[(0, 0)] == 0.0 {
         summary.note("both chains start at one point, so there is no distance to contract; take another --y0");
     }
-    summary.table("couplings", couplings.iter().map(Reflection::row));
-    note_divergence(file.array::<u64>("diverged")?.iter().sum(), summary);
-    Ok(())
+    let row = |(place, step_size): (usize, &f64)| {
+        let last = (place, record_time.row(place).iter().rposition(|time| time.is_finite()).unwrap_or(0));
+        let rate = contraction_rate[place];
+        json!({ "step_size": step_size, "distance": distance[last], "met": met[last], "contraction_rate": rate })
+    };
+    summary.table("couplings", result.step_size.iter().enumerate().map(row));
+    note_divergence(result.diverged.sum(), summary);
 }
 
-pub fn panels(file: &Reader) -> Result<(String, Vec<Panel>)> {
-    let time = format!("to time {}", significant(file.attribute("end_time")?, 6));
-    if file.text("measure")? != "reflection" {
-        let grid = Grid::read(file)?;
-        return Ok((time, [grid.panel(), grid.slopes()].into_iter().chain(grid.distances_to_posterior()).collect()));
+pub(super) fn summarise(result: &ConvergeResult, summary: &mut Summary) {
+    summary.fact("time", result.end_time);
+    if let Some(fine_step) = result.fine_step {
+        summary.fact("fine_step", fine_step);
     }
+    if result.reference_diverged > Some(0) {
+        summary.note("the fine run diverged, so there is nothing to measure against");
+    }
+    if let Some(grid) = DistanceGrid::of(result) {
+        grid.summarise(summary);
+    }
+    if let Some(reflection) = &result.reflection {
+        summarise_reflection(result, reflection, summary);
+    }
+}
+
+pub fn figure(result: &ConvergeResult) -> Figure {
+    let time = format!("to time {}", significant(result.end_time, 6));
+    let Some(reflection) = &result.reflection else {
+        let panels = |grid: DistanceGrid| [Some(grid.panel()), Some(grid.slopes()), grid.distances_to_posterior()];
+        let panels = DistanceGrid::of(result).into_iter().flat_map(panels).flatten();
+        return titled(&result.ensemble, &time, panels.collect());
+    };
     let mut distance = Panel::new("Distance between the chains", "time", "E|x − y|").scales(Scale::Linear, Scale::Log);
     let mut met = Panel::new("Pairs that have met", "time", "share");
-    for (colour, Reflection { step_size, rate, curves }) in Reflection::all(file)?.into_iter().enumerate() {
-        let label = format!("step {step_size}: rate {}", significant(rate, 3));
-        distance.series.push(Series::of(Mark::Line, &curves[0], &curves[1]).colour(colour).label(label));
-        met.series.push(Series::of(Mark::Line, &curves[0], &curves[2]).colour(colour));
+    for (place, step_size) in result.step_size.iter().enumerate() {
+        let times = reflection.record_time.row(place).to_vec();
+        let line = |curves: &Array2<f64>| Series::of(Mark::Line, &times, &curves.row(place).to_vec()).colour(place);
+        let label = format!("step {step_size}: rate {}", significant(reflection.contraction_rate[place], 3));
+        distance.series.push(line(&reflection.distance).label(label));
+        met.series.push(line(&reflection.met));
     }
-    Ok((format!("reflection coupling {time}"), vec![distance, met]))
+    titled(&result.ensemble, &format!("reflection coupling {time}"), vec![distance, met])
 }

@@ -1,9 +1,8 @@
 //! Stored histograms, cut to where the particles are and coarsened until they can be seen.
 
-use super::lengths;
-use crate::error::Result;
+use crate::particles::engine::histograms::Histograms;
 use crate::plot::{Heatmap, Mark, Series};
-use crate::store::Reader;
+use ndarray::{ArrayD, Axis};
 use std::ops::Range;
 
 /// The share of the particles at each end that a figure need not show.
@@ -19,21 +18,17 @@ pub struct Histogram {
 }
 
 impl Histogram {
-    /// Every histogram of a group at one record.
-    pub fn all(file: &Reader, group: &str, row: usize) -> Result<Vec<Self>> {
-        let name = |array: &str| format!("{group}/{array}");
-        let [rows, histograms, bins] = lengths(file, &name("count"))?;
-        let sides = file.shape(&name("count"))?.len() - 2;
-        let size = bins.pow(sides.min(2) as u32);
-        let array = |array, each: usize| file.array_of::<f64>(&name(array), rows * histograms * each);
-        let (counts, starts, widths, outside) =
-            (array("count", size)?, array("start", sides)?, array("width", sides)?, array("outside", 1)?);
-        let histogram = |place: usize| {
-            let counts = counts[place * size..][..size].to_vec();
-            let grids = (place * sides..).take(sides).map(|side| (starts[side], widths[side])).collect();
-            Self { total: counts.iter().sum::<f64>() + outside[place], counts, grids }
+    /// Every histogram of a set at one record.
+    pub fn all(set: &Histograms, row: usize) -> Vec<Self> {
+        fn part<T: Copy>(array: &ArrayD<T>, row: usize, place: usize) -> Vec<T> {
+            array.index_axis(Axis(0), row).index_axis(Axis(0), place).iter().copied().collect()
+        }
+        let histogram = |(place, &outside): (usize, &u64)| {
+            let counts: Vec<f64> = part(&set.count, row, place).into_iter().map(|count| count as f64).collect();
+            let grids = part(&set.start, row, place).into_iter().zip(part(&set.width, row, place)).collect();
+            Self { total: counts.iter().sum::<f64>() + outside as f64, counts, grids }
         };
-        Ok((row.min(rows - 1) * histograms..).take(histograms).map(histogram).collect())
+        set.outside.row(row).iter().enumerate().map(histogram).collect()
     }
 
     fn edges(&self, side: usize, bins: &Range<usize>) -> Range<f64> {
@@ -56,14 +51,14 @@ impl Histogram {
             joined.next_power_of_two().max(if scale == 1.0 { 1 } else { (1.0 / self.grids[0].1).min(1e9) as usize });
         if bins.len() <= joined {
             let edges = self.edges(0, &bins);
-            let (middle, width) =
-                (scale * edges.start.midpoint(edges.end), (scale * (edges.end - edges.start)).max(narrowest));
+            let middle = scale * edges.start.midpoint(edges.end);
+            let width = (scale * (edges.end - edges.start)).max(narrowest);
             let height = self.counts.iter().sum::<f64>() / self.total / width;
             return Series::new(mark, [(middle - width, 0.0), (middle, height), (middle + width, 0.0)]);
         }
         let bar = |first: usize| {
-            let (count, edges) =
-                (self.counts.iter().skip(first).take(joined).sum::<f64>(), self.edges(0, &(first..first + joined)));
+            let count = self.counts.iter().skip(first).take(joined).sum::<f64>();
+            let edges = self.edges(0, &(first..first + joined));
             (scale * edges.start.midpoint(edges.end), count / self.total / (scale * (edges.end - edges.start)))
         };
         Series::new(mark, bins.step_by(joined).map(bar))

@@ -3,7 +3,7 @@
 //! Runs with one seed share their first weights and their draws, so they err together, and their scatter about a line
 //! can be far smaller than the line's own error. Only other seeds tell that, so every interval comes from comparing seeds.
 
-use super::trained::{self, Family, Trained};
+use super::trained::{self, RunFamily, TrainedRun};
 use crate::regression::{Estimate, Fit};
 use crate::report::Summary;
 use serde_json::{Value, json};
@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 /// More seeds than this are pooled, as each group costs a fit.
 const MOST_GROUPS: usize = 100;
 
-pub(super) fn summarise(families: &[Family], summary: &mut Summary) {
+pub(super) fn summarise(families: &[RunFamily], summary: &mut Summary) {
     if families.is_empty() {
         return;
     }
@@ -33,19 +33,20 @@ pub(super) fn summarise(families: &[Family], summary: &mut Summary) {
         );
     }
     let count =
-        |has: fn(&Trained) -> bool| families.iter().flat_map(|family| &family.runs).filter(|run| has(run)).count();
-    let (diverged, at_chance) = (count(|run| run.diverged), count(Trained::is_at_chance));
+        |has: fn(&TrainedRun) -> bool| families.iter().flat_map(|family| &family.runs).filter(|run| has(run)).count();
+    let diverged = count(|run| run.diverged);
+    let at_chance = count(TrainedRun::is_at_chance);
     if diverged + at_chance > 0 {
         summary.note(format!("left out of the fits: {diverged} that diverged, and {at_chance} that ended at chance"));
     }
 }
 
 /// The 95% interval of what `estimate` gives for these runs, or NaNs if it cannot do without one of their seeds.
-fn interval(runs: &[&Trained], estimate: impl Fn(&[&Trained]) -> Option<f64>) -> [f64; 2] {
+fn interval(runs: &[&TrainedRun], estimate: impl Fn(&[&TrainedRun]) -> Option<f64>) -> [f64; 2] {
     let seeds: BTreeSet<u64> = runs.iter().map(|run| run.seed).collect();
     let group_of: BTreeMap<u64, usize> = seeds.into_iter().zip((0..MOST_GROUPS).cycle()).collect();
     let without = |group| {
-        let others: Vec<&Trained> = runs.iter().copied().filter(|run| group_of[&run.seed] != group).collect();
+        let others: Vec<&TrainedRun> = runs.iter().copied().filter(|run| group_of[&run.seed] != group).collect();
         estimate(&others).unwrap_or(f64::NAN)
     };
     let partial: Vec<f64> = (0..group_of.len().min(MOST_GROUPS)).map(without).collect();
@@ -55,7 +56,7 @@ fn interval(runs: &[&Trained], estimate: impl Fn(&[&Trained]) -> Option<f64>) ->
 }
 
 /// The runs of SGD, and of another method, that enter a fit.
-fn fitted<'a>(family: &'a Family, method: &str) -> Vec<&'a Trained> {
+fn fitted<'a>(family: &'a RunFamily, method: &str) -> Vec<&'a TrainedRun> {
     family.runs.iter().filter(|run| (run.is_sgd() || run.method == method) && run.point().is_some()).collect()
 }
 
@@ -65,8 +66,9 @@ fn r_squared<const N: usize>(fit: &Fit<N>) -> f64 {
 }
 
 /// Accuracy rises about linearly in log κ.
-fn trend(family: &Family) -> Option<Value> {
-    let (line, runs) = (family.line()?, fitted(family, "sgd"));
+fn trend(family: &RunFamily) -> Option<Value> {
+    let line = family.line()?;
+    let runs = fitted(family, "sgd");
     Some(json!({
         "net": family.label,
         "runs": runs.len(),
@@ -78,8 +80,8 @@ fn trend(family: &Family) -> Option<Value> {
 }
 
 /// Given κ, neither matters. As κ = δ/b, the two leave one freedom between them: doubling both.
-fn beyond_covariance(family: &Family) -> Option<Value> {
-    let plane_of = |runs: &[&Trained]| {
+fn beyond_covariance(family: &RunFamily) -> Option<Value> {
+    let plane_of = |runs: &[&TrainedRun]| {
         trained::fit(runs.iter().copied(), |run, log_covariance| [log_covariance, run.step_size.log2()])
     };
     let runs = fitted(family, "sgd");
@@ -93,16 +95,16 @@ fn beyond_covariance(family: &Family) -> Option<Value> {
 }
 
 /// How far each run of another method lies above the line of the SGD runs.
-fn gaps(runs: &[&Trained]) -> Option<Vec<f64>> {
+fn gaps(runs: &[&TrainedRun]) -> Option<Vec<f64>> {
     let line = trained::line(runs.iter().copied())?;
     let points = runs.iter().filter(|run| !run.is_sgd()).filter_map(|run| run.point());
     Some(points.map(|(x, y)| y - line.at([x]).value).collect::<Vec<_>>()).filter(|gaps| !gaps.is_empty())
 }
 
 /// The other methods fall on SGD's line. The line is fitted again for each seed left out, so its own error counts.
-fn distances(family: &Family) -> Vec<Value> {
+fn distances(family: &RunFamily) -> Vec<Value> {
     let methods: BTreeSet<&str> = family.runs.iter().map(|run| run.method.as_str()).collect();
-    let mean_gap = |runs: &[&Trained]| Some(Estimate::mean_of(&gaps(runs)?).value);
+    let mean_gap = |runs: &[&TrainedRun]| Some(Estimate::mean_of(&gaps(runs)?).value);
     let row = |method: &str| {
         let runs = fitted(family, method);
         let gaps = gaps(&runs)?;
@@ -137,11 +139,14 @@ mod tests {
         let covers = |&trial: &u64| {
             let mut runs = Vec::new();
             for (places, seed) in seeds.iter().zip(0..) {
-                let (height, slope) = (60.0 + normal([trial, seed, 0]), 2.0 + 0.5 * normal([trial, seed, 1]));
+                let height = 60.0 + normal([trial, seed, 0]);
+                let slope = 2.0 + 0.5 * normal([trial, seed, 1]);
                 let accuracy = |x: f64, run| height + slope * x + 0.3 * normal([trial, seed, run]);
-                runs.extend(places.iter().zip(2..).map(|(&x, run)| Trained::of_sgd(seed, x.exp2(), accuracy(x, run))));
+                runs.extend(
+                    places.iter().zip(2..).map(|(&x, run)| TrainedRun::of_sgd(seed, x.exp2(), accuracy(x, run))),
+                );
             }
-            let found = trend(&Family { label: String::new(), synthetic: false, runs }).unwrap();
+            let found = trend(&RunFamily { label: String::new(), synthetic: false, runs }).unwrap();
             (found["interval"][0].as_f64().unwrap()..found["interval"][1].as_f64().unwrap()).contains(&2.0)
         };
         (0..TRIALS).filter(covers).count() as f64 / TRIALS as f64

@@ -1,10 +1,12 @@
 //! A sweep's particle runs: their final values, and their curves on shared axes.
 
-use super::{Row, labels, take_common};
-use crate::error::Result;
+use super::rows::{JsonRow, labels, take_common};
+use crate::particles::results::{ConvergeResult, EnsembleResult, SampleResult};
 use crate::plot::{Figure, Mark, Panel, Scale, Series};
-use crate::store::{Reader, Status};
-use crate::study::{Entry, State};
+use crate::report::file::AnyResult;
+use crate::store::Status;
+use crate::study::{Entry, RunState};
+use ndarray::Axis;
 
 /// More curves than colours cannot be told apart, whatever the legend says.
 const MOST_LABELS: usize = 9;
@@ -21,68 +23,69 @@ pub(super) struct Curve {
 }
 
 /// Records over time, of the first coordinate and of each average.
-fn records(result: &Reader) -> Result<Vec<Curve>> {
-    let time: Vec<f64> = result.array("time")?;
-    let column = |dataset: &str, place: usize, name: &str| {
-        let width = result.shape(dataset)?.get(1).copied().unwrap_or(1).max(1);
-        let y = result.array(dataset)?.into_iter().skip(place).step_by(width).collect();
-        Ok(Curve { name: name.into(), row: String::new(), against: "time", x: time.clone(), y })
-    };
-    let plain = ["mean", "variance", "w1", "escaped"].into_iter().filter(|name| result.has(name));
-    let averages = if result.has("observable") { result.labels("observable")? } else { Vec::new() };
-    let averages =
-        averages.iter().enumerate().map(|(place, name)| column("average", place, &format!("average {name}")));
-    plain.map(|name| column(name, 0, name)).chain(averages).collect()
+fn records(result: &SampleResult) -> Vec<Curve> {
+    let mut all =
+        vec![("mean".into(), result.mean.column(0).to_vec()), ("variance".into(), result.variance.column(0).to_vec())];
+    all.extend(result.to_limit.as_ref().map(|distances| ("w1".into(), distances.w1.to_vec())));
+    all.extend(result.escape.as_ref().map(|one| ("escaped".into(), one.escaped.mapv(|count| count as f64).to_vec())));
+    if let Some(averages) = &result.averages {
+        let columns = averages.observable.iter().zip(averages.average.columns());
+        all.extend(columns.map(|(name, column)| (format!("average {name}"), column.to_vec())));
+    }
+    let curve = |(name, y)| Curve { name, row: String::new(), against: "time", x: result.time.to_vec(), y };
+    all.into_iter().map(curve).collect()
 }
 
 /// The measure of each row of a grid, against the step size.
-fn rates(result: &Reader) -> Result<Vec<Curve>> {
-    let steps: Vec<f64> = result.array("step_size")?;
-    let Some(name) = ["contraction_rate", "w1", "distance"].into_iter().find(|name| result.has(name)) else {
-        return Ok(Vec::new());
+fn rates(result: &ConvergeResult) -> Vec<Curve> {
+    let (name, values) = match (&result.reflection, &result.wasserstein, &result.shared_path) {
+        (Some(reflection), ..) => ("contraction_rate", reflection.contraction_rate.view().insert_axis(Axis(0))),
+        (_, Some(wasserstein), _) => ("w1", wasserstein.w1.view()),
+        (.., Some(paths)) => ("distance", paths.distance.view()),
+        _ => return Vec::new(),
     };
-    let curve = |(row, y): (String, &[f64])| Curve {
-        name: name.into(),
-        row,
-        against: "step size",
-        x: steps.clone(),
-        y: y.into(),
-    };
-    Ok(result.labels("noise")?.into_iter().zip(result.array(name)?.chunks(steps.len().max(1))).map(curve).collect())
+    let x = result.step_size.to_vec();
+    let rows = result.noise.iter().cloned().zip(values.rows());
+    rows.map(|(row, y)| Curve { name: name.into(), row, against: "step size", x: x.clone(), y: y.to_vec() }).collect()
 }
 
-fn curves(result: &Reader) -> Result<Vec<Curve>> {
-    match result.text("kind")?.as_str() {
-        "sample" => records(result),
-        "converge" => rates(result),
-        _ => Ok(Vec::new()),
+fn curves(result: &AnyResult) -> Vec<Curve> {
+    match result {
+        AnyResult::Ensemble(EnsembleResult::Sample(result)) => records(result),
+        AnyResult::Ensemble(EnsembleResult::Converge(result)) => rates(result),
+        _ => Vec::new(),
     }
 }
 
 /// Where each record ends, any mean passage time, and each row's fitted slope.
-pub(super) fn final_values(result: &Reader) -> Result<Row> {
-    let ends = curves(result)?.into_iter().filter(|curve| curve.row.is_empty());
-    let mut row: Row = ends.filter_map(|mut curve| Some((curve.name, curve.y.pop()?.into()))).collect();
-    if result.has_attribute("mean_passage_time") {
-        row.insert("mean_passage_time".into(), result.attribute::<f64>("mean_passage_time")?.into());
+pub(super) fn final_values(result: &AnyResult) -> JsonRow {
+    let ends = curves(result).into_iter().filter(|curve| curve.row.is_empty());
+    let mut row: JsonRow = ends.filter_map(|mut curve| Some((curve.name, curve.y.pop()?.into()))).collect();
+    match result {
+        AnyResult::Ensemble(EnsembleResult::Sample(result)) => {
+            row.extend(result.escape.as_ref().map(|one| ("mean_passage_time".into(), one.mean_passage_time.into())));
+        }
+        AnyResult::Ensemble(EnsembleResult::Converge(result)) => {
+            let of_w1 = result.wasserstein.as_ref().map(|wasserstein| &wasserstein.rates);
+            let rates = of_w1.or(result.shared_path.as_ref().map(|paths| &paths.rates));
+            let slopes = result.noise.iter().zip(rates.into_iter().flat_map(|rates| &rates.slope));
+            row.extend(slopes.map(|(noise, &slope)| (format!("slope {noise}"), slope.into())));
+        }
+        _ => {}
     }
-    if result.has("slope") {
-        let slopes = result.labels("noise")?.into_iter().zip(result.array::<f64>("slope")?);
-        row.extend(slopes.map(|(noise, slope)| (format!("slope {noise}"), slope.into())));
-    }
-    Ok(row)
+    row
 }
 
 /// The curves of one complete run.
 pub(super) struct Finished {
-    settings: Row,
+    settings: JsonRow,
     curves: Vec<Curve>,
 }
 
 impl Finished {
-    pub fn of(entry: &Entry, settings: &Row) -> Result<Option<Self>> {
-        let (State::Stored(Status::Complete), Some(result)) = (&entry.state, &entry.result) else { return Ok(None) };
-        Ok(Some(Self { settings: settings.clone(), curves: curves(result)? }))
+    pub fn of(entry: &Entry, result: Option<&AnyResult>, settings: &JsonRow) -> Option<Self> {
+        let result = result.filter(|_| matches!(entry.state, RunState::Stored(Status::Complete)))?;
+        Some(Self { settings: settings.clone(), curves: curves(result) })
     }
 }
 
@@ -104,8 +107,8 @@ pub(super) fn figure(runs: Vec<Finished>, total: usize) -> Figure {
                 .position(|panel| panel.title == curve.name && panel.x_label == curve.against)
                 .unwrap_or_else(|| {
                     let scale = |is_log| if is_log { Scale::Log } else { Scale::Linear };
-                    let (is_rate, axes) =
-                        (curve.against != "time", Panel::new(&curve.name, curve.against, &curve.name));
+                    let is_rate = curve.against != "time";
+                    let axes = Panel::new(&curve.name, curve.against, &curve.name);
                     panels.push(axes.scales(scale(is_rate), scale(is_rate || curve.name == "w1")));
                     panels.len() - 1
                 });

@@ -1,16 +1,16 @@
 //! Figures 2, 3 and 4: final test accuracy against log₂ κ.
 
-use super::trained::{Family, Trained};
+use super::trained::{RunFamily, TrainedRun};
 use crate::plot::{Figure, Mark, Panel, Series};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// One figure's panels stand in a row. All together, each family has a column.
-pub(super) fn figure(families: &[Family], only: Option<u8>) -> Figure {
+pub(super) fn figure(families: &[RunFamily], only: Option<u8>) -> Figure {
     let wanted = |number| only.is_none_or(|only| only == number);
     let runs = || families.iter().flat_map(|family| &family.runs).filter(|run| run.point().is_some());
     let mut rows: Vec<Vec<Panel>> = Vec::new();
-    let mut add_row = |panel: &dyn Fn(&Family) -> Panel| rows.push(families.iter().map(panel).collect());
-    if wanted(2) && families.iter().flat_map(Family::sgd_runs).any(|run| run.accuracy.is_some()) {
+    let mut add_row = |panel: &dyn Fn(&RunFamily) -> Panel| rows.push(families.iter().map(panel).collect());
+    if wanted(2) && families.iter().flat_map(RunFamily::sgd_runs).any(|run| run.accuracy.is_some()) {
         add_row(&by_batch);
     }
     let large_noise: BTreeSet<(u8, u64)> = runs().filter_map(|run| run.paper_figure().zip(run.batch)).collect();
@@ -32,20 +32,20 @@ pub(super) fn figure(families: &[Family], only: Option<u8>) -> Figure {
 }
 
 /// Empty axes with the line that the family's SGD runs give.
-fn axes(title: String, family: &Family) -> Panel {
+fn axes(title: String, family: &RunFamily) -> Panel {
     let panel = Panel::new(title, "log₂ of the noise covariance κ", "final test accuracy (%)");
     let Some(line) = family.line() else { return panel };
-    let places = || family.runs.iter().filter_map(Trained::point).map(|point| point.0);
+    let places = || family.runs.iter().filter_map(TrainedRun::point).map(|point| point.0);
     let ends = [places().fold(f64::INFINITY, f64::min), places().fold(f64::NEG_INFINITY, f64::max)];
     panel.with(Series::new(Mark::Dashed, ends.map(|x| (x, line.at([x]).value))).grey().label("fit to SGD"))
 }
 
-fn points<'a>(mark: Mark, runs: impl Iterator<Item = &'a Trained>) -> Series {
-    Series::new(mark, runs.filter_map(Trained::point))
+fn points<'a>(mark: Mark, runs: impl Iterator<Item = &'a TrainedRun>) -> Series {
+    Series::new(mark, runs.filter_map(TrainedRun::point))
 }
 
 /// Figure 2: SGD, a colour for each batch size.
-fn by_batch(family: &Family) -> Panel {
+fn by_batch(family: &RunFamily) -> Panel {
     let batches: BTreeSet<u64> =
         family.sgd_runs().filter(|run| run.point().is_some()).filter_map(|run| run.batch).collect();
     let lost = family.sgd_runs().filter(|run| run.diverged || run.is_at_chance()).count();
@@ -63,13 +63,13 @@ fn by_batch(family: &Family) -> Panel {
 }
 
 /// Figures 3 and 4: in each step size's colour, a cross for SGD and a diamond for the same run with noise added.
-fn by_step_size(family: &Family, number: u8, batch: u64) -> Panel {
+fn by_step_size(family: &RunFamily, number: u8, batch: u64) -> Panel {
     let mut panel = axes(format!("Figure {number}: {}, batch {batch}", family.label), family);
     panel.series.push(points(Mark::Specks, family.sgd_runs()).grey().label("all SGD runs"));
     if family.sgd_runs().any(|run| run.batch == Some(batch)) {
         panel.series.push(Series::new(Mark::Crosses, []).grey().label("SGD, this batch"));
     }
-    let mut by_step = BTreeMap::<u64, Vec<&Trained>>::new();
+    let mut by_step = BTreeMap::<u64, Vec<&TrainedRun>>::new();
     for run in family.runs.iter().filter(|run| run.paper_figure() == Some(number) && run.batch == Some(batch)) {
         // Positive floats sort as their bits do.
         by_step.entry(run.step_size.to_bits()).or_default().push(run);
@@ -86,7 +86,7 @@ fn by_step_size(family: &Family, number: u8, batch: u64) -> Panel {
 }
 
 /// Every run, a colour for each method.
-fn by_method(family: &Family) -> Panel {
+fn by_method(family: &RunFamily) -> Panel {
     let others = || family.runs.iter().filter(|run| !run.is_sgd());
     let methods: BTreeSet<&str> = others().map(|run| run.method.as_str()).collect();
     let panel = axes(format!("Methods: {}", family.label), family)

@@ -1,0 +1,27 @@
+//! What one step of a particle is, as formulas.
+//!
+//! A step is composed of a [`Gradient`] estimate, a [`Noise`], a [`Schedule`] and a [`Scheme`], which [`Dynamics`] holds
+//! and turns into a [`Program`](crate::formula::Program). Nothing here does I/O or knows a device, so `build.rs` includes
+//! this module to compile the built-in models.
+
+mod builder;
+mod chain;
+pub mod clock;
+pub mod coupling;
+mod escape;
+mod euler;
+mod gradient;
+mod noise;
+mod schedule;
+mod scheme;
+mod stage;
+mod step;
+
+pub use builder::{DIVERGENCE, ProgramBuilder, Start, plus, scaled};
+pub use chain::{Chain, Dynamics};
+pub use euler::Euler;
+pub use gradient::Gradient;
+pub use noise::Noise;
+pub use schedule::Schedule;
+pub use scheme::{Scheme, State};
+pub use step::Step;

@@ -1,0 +1,68 @@
+//! Changes to a program's straight-line code, once it has been lowered.
+
+use super::{Code, Line, Op, Program};
+
+/// The lines of a [`Code`] in the making.
+#[derive(Default)]
+pub struct Lines(Vec<Line>);
+
+impl Lines {
+    /// Adds a line and returns its place.
+    pub fn push(&mut self, line: Line) -> usize {
+        self.0.push(line);
+        self.0.len() - 1
+    }
+
+    pub fn apply(&mut self, op: Op, operands: &[usize]) -> usize {
+        self.push(Line::Apply(op, std::array::from_fn(|place| operands.get(place).copied().unwrap_or(0))))
+    }
+}
+
+/// The lines that a line reads.
+pub fn operands(line: &Line) -> &[usize] {
+    if let Line::Apply(op, operands) = line { &operands[..op.arity()] } else { &[] }
+}
+
+/// The same operation on other lines.
+pub fn redirected(line: Line, new_place: impl Fn(usize) -> usize) -> Line {
+    let Line::Apply(op, mut operands) = line else { return line };
+    operands[..op.arity()].iter_mut().for_each(|operand| *operand = new_place(*operand));
+    Line::Apply(op, operands)
+}
+
+/// Replaces each line by whatever `replace` adds for it, and drops what no output needs. `replace` is given the line's
+/// old place, and the line with its operands at their new places; it returns the new place of its value.
+pub fn rewritten(code: &Code, mut replace: impl FnMut(&mut Lines, usize, Line) -> usize) -> Code {
+    let mut lines = Lines::default();
+    let mut places = Vec::new();
+    for (place, &line) in code.lines.iter().enumerate() {
+        places.push(replace(&mut lines, place, redirected(line, |operand| places[operand])));
+    }
+    let outputs: Vec<usize> = code.outputs.iter().map(|&output| places[output]).collect();
+    pruned(&lines.0, &outputs)
+}
+
+fn pruned(lines: &[Line], outputs: &[usize]) -> Code {
+    let mut is_needed = vec![false; lines.len()];
+    outputs.iter().for_each(|&output| is_needed[output] = true);
+    for (place, line) in lines.iter().enumerate().rev() {
+        if is_needed[place] {
+            operands(line).iter().for_each(|&operand| is_needed[operand] = true);
+        }
+    }
+    let mut kept = Lines::default();
+    let mut places = vec![0; lines.len()];
+    for (place, &line) in lines.iter().enumerate().filter(|(place, _)| is_needed[*place]) {
+        places[place] = kept.push(redirected(line, |operand| places[operand]));
+    }
+    Code { lines: kept.0, outputs: outputs.iter().map(|&output| places[output]).collect() }
+}
+
+/// The program with each of its codes replaced.
+pub fn with_codes(mut program: Program, replace: impl Fn(&Code) -> Code) -> Program {
+    let stages = [&mut program.start, &mut program.step].into_iter().chain(&mut program.substep);
+    for code in stages.flat_map(|stage| [&mut stage.draws, &mut stage.update]).chain([&mut program.observe]) {
+        *code = replace(code);
+    }
+    program
+}

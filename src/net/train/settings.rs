@@ -1,0 +1,88 @@
+//! The settings of `train`.
+
+use crate::method::{MethodName, MethodSettings};
+use crate::net::architecture::Architecture;
+use crate::net::backend::NetPrecision;
+use crate::net::data::{DataOrigin, DataSource};
+use crate::settings::{choices, settings};
+use std::path::PathBuf;
+
+pub(in crate::net) const DEFAULT_BATCH: u64 = 128;
+
+choices! {
+    /// What is done to each drawn image.
+    pub enum Augment {
+        /// Pad with 4 black pixels, crop at random, and flip half the time
+        CropFlip = "crop-flip",
+        /// Nothing
+        None = "none",
+    }
+}
+
+settings! {
+    /// The settings of [`train`](crate::train). Each is a flag of the command, and has the same meaning.
+    pub struct TrainSettings {
+        /// cnn, vgg19, or layers such as "32 64 P fc256 fc10": a number is a 3x3 convolution, P a 2x2 pool and fcN a dense
+        /// layer [default: cnn, or the net of --init]
+        pub net: Option<Architecture>,
+        /// CIFAR-10 as an archive or a folder, or `synthetic` for made-up images [default: download it to the cache]
+        #[setting(value("PATH"), config_only)]
+        pub data: Option<PathBuf>,
+        /// Train on the first N images only
+        #[setting(value("N"), positive)]
+        pub subset: Option<u64>,
+        /// Test on the first N images only
+        #[setting(value("N"), positive)]
+        pub test_subset: Option<u64>,
+        /// What is done to each drawn image
+        pub augment: Augment = Augment::CropFlip,
+        /// How each step's examples and their weights are drawn
+        pub method: MethodName = MethodName::Sgd,
+        /// The step that is taken, s
+        #[setting(positive)]
+        pub step_size: f64 = 0.01,
+        /// Adds λw to the gradient of every weight and bias
+        #[setting(value("LAMBDA"), non_negative)]
+        pub weight_decay: f64,
+        /// Epochs of ⌊images/batch⌋ steps [default: 10]
+        #[setting(config_only)]
+        pub epochs: Option<u64>,
+        /// Steps, in place of --epochs
+        #[setting(config_only, excludes(&["epochs"]))]
+        pub steps: Option<u64>,
+        /// Start from the weights of an earlier result
+        #[setting(value("RUN.h5"), config_only)]
+        pub init: Option<PathBuf>,
+        /// How operands are rounded [default: bf16 on CUDA, f32 on the CPU, or as the run began]
+        pub precision: Option<NetPrecision>,
+        /// The method's parameters.
+        #[setting(heading("Minibatch noise"))]
+        pub minibatch: MethodSettings,
+        /// Evaluate at this stride [default: every epoch at first, then less and less often]
+        #[setting(value("EPOCHS"), positive, heading("Recording"))]
+        pub evaluate_every: Option<u64>,
+        /// Measure tr H at this stride, and at the start and the end
+        #[setting(value("EPOCHS"), positive, heading("Recording"))]
+        pub trace_every: Option<u64>,
+        /// Keep the run as it stands at this stride, in a folder beside the output
+        #[setting(value("EPOCHS"), positive, heading("Recording"))]
+        pub snapshot_every: Option<u64>,
+        /// Store every step's indices, coefficients, crops and flips
+        #[setting(heading("Recording"))]
+        pub record_batches: bool,
+        /// Bracket a few steady steps with the CUDA profiler API, for nsys and ncu
+        #[setting(transient, heading("Recording"))]
+        pub profile: bool,
+        /// The seed of every random draw
+        #[setting(seed)]
+        pub seed: u64,
+    }
+}
+
+impl TrainSettings {
+    /// The images that these settings ask for.
+    #[doc(hidden)]
+    pub fn source(&self) -> DataSource {
+        DataSource { origin: DataOrigin::of(self.data.as_deref()), subset: self.subset, test_subset: self.test_subset }
+    }
+}

@@ -1,0 +1,8 @@
+//! From what has been accumulated to a result. An analysis holds what that takes, so `merge` needs no model.
+
+mod converge;
+mod sample;
+mod wasserstein;
+
+pub use converge::ConvergeAnalysis;
+pub use sample::SampleAnalysis;

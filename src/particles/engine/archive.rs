@@ -1,0 +1,102 @@
+//! An accumulator in a result file: all that is needed to continue it, to extend it and to merge it with others.
+
+use super::accumulator::{Accumulator, Wave};
+use super::ensemble::{Shape, below};
+use super::real::Real;
+use super::tally::{HistogramSet, Moments, Tallies, columns};
+use crate::error::Result;
+use crate::store::{Reader, Writer};
+use std::ops::Range;
+
+/// Stands for `None` in the cursor.
+const NONE: u64 = u64::MAX;
+const STATISTICS: usize = size_of::<Moments>() / size_of::<f64>();
+
+impl<T: Real> Accumulator<T> {
+    /// All but the [histograms](super::histograms), which are part of a result. `group` is empty or ends in a slash.
+    pub fn write(&self, file: &Writer, group: &str, shape: &Shape, particles: &Range<u64>) -> Result<()> {
+        let Shape { dimension, lasting, .. } = *shape;
+        let time = ("time", self.tallies.rows());
+        let channels = ("channel", shape.layout.limits.len());
+        let (kept, waiting) = self.kept.split_at(self.kept.len().min(self.done as usize * lasting));
+        let values = |name: &str, axes: &[(&str, usize)], values: &[T]| match values {
+            [] => Ok(()),
+            _ => file.array(&format!("{group}{name}"), axes, values),
+        };
+        let particle = ("particle", kept.len() / lasting);
+        values("position", &[particle, ("dimension", dimension)], &columns(kept, lasting, 0..dimension))?;
+        values(
+            "tally/state",
+            &[particle, ("field", lasting - dimension)],
+            &columns(kept, lasting, dimension..lasting),
+        )?;
+        // The watch on the precision may have kept more.
+        let paths = ("path_particle", below(particles, shape.paths));
+        values("path", &[paths, time, ("dimension", dimension)], &self.paths[..paths.1 * time.1 * dimension])?;
+
+        file.array(&format!("{group}tally/particles"), &[time], &self.tallies.particles)?;
+        let moments: &[f64] = bytemuck::cast_slice(&self.tallies.moments);
+        file.array(&format!("{group}tally/moments"), &[time, channels, ("statistic", STATISTICS)], moments)?;
+
+        let (wave, substeps) = self.wave.as_ref().map_or((0, None), |wave| (wave.particles, wave.substeps));
+        let cursor = [self.done, self.origin.unwrap_or(NONE), wave, substeps.unwrap_or(NONE)];
+        file.series(&format!("{group}tally/cursor"), "cursor_entry", &cursor)?;
+        values("tally/waiting", &[("waiting_value", waiting.len())], waiting)?;
+        let state = self.wave.as_ref().map_or(&[][..], |wave| &wave.state);
+        values("tally/wave", &[("wave_value", state.len())], state)
+    }
+
+    /// What [`write`](Self::write) stored of these particles; nothing, if their ensemble had not begun.
+    pub fn read(file: &Reader, group: &str, shape: &Shape, particles: &Range<u64>) -> Result<Self> {
+        let path = |name: &str| format!("{group}{name}");
+        let rows = shape.records.rows();
+        if !file.has(group.trim_end_matches('/')) && !group.is_empty() {
+            return Ok(Self::new(shape, particles));
+        }
+        let cursor: Vec<u64> = file.array_of(&path("tally/cursor"), 4)?;
+        let [done, origin, wave, substeps] = std::array::from_fn(|entry| cursor[entry]);
+        if done.saturating_add(wave) > particles.end - particles.start {
+            return Err(file.damaged("it has more particles than its run"));
+        }
+        let values = |name: &str, length: usize| {
+            if length == 0 { Ok(Vec::new()) } else { file.array_of::<T>(&path(name), length) }
+        };
+        let dimension = shape.dimension;
+        let lasting = shape.lasting;
+        let keep = below(particles, shape.keep);
+        let finished = keep.min(done as usize);
+        let mut kept = values("position", finished * dimension)?;
+        if lasting > dimension {
+            let rest = values("tally/state", finished * (lasting - dimension))?;
+            kept = kept
+                .chunks(dimension)
+                .zip(rest.chunks(lasting - dimension))
+                .flat_map(<[_; 2]>::from)
+                .flatten()
+                .copied()
+                .collect();
+        }
+        kept.extend(values("tally/waiting", if origin == NONE { 0 } else { (keep - finished) * lasting })?);
+
+        let moments: Vec<f64> = file.array_of(&path("tally/moments"), rows * shape.layout.limits.len() * STATISTICS)?;
+        let set = |set: &HistogramSet| file.array_of::<u64>(&path(&format!("{}/count", set.name)), rows * set.size());
+        let sets = shape.layout.histograms.iter().map(set).collect::<Result<Vec<_>>>()?;
+        let row = |row| sets.iter().flat_map(move |set| &set[row * (set.len() / rows)..][..set.len() / rows]);
+        let tallies = Tallies {
+            layout: shape.layout.clone(),
+            particles: file.array_of(&path("tally/particles"), rows)?,
+            moments: bytemuck::cast_slice(&moments).to_vec(),
+            counts: (0..rows).flat_map(row).copied().collect(),
+        };
+        let state = values("tally/wave", wave as usize * shape.fields)?;
+        let given = |entry: u64| (entry != NONE).then_some(entry);
+        Ok(Self {
+            tallies,
+            done,
+            kept,
+            origin: given(origin),
+            paths: values("path", below(particles, shape.paths) * rows * dimension)?,
+            wave: (wave > 0).then_some(Wave { particles: wave, substeps: given(substeps), state }),
+        })
+    }
+}

@@ -1,0 +1,56 @@
+//! A model's drift and noise at single points, for searches on the CPU.
+
+use super::loaded::Model;
+use super::table::Table;
+use crate::error::Result;
+use crate::formula::{Code, Expr, Graph, Input};
+
+/// A model at single points, in f64 and at time 0.
+pub struct Evaluator<'m> {
+    table: Option<&'m Table>,
+    drift: Code,
+    noise: Code,
+}
+
+impl Model {
+    #[doc(hidden)]
+    pub fn evaluator(&self) -> Result<Evaluator<'_>> {
+        let graph = Graph::default();
+        let model = self.definition.instance(&graph);
+        let x: Vec<Expr> = (0..self.dimension()).map(|field| graph.input(Input::State(field))).collect();
+        let theta: Vec<Expr> = (0..self.definition.thetas).map(|draw| graph.input(Input::Draw(draw))).collect();
+        let time = graph.input(Input::Step);
+        let drift = model.drift(&x, time, graph.input(Input::Slot))?;
+        let noise = model.noise(&x, time, &theta)?;
+        Ok(Evaluator { table: self.table.as_ref(), drift: Code::new(&drift), noise: Code::new(&noise) })
+    }
+}
+
+impl Evaluator<'_> {
+    /// −∇U; for a finite sum, the mean over every row.
+    pub fn drift(&self, x: &[f64]) -> Vec<f64> {
+        let rows = self.table.map_or(1, |table| table.rows);
+        (0..rows).fold(vec![0.0; x.len()], |sum, row| {
+            sum.iter().zip(self.row_gradient(x, row)).map(|(sum, slope)| sum - slope / f64::from(rows)).collect()
+        })
+    }
+
+    /// ∇Uᵢ of one row of a finite sum; ∇U for any other model.
+    pub fn row_gradient(&self, x: &[f64], row: u32) -> Vec<f64> {
+        let cells = self.table.map_or(&[][..], |table| table.row(row));
+        self.drift.evaluate(|input| Self::read(input, x, &[]), cells).into_iter().map(|drift| -drift).collect()
+    }
+
+    /// ξ(x, θ), for all the values of θ.
+    pub fn noise(&self, x: &[f64], theta: &[f64]) -> Vec<f64> {
+        self.noise.evaluate(|input| Self::read(input, x, theta), &[])
+    }
+
+    fn read(input: Input, x: &[f64], theta: &[f64]) -> f64 {
+        match input {
+            Input::State(coordinate) => x[coordinate],
+            Input::Draw(draw) => theta[draw],
+            _ => 0.0,
+        }
+    }
+}

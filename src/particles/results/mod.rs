@@ -1,0 +1,11 @@
+//! What `sample` and `converge` return. Each field is also an attribute or a dataset of the result's file.
+
+mod converge;
+mod either;
+mod ensemble;
+mod sample;
+
+pub use converge::{ConvergeResult, FinalMoments, Measure, Rates, Reflection, SharedPath, Wasserstein};
+pub use either::EnsembleResult;
+pub use ensemble::EnsembleInfo;
+pub use sample::{Averages, Distances, Escape, SampleResult};

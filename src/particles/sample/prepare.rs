@@ -1,0 +1,120 @@
+//! From the settings of `sample` to its one ensemble.
+
+use super::settings::SampleSettings;
+use crate::dynamics::{Chain, Dynamics};
+use crate::error::{Result, require};
+use crate::formula::{Formula, Program, name};
+use crate::method::{MethodName, MethodSettings};
+use crate::particles::analysis::SampleAnalysis;
+use crate::particles::engine::real::Precision;
+use crate::particles::model::Model;
+use crate::particles::precision::LARGEST_COUNT;
+use crate::particles::run::{Analysis, Design, Experiment, Member, Setup, steps_in};
+use crate::particles::statistics::exact::Laws;
+use crate::random::Law;
+use crate::settings::Settings;
+
+const DEFAULT_STEP_SIZE: f64 = 0.01;
+const DEFAULT_STEPS: u64 = 1000;
+
+impl SampleSettings {
+    /// Checks every setting, touching no output and no device.
+    #[doc(hidden)]
+    pub fn prepare<'m>(&self, model: &'m Model) -> Result<Experiment<'m>> {
+        self.validate()?;
+        let (step_size, steps) = self.length()?;
+        let setup = Setup::new(model, &self.ensemble)?;
+        let has_method = self.method.is_some() || self.minibatch != MethodSettings::default();
+        setup.check_noise(self.noise != Law::Gaussian, self.draws != 1, has_method)?;
+        let name = self.method.unwrap_or(MethodName::Sgd);
+        let method = model.table.as_ref().map(|_| self.minibatch.resolve(name, step_size, 1)).transpose()?;
+        let dynamics = setup.dynamics(step_size, self.noise, self.draws, method);
+
+        let mut f32_failure = setup.f32_failure(&dynamics, steps)?;
+        if self.escape.is_some() && steps > LARGEST_COUNT {
+            require!(
+                self.ensemble.precision != Some(Precision::F32),
+                "f32 cannot count more than 2^24 steps to an escape; use --precision f64"
+            );
+            f32_failure = Some("passage times would lose whole steps".into());
+        }
+        let averages = self.records.named_averages()?;
+        let [program, quiet] = self.programs(&setup, &dynamics)?;
+        let covariance = dynamics.covariance();
+        let laws = if self.escape.is_some() { Laws::default() } else { setup.laws(covariance.unwrap_or(0.0))? };
+        let records = self.records.resolve(&setup);
+        let shape = records.shape(&setup, &program, setup.limits(&program, laws.limit.as_ref()), steps)?;
+
+        let resolved = Self {
+            ensemble: setup.resolved.clone(),
+            step_size: Some(step_size),
+            steps: Some(steps),
+            time: None,
+            method: method.map(|method| method.name()),
+            minibatch: method.map(MethodSettings::of).unwrap_or_default(),
+            records,
+            ..self.clone()
+        };
+        let design = Design {
+            formulas: averages.iter().map(|[_, formula]| formula).chain(&self.escape).cloned().collect(),
+            analysis: Analysis::Sample(SampleAnalysis {
+                step_size,
+                start_time: setup.start_time,
+                families: setup.families.clone(),
+                noise: method.map_or(self.noise.to_string(), |method| setup.name_of(method.name())),
+                covariance,
+                averages,
+                escape: self.escape.clone(),
+            }),
+            steps,
+            ensembles: vec![Member { program, quiet, shape }],
+            noises: vec![self.noise],
+            laws,
+            f32_failure,
+            warnings: Vec::from_iter(setup.bias_warning(self.noise)?),
+        };
+        setup.into_experiment(&resolved, design)
+    }
+
+    /// The run's program, and the one without diffusion that the watch on the precision replays.
+    fn programs(&self, setup: &Setup, dynamics: &Dynamics) -> Result<[Program; 2]> {
+        let averages = self.records.average.iter().map(|average| Formula::parse("--average", average.formula.trim()));
+        let averages = averages.collect::<Result<Vec<_>>>()?;
+        let escape = self.escape.as_deref().map(|text| Formula::parse("--escape", text)).transpose()?;
+        let program = dynamics.program_with(&setup.start, |chain| {
+            observe(chain, &averages)?;
+            let model = chain.builder.model;
+            escape.as_ref().map_or(Ok(()), |escape| chain.stop_when(|x, time| model.value(escape, x, time)))
+        })?;
+        let all = averages.iter().chain(&escape);
+        Ok([program, dynamics.without_diffusion().program_with(&setup.start, |chain| observe(chain, all))?])
+    }
+
+    /// The step size and the steps, from any two of those and the time.
+    fn length(&self) -> Result<(f64, u64)> {
+        let step_size = self.step_size.unwrap_or(DEFAULT_STEP_SIZE);
+        match (self.time, self.steps) {
+            (None, steps) => Ok((step_size, steps.unwrap_or(DEFAULT_STEPS))),
+            (Some(time), Some(steps)) if self.step_size.is_none() => {
+                let step_size = time / steps as f64;
+                require!(step_size.is_normal(), "--time and --steps must be above 0 to give a step size");
+                Ok((step_size, steps))
+            }
+            (Some(time), given) => {
+                let steps = steps_in(time, step_size)?;
+                require!(
+                    given.is_none_or(|given| given == steps),
+                    "--time {time} is {steps} steps of {step_size}; give only two of --time, --steps and --step-size"
+                );
+                Ok((step_size, steps))
+            }
+        }
+    }
+}
+
+fn observe<'f>(chain: &mut Chain, formulas: impl IntoIterator<Item = &'f Formula>) -> Result<()> {
+    let value = |formula| chain.builder.model.value(formula, &chain.position, chain.interval.time);
+    let values = formulas.into_iter().map(value).collect::<Result<Vec<_>>>()?;
+    chain.builder.observe(name::AVERAGE, &values);
+    Ok(())
+}

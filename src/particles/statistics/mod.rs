@@ -1,0 +1,9 @@
+//! What can be concluded from the tallies of an ensemble, and how surely.
+
+pub mod bias;
+pub mod distance;
+pub mod exact;
+pub mod fit;
+pub mod mixing;
+pub mod relaxation;
+pub mod uncertainty;

@@ -1,0 +1,186 @@
+//! The figure of a `sample`.
+
+use super::histogram::Histogram;
+use super::title::{short, titled};
+use crate::number::significant;
+use crate::particles::ExactLaw;
+use crate::particles::results::{Distances, SampleResult};
+use crate::plot::{Figure, Mark, Panel, Scale, Series};
+use ndarray::{Array2, Axis};
+
+const MOST_CURVES: usize = 8;
+const MOST_PATHS: usize = 100;
+const MOST_POINTS: usize = 2000;
+/// The share of a panel's width that particles in one place are drawn with.
+const POINT_WIDTH: f64 = 0.05;
+
+/// A run up to the last record that any particle has reached.
+struct SampleFigure<'a> {
+    result: &'a SampleResult,
+    last: usize,
+}
+
+/// A title that says so if only some curves are drawn.
+fn first_of(title: &str, most: usize, count: usize) -> String {
+    if count > most { format!("{title} (the first {most} of {count})") } else { title.into() }
+}
+
+fn columns(over_time: &Array2<f64>) -> Vec<Vec<f64>> {
+    over_time.columns().into_iter().map(|column| column.to_vec()).collect()
+}
+
+pub fn figure(result: &SampleResult) -> Figure {
+    let last = result.last_record();
+    let drawn = SampleFigure { result, last };
+    let count = result.count[last];
+    let diverged = result.diverged[last];
+    let mut panels = drawn.densities();
+    panels.extend(drawn.moments());
+    panels.extend(result.to_limit.as_ref().filter(|_| diverged == 0).map(|distances| drawn.distances(distances)));
+    panels.extend(drawn.requested());
+
+    let mut subject = format!("{}, step {}", result.noise, significant(result.step_size, 6));
+    if count + diverged < result.ensemble.particles {
+        subject += &format!("; {} have come to time {}", short(count + diverged), drawn.time());
+    }
+    if diverged > 0 {
+        subject += &format!("; {} lost and {} drawn", short(diverged), short(count));
+        let curve = result.diverged.iter().map(|&count| count as f64).collect();
+        panels.insert(0, drawn.panel("Diverged", "particles", vec![curve], |_| String::new()));
+    }
+    titled(&result.ensemble, &subject, panels)
+}
+
+impl SampleFigure<'_> {
+    fn time(&self) -> String {
+        significant(self.result.time[self.last], 6)
+    }
+
+    fn dimension(&self) -> usize {
+        self.result.mean.ncols()
+    }
+
+    fn coordinate(&self, place: usize) -> String {
+        if self.dimension() == 1 { String::new() } else { format!("x[{place}]") }
+    }
+
+    fn line(&self, values: impl IntoIterator<Item = f64>) -> Series {
+        let points = self.result.time.iter().copied().zip(values).take(self.last + 1);
+        Series::new(Mark::Line, points.step_by(self.last / MOST_POINTS + 1))
+    }
+
+    /// A panel of the first few curves over time, each with a label.
+    fn panel(&self, title: &str, quantity: &str, curves: Vec<Vec<f64>>, label: impl Fn(usize) -> String) -> Panel {
+        let line = |(place, curve)| self.line(curve).colour(place).label(label(place));
+        Panel {
+            title: first_of(title, MOST_CURVES, curves.len()),
+            series: curves.into_iter().take(MOST_CURVES).enumerate().map(line).collect(),
+            ..Panel::new("", "time", quantity)
+        }
+    }
+
+    fn densities(&self) -> Vec<Panel> {
+        let result = self.result;
+        let time = self.time();
+        let mut panels = Vec::new();
+        if let Some((joint, pairs)) = result.joint.as_ref().zip(result.joint_coordinates.as_ref()) {
+            for (joint, pair) in Histogram::all(joint, self.last).iter().zip(pairs.rows()) {
+                let [x, y] = [0, pair.len() - 1].map(|side| self.coordinate(pair[side] as usize));
+                let panel = Panel::new(format!("Density at time {time}; darker is denser"), x, y);
+                panels.push(Panel { heatmap: Some(joint.heatmap()), ..panel });
+            }
+        }
+        let histograms = Histogram::all(&result.histogram, self.last);
+        let title = first_of(&format!("Particles at time {time}"), MOST_CURVES, self.dimension());
+        let mut density = Panel::new(title, "x", "density");
+        for (place, histogram) in histograms.iter().take(MOST_CURVES).enumerate() {
+            let mark = if self.dimension() == 1 { Mark::Bars } else { Mark::Line };
+            let narrowest = POINT_WIDTH * histogram.reach().start.abs().max(1.0);
+            density.series.push(histogram.density(mark, 1.0, narrowest).colour(place).label(self.coordinate(place)));
+        }
+        let laws = &result.ensemble.laws;
+        match &laws.limit {
+            Some(law) => panels.extend(exact_panels(law, laws.posterior.as_ref(), &histograms[0], density)),
+            None => panels.push(density),
+        }
+        panels
+    }
+
+    fn moments(&self) -> Vec<Panel> {
+        let means = columns(&self.result.mean);
+        let deviations = columns(&self.result.variance.mapv(f64::sqrt));
+        if self.dimension() == 1 {
+            let label = |place: usize| ["mean", "standard deviation"][place].into();
+            return vec![self.panel("Moments", "x", [means, deviations].concat(), label)];
+        }
+        let label = |place| self.coordinate(place);
+        vec![self.panel("Means", "mean", means, label), self.panel("Spreads", "standard deviation", deviations, label)]
+    }
+
+    fn distances(&self, to_limit: &Distances) -> Panel {
+        let panel = match &self.result.to_posterior {
+            Some(to_posterior) => {
+                let curves = vec![to_limit.w1.to_vec(), to_posterior.w1.to_vec()];
+                self.panel("Distances", "W1", curves, |place| ["to SGLD's limit", "to the posterior"][place].into())
+            }
+            None => self.panel("Distance from p*", "W1", vec![to_limit.w1.to_vec()], |_| String::new()),
+        };
+        let floor = Series { mark: Mark::Dashed, ..self.line(std::iter::repeat(to_limit.w1_floor)) };
+        panel.scales(Scale::Linear, Scale::Log).with(floor.grey().label("Monte Carlo floor"))
+    }
+
+    /// Of the records that are kept only on request.
+    fn requested(&self) -> Vec<Panel> {
+        let result = self.result;
+        let mut panels = Vec::new();
+        if let Some(paths) = result.path.clone().map(|paths| paths.into_f64().index_axis_move(Axis(2), 0)) {
+            let drawn = paths.rows().into_iter().take(MOST_PATHS).enumerate();
+            let quantity = if self.dimension() == 1 { "x" } else { "x[0]" };
+            panels.push(Panel {
+                series: drawn.map(|(place, path)| self.line(path.iter().copied()).colour(place)).collect(),
+                ..Panel::new(first_of("Paths", MOST_PATHS, paths.nrows()), "time", quantity)
+            });
+        }
+        if let Some(averages) = &result.averages {
+            let label = |place: usize| {
+                format!("{} = {}", averages.observable[place], averages.formula[place]).chars().take(40).collect()
+            };
+            panels.push(self.panel("Averages", "mean", columns(&averages.average), label));
+        }
+        if let Some(escape) = &result.escape {
+            let counts = escape.escaped.iter().zip(&result.count);
+            let waiting = counts.map(|(&escaped, &count)| 1.0 - escaped as f64 / count as f64).collect();
+            let title = format!("Until {}", escape.condition.chars().take(40).collect::<String>());
+            let survival = self.panel(&title, "share still waiting", vec![waiting], |_| String::new());
+            panels.push(survival.scales(Scale::Linear, Scale::Log));
+            let steps = &Histogram::all(&escape.passage_steps, self.last)[0];
+            let times = steps.density(Mark::Bars, result.step_size, result.step_size);
+            panels.push(Panel::new("Passage times of those that escaped", "time", "density").with(times));
+        }
+        panels
+    }
+}
+
+/// The four panels of the paper's Figure 1.
+fn exact_panels(law: &ExactLaw, posterior: Option<&ExactLaw>, histogram: &Histogram, mut density: Panel) -> [Panel; 4] {
+    let quantile = |share: f64| law.x[law.cdf.partition_point(|&height| height < share).min(law.x.len() - 1)];
+    let low = histogram.reach().start.min(quantile(1e-3));
+    let high = histogram.reach().end.max(quantile(1.0 - 1e-3));
+    let range = Some(low - 0.03 * (high - low)..high + 0.03 * (high - low));
+    let curve = |x: &[f64], y: &[f64]| {
+        Series::new(Mark::Line, x.iter().copied().zip(y.iter().copied()).step_by(law.x.len() / MOST_POINTS + 1))
+    };
+    let panel =
+        |title, label, y| Panel { x_range: range.clone(), ..Panel::new(title, "x", label).with(curve(&law.x, y)) };
+    density.series = vec![
+        histogram.density(Mark::Bars, 1.0, POINT_WIDTH * (high - low)).label("particles"),
+        curve(&law.x, &law.density).grey().label(if posterior.is_some() { "SGLD's limit" } else { "exact p*" }),
+    ];
+    density.series.extend(posterior.map(|law| curve(&law.x, &law.density).colour(1).label("posterior")));
+    [
+        panel("Potential", "U(x)", &law.potential),
+        panel("Size of the noise", "M(x)", &law.diffusion),
+        panel("Effective potential, −log p*", "V(x)", &law.effective_potential),
+        Panel { x_range: range.clone(), ..density },
+    ]
+}

@@ -1,0 +1,50 @@
+//! The settings of a sweep's runs as the rows of a table.
+
+use serde_json::{Map, Value, json};
+use toml::Table;
+
+/// Settings that every table shows, even if all runs agree on them.
+const ALWAYS_SHOWN: [&str; 5] = ["net", "method", "step_size", "batch", "covariance"];
+
+pub type JsonRow = Map<String, Value>;
+
+/// A run's settings as JSON. Scripts rely on the always-shown keys, so one that a method lacks is null.
+pub fn settings_row(settings: &Table) -> JsonRow {
+    let of_networks = settings.contains_key("net");
+    let leading = ALWAYS_SHOWN.iter().filter(|key| of_networks || settings.contains_key(**key));
+    let mut row: JsonRow = leading.map(|key| (key.to_string(), Value::Null)).collect();
+    for (key, value) in settings.iter().filter(|(key, _)| *key != "model_source") {
+        match value.as_table() {
+            Some(inner) => row.extend(inner.iter().map(|(name, value)| (format!("{key}.{name}"), json!(value)))),
+            None => drop(row.insert(key.clone(), json!(value))),
+        }
+    }
+    row
+}
+
+/// Removes the settings on which all rows that have them agree, and returns them. The rest become shared columns.
+pub fn take_common(rows: &mut [JsonRow]) -> JsonRow {
+    let all: JsonRow = rows.iter().flat_map(Map::clone).collect();
+    let mut common = all.clone();
+    common.retain(|key, value| {
+        !ALWAYS_SHOWN.contains(&key.as_str()) && rows.iter().filter_map(|row| row.get(key)).all(|other| other == value)
+    });
+    for row in rows {
+        let columns = all.keys().filter(|key| !common.contains_key(*key));
+        *row = columns.map(|key| (key.clone(), row.get(key).cloned().unwrap_or_default())).collect();
+    }
+    common
+}
+
+/// For each row, the settings that tell it from the others, as in `seed = 1, steps = 200`.
+pub fn labels(rows: &[JsonRow]) -> Vec<String> {
+    let differs = |key: &String| rows.iter().any(|row| row.get(key) != rows[0].get(key));
+    let keys: Vec<&String> = rows.iter().take(1).flat_map(Map::keys).filter(|key| differs(key)).collect();
+    let label = |row: &JsonRow| {
+        let given = keys.iter().filter_map(|key| Some((key, row.get(*key).filter(|value| !value.is_null())?)));
+        let words: Vec<String> =
+            given.map(|(key, value)| format!("{key} = {}", value.to_string().replace('"', ""))).collect();
+        words.join(", ")
+    };
+    rows.iter().map(label).collect()
+}
