@@ -3,6 +3,7 @@
 //!
 //! `build.rs` includes this module to compile the built-in models, so it does no I/O.
 
+mod boundary;
 mod code;
 pub mod cuda;
 mod derivative;
@@ -12,11 +13,13 @@ mod model;
 mod op;
 mod parse;
 mod program;
+mod provided;
 pub mod rewrite;
 mod scope;
 mod stable;
 mod symbols;
 
+pub use boundary::Boundary;
 pub use code::{Code, Line};
 pub use fields::{Fields, name};
 pub use graph::{Expr, Graph};
@@ -24,6 +27,7 @@ pub use model::{Definition, Instance, MAX_DIMENSION, ModelFile};
 pub use op::{Input, Op, Test, Variate, Word};
 pub use parse::Formula;
 pub use program::{Program, Stage};
+pub use provided::{Provided, STEP_SIZE};
 pub use symbols::{Column, Parameter};
 
 /// The value of a formula over named numbers.
@@ -37,5 +41,8 @@ pub fn constant(text: &str, names: &[(String, f64)]) -> crate::error::Result<f64
     let definition = file.resolve(Vec::new())?;
     let value =
         definition.instance(&graph).value(&formula, &[graph.input(Input::State(0))], graph.input(Input::Step))?;
-    value.known().ok_or_else(|| formula.mistake(0, "this formula must be a number, so it cannot use `x` or `t`"))
+    value
+        .known()
+        .filter(|_| !definition.needs(&formula, STEP_SIZE))
+        .ok_or_else(|| formula.mistake(0, "this formula must be a number, so it cannot use `x` or `t`"))
 }

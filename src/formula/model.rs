@@ -3,7 +3,7 @@
 use super::parse::is_name_letter;
 use super::scope::{MAX_THETAS, RESERVED, Scope};
 use super::symbols::{Column, Parameter, Symbols};
-use super::{Code, Expr, Formula, Graph, Input};
+use super::{Boundary, Code, Expr, Formula, Graph, Input, Provided, STEP_SIZE};
 use crate::error::{Context, Result, refuse, require, suggestion};
 use std::collections::HashSet;
 use toml::{Table, Value};
@@ -52,6 +52,14 @@ pub struct Definition {
     /// Whether the noise is a matrix, which may depend on x and t, times θ.
     pub noise_is_linear: bool,
     pub depends_on_time: bool,
+    /// Whether the drift or the noise reads `step_size`, which is NaN until it is [provided](Instance::provide).
+    pub depends_on_step_size: bool,
+    /// Whether it is given by a log prior and a log likelihood, or by a log density.
+    pub is_posterior: bool,
+    /// Whether the drift is the gradient of a potential, a loss or a log density, with no Stratonovich term added.
+    pub has_potential: bool,
+    /// One for each coordinate, or none if they are all free.
+    pub boundaries: Vec<Boundary>,
     /// Whether a formula is computed in another form than it was written in, so as not to overflow.
     pub is_stabilised: bool,
     /// The columns that the loss reads; [`Op::Cell`](super::Op::Cell) counts along this list.
@@ -135,8 +143,13 @@ impl ModelFile {
     /// The names in the loss that can only be columns.
     pub fn column_names(&self) -> Vec<&str> {
         let Force::Loss(loss) = &self.force else { return Vec::new() };
-        let mut seen: HashSet<&str> =
-            self.parameters.iter().map(|parameter| parameter.name.as_str()).chain(RESERVED).collect();
+        let mut seen: HashSet<&str> = self
+            .parameters
+            .iter()
+            .map(|parameter| parameter.name.as_str())
+            .chain(RESERVED)
+            .chain([STEP_SIZE])
+            .collect();
         loss.root.free_names().into_iter().filter(|name| seen.insert(name)).collect()
     }
 
@@ -148,7 +161,11 @@ impl ModelFile {
             _ => self.dimension,
         };
         let trial = Definition {
+            has_potential: !matches!(self.force, Force::Drift(_)),
             file: self,
+            is_posterior: false,
+            boundaries: Vec::new(),
+            depends_on_step_size: false,
             thetas,
             noise_is_linear: true,
             depends_on_time: false,
@@ -179,7 +196,16 @@ impl ModelFile {
         used.sort_by_key(|(_, cell)| *cell);
         let used_columns = used.into_iter().map(|(column, _)| column).collect();
         let is_stabilised = model.is_stabilised();
-        Ok(Definition { thetas, noise_is_linear, depends_on_time, is_stabilised, used_columns, ..trial })
+        let depends_on_step_size = model.symbols.has_read_step_size.get();
+        Ok(Definition {
+            thetas,
+            noise_is_linear,
+            depends_on_time,
+            depends_on_step_size,
+            is_stabilised,
+            used_columns,
+            ..trial
+        })
     }
 }
 
@@ -234,6 +260,12 @@ fn matrix(rows: &[Value], dimension: usize) -> Result<Vec<Formula>> {
 }
 
 impl Definition {
+    /// Whether a formula reads this [provided](Instance::provide) name, which the model's own names shadow.
+    pub fn needs(&self, formula: &Formula, name: &str) -> bool {
+        let is_parameter = self.file.parameters.iter().any(|parameter| parameter.name == name);
+        formula.uses(name) && !is_parameter && !self.columns.iter().any(|column| column == name)
+    }
+
     pub fn instance<'g>(&'g self, graph: &'g Graph) -> Instance<'g> {
         let symbols = Symbols::new(graph, &self.file.parameters, &self.columns, &self.used_columns);
         Instance { graph, definition: self, symbols }
@@ -248,6 +280,11 @@ pub struct Instance<'g> {
 }
 
 impl<'g> Instance<'g> {
+    /// Gives a built-in name, such as `step_size` or `velocity`, its value in all formulas built from now on.
+    pub fn provide(&self, name: &'static str, values: Provided<'g>) {
+        self.symbols.provided.borrow_mut().insert(name, values);
+    }
+
     /// [`Definition::is_stabilised`], for the formulas built so far.
     pub fn is_stabilised(&self) -> bool {
         self.symbols.is_stabilised.get()

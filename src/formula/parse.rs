@@ -85,6 +85,11 @@ impl Formula {
         &self.text
     }
 
+    /// Whether this name occurs in it, whatever it means. See also [`Definition::needs`](super::Definition::needs).
+    pub fn uses(&self, name: &str) -> bool {
+        self.root.free_names().contains(&name)
+    }
+
     pub(super) fn mistake(&self, at: usize, message: impl Display) -> Error {
         point_at(&self.label, &self.text, at, message)
     }

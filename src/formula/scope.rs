@@ -2,9 +2,10 @@
 
 use super::graph::Node;
 use super::parse::{Syntax, Tree};
+use super::provided::{OBSERVED, STEP_SIZE, is_provided};
 use super::stable::Stabiliser;
 use super::symbols::{Column, Symbols};
-use super::{Expr, Formula, Op, Test};
+use super::{Expr, Formula, Op, Provided, Test};
 use crate::error::{Error, Result, suggestion};
 
 /// The most nodes that a model's formulas may make.
@@ -231,7 +232,29 @@ impl<'a, 'g> Scope<'a, 'g> {
                 (Some(_), _) => Err(self.mistake(tree, "`row` takes one index")),
                 (None, _) => Err(self.mistake(tree, "only `loss` may use `row`")),
             },
+            (_, _, None, ..) if places.is_empty() && is_provided(name) => self.provided(tree, name, indices),
             _ => Err(self.mistake(tree, self.unknown(name, column.is_some() || index.is_some()))),
+        }
+    }
+
+    fn provided(&mut self, tree: &Tree, name: &str, indices: &'a [Tree]) -> Result<Expr<'g>> {
+        self.symbols.has_read_step_size.update(|so_far| so_far || name == STEP_SIZE);
+        let given = self.symbols.provided.borrow().get(name).cloned();
+        let value = match (given, OBSERVED.iter().find(|observed| observed.0 == name)) {
+            (Some(value), _) => value,
+            (None, None) => Provided::Scalar(self.symbols.graph.parameter(f64::NAN)),
+            (None, Some((_, needs))) => {
+                return Err(
+                    self.mistake(tree, format_args!("`{name}` needs {needs}, and is for --average and --escape"))
+                );
+            }
+        };
+        match (value, indices) {
+            (Provided::Scalar(value), []) => Ok(value),
+            (Provided::Scalar(_), _) => Err(self.mistake(tree, format_args!("`{name}` takes no index"))),
+            (Provided::Vector(values), []) if values.len() == 1 => Ok(values[0]),
+            (Provided::Vector(values), [index]) => Ok(values[self.index(index, name, values.len(), true)?]),
+            (Provided::Vector(_), _) => Err(self.mistake(tree, format_args!("`{name}` takes one index"))),
         }
     }
 

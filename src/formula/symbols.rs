@@ -1,6 +1,6 @@
 //! The symbol table that all of a model's formulas share: its parameters and the columns of its data.
 
-use super::{Expr, Graph, Op};
+use super::{Expr, Graph, Op, Provided};
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
@@ -34,6 +34,8 @@ pub(super) struct Symbols<'g> {
     pub places: HashMap<&'g str, Vec<usize>>,
     /// Each with the number that [`Op::Cell`] knows it by.
     pub used_columns: RefCell<HashMap<Column, usize>>,
+    pub provided: RefCell<HashMap<&'static str, Provided<'g>>>,
+    pub has_read_step_size: Cell<bool>,
     /// The terms of the formulas built so far.
     pub terms: Cell<usize>,
     pub is_stabilised: Cell<bool>,
@@ -56,6 +58,8 @@ impl<'g> Symbols<'g> {
             columns,
             places,
             used_columns: RefCell::new(used_columns.iter().cloned().zip(0..).collect()),
+            provided: RefCell::default(),
+            has_read_step_size: Cell::new(false),
             terms: Cell::new(0),
             is_stabilised: Cell::new(false),
         }

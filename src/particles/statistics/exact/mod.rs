@@ -47,6 +47,9 @@ impl ExactLaw {
         if model.dimension() > 1 || definition.depends_on_time || !definition.noise_is_linear || rows > MOST_ROWS {
             return Ok(None);
         }
+        if definition.depends_on_step_size {
+            return Ok(None);
+        }
         let program = probe::program(model, noise_scale, covariance)?;
         let mut probe = MeshEvaluator::new(&program, model);
         if let Some(law) = Self::search(&mut probe, Mesh::around(start))? {
