@@ -13,6 +13,35 @@ DEVICE real cell(const Arguments& run, real row, u32 column) {
     return __ldg(run.table + u32(row) * run.columns + column);
 }
 
+// One row of the table. Every thread reads the same one, so a load is a broadcast.
+struct Cells {
+    const real* first;
+    DEVICE real operator[](u32 column) const { return __ldg(first + column); }
+};
+
+// A pass as src/formula/pass.rs describes it, in the order of src/formula/mean.rs. `state` begins with SUMS places,
+// which are left holding the means.
+template <int SUMS, u32 FIRST, u32 COUNT, u32 BLOCK, class Body>
+DEVICE void take_means(const Arguments& run, real* state, Body add_row) {
+    double totals[SUMS] = {};
+    Cells cells{run.table + u64(FIRST) * run.columns};
+#pragma unroll 1
+    for (u32 done = 0; done < COUNT; done += BLOCK) {
+#pragma unroll
+        for (int sum = 0; sum < SUMS; ++sum)
+            state[sum] = 0;
+#pragma unroll 1
+        for (u32 left = min(BLOCK, COUNT - done); left > 0; --left, cells.first += run.columns)
+            add_row(state, cells, state);
+#pragma unroll
+        for (int sum = 0; sum < SUMS; ++sum)
+            totals[sum] = op::add(totals[sum], double(state[sum]));
+    }
+#pragma unroll
+    for (int sum = 0; sum < SUMS; ++sum)
+        state[sum] = real(op::mul(totals[sum], 1.0 / COUNT));
+}
+
 // A step with a single substep as one stage, which needs no inner loop. Both parts have the step's number as their
 // round.
 template <class Substep, class Step> struct Joined {

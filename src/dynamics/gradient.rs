@@ -10,7 +10,7 @@ use crate::random::{Law, Purpose};
 /// An estimate g of ∇U.
 #[derive(Debug, Clone, Copy)]
 pub enum Gradient {
-    /// ∇U itself, from the model's formula.
+    /// ∇U itself, from the model's formula; for a finite sum, the mean over all rows.
     Exact,
     /// Σ (c/δ) ∇Uᵢ over what a method draws from a table of so many rows. A step may take one such estimate.
     Minibatch { method: Method, rows: u32 },
@@ -29,7 +29,7 @@ impl Gradient {
         interval: Interval<'g>,
     ) -> Result<Vec<Expr<'g>>> {
         match self {
-            Self::Exact => Ok(scaled(&builder.model.drift(x, interval.time, builder.slot())?, interval.size)),
+            Self::Exact => Ok(scaled(&builder.model.exact_drift(x, interval.time)?, interval.size)),
             Self::Minibatch { method, rows } => {
                 let step_size = interval.size.known().expect("a method's coefficients are constants");
                 weighted_drifts(builder, x, interval.time, &method.plan(step_size, rows))

@@ -1,6 +1,6 @@
 //! Prints a program as device functions for the kernel in `kernels/particles/advance.cuh`.
 
-use super::{Code, Input, Line, Op, Program, Stage, Variate, Word};
+use super::{Code, Input, Line, Op, Pass, Program, Stage, Turn, Variate, Word};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 /// The uniforms that a kernel's argument holds; any more become part of its source.
@@ -146,6 +146,25 @@ impl KernelSource {
 
     fn function(&mut self, signature: &str, code: &Code) {
         self.print(format!("static DEVICE void {signature} {{"));
+        self.statements(code);
+        self.print("}");
+    }
+
+    fn pass(&mut self, pass: &Pass) {
+        let Pass { rows, means, given, body } = pass;
+        let name = format!("pass{}", means[0]);
+        let state = means.iter().map(|_| "0".into()).chain(given.iter().map(|line| format!("v{line}")));
+        self.print(format!("    real {name}[] = {{{}}};", state.collect::<Vec<String>>().join(", ")));
+        let shape = format!("{}, {}, {}, {}", means.len(), rows.first, rows.count, rows.block());
+        self.print(format!("    take_means<{shape}>(run, {name}, [&](const real* state, Cells draws, real* out) {{"));
+        self.statements(body);
+        self.print("    });");
+        for (place, line) in means.iter().enumerate() {
+            self.print(format!("    const real v{line} = {name}[{place}];"));
+        }
+    }
+
+    fn statements(&mut self, code: &Code) {
         for (purpose, block) in code.blocks() {
             let words = match purpose {
                 Word::NUMBERED => "{{u32(particle), u32(particle), u32(particle), u32(particle)}}".into(),
@@ -156,8 +175,15 @@ impl KernelSource {
             };
             self.print(format!("    const Words words{purpose}_{block} = {words};"));
         }
-        for (place, line) in code.lines.iter().enumerate() {
-            let value = match *line {
+        for turn in code.turns() {
+            let place = match turn {
+                Turn::Line(place) => place,
+                Turn::Pass(pass) => {
+                    self.pass(&pass);
+                    continue;
+                }
+            };
+            let value = match code.lines[place] {
                 Line::Uniform(value) if self.uniforms.len() < MAX_UNIFORMS => {
                     self.uniforms.push(value);
                     format!("run.uniforms[{}]", self.uniforms.len() - 1)
@@ -174,7 +200,6 @@ impl KernelSource {
         for (place, output) in code.outputs.iter().enumerate() {
             self.print(format!("    out[{place}] = v{output};"));
         }
-        self.print("}");
     }
 }
 
@@ -184,6 +209,7 @@ fn input_text(input: Input) -> String {
         Input::Draw(draw) => format!("draws[{draw}]"),
         Input::Step => "step".into(),
         Input::Slot => "slot".into(),
+        Input::Row => unreachable!("a pass reads the row's cells as draws"),
         Input::Random(variate, word) => {
             let (purpose, block) = word.block();
             let at = |offset| format!("words{purpose}_{block}.at[{}]", word.index % 4 + offset);

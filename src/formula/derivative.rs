@@ -30,7 +30,12 @@ impl<'g> Expr<'g> {
         while let Some((id, adjoints)) = waiting.pop_last() {
             let result = self.graph.at(id);
             if let Some(place) = inputs.iter().position(|input| *input == result) {
-                gradient[place] = total(&adjoints.iter().collect::<Vec<_>>(), 0, &|adjoint| adjoint.value);
+                gradient[place] = gradient[place] + total(&Vec::from_iter(&adjoints), 0, &|adjoint| adjoint.value);
+            } else if let Node::Apply(Op::Mean(rows), [term, ..]) = result.node() {
+                for (slope, of_row) in gradient.iter_mut().zip(self.graph.at(term).gradient(inputs)) {
+                    let mean = of_row.mean_over(rows);
+                    *slope = *slope + total(&Vec::from_iter(&adjoints), 0, &|adjoint| adjoint.value * mean);
+                }
             } else if let Node::Sealed(inner) | Node::Coordinate(inner, _) = result.node() {
                 waiting.entry(inner).or_default().extend(adjoints);
             } else if let (Node::Apply(op, operands), false) = (result.node(), result.traits().is_stepwise) {
@@ -109,6 +114,7 @@ fn pull_back<'g>(op: Op, [a, b, c, d]: [Expr<'g>; 4], result: Expr<'g>, adjoint:
         Op::Sigmoid => scaled(result * (one - result)),
         Op::Choose(test) => vec![guarded(c, a, test, b, true), guarded(d, a, test, b, false)],
         Op::Cell(_) => Vec::new(),
+        Op::Mean(_) => unreachable!("the derivative of a mean is the mean of the derivative"),
         Op::Neg | Op::Sub | Op::MulAdd | Op::MulSub => unreachable!("only lowering makes {op:?}"),
     }
 }

@@ -35,6 +35,8 @@ pub(super) struct Traits {
     pub has_exp_sum: bool,
     /// Whether it only chooses among known values, so that its derivative is 0.
     pub is_stepwise: bool,
+    /// Whether it depends on an [`Input::Row`] that no mean has used up.
+    pub reads_row: bool,
 }
 
 /// Nodes in the order of their making, so that operands come before their uses.
@@ -103,8 +105,14 @@ impl Graph {
     }
 
     fn traits_of(&self, node: Node, value: Option<f64>) -> Traits {
+        let reads_row = match node {
+            Node::Input(input) => input == Input::Row,
+            Node::Literal(_) | Node::Parameter(_) | Node::Apply(Op::Mean(_), _) => false,
+            Node::Apply(op, ids) => ids[..op.arity()].iter().any(|&id| self.at(id).traits().reads_row),
+            Node::Sealed(id) | Node::Frozen(id) | Node::Coordinate(id, _) => self.at(id).traits().reads_row,
+        };
         let (Node::Apply(op, ids), None) = (node, value) else {
-            return Traits { is_stepwise: value.is_some(), ..Traits::default() };
+            return Traits { is_stepwise: value.is_some(), reads_row, ..Traits::default() };
         };
         let passed = match op {
             Op::Add | Op::Mul | Op::Div | Op::Sqrt => &ids[..op.arity()],
@@ -118,6 +126,7 @@ impl Graph {
             has_sigmoid: op == Op::Sigmoid || parts().any(|part| part.has_sigmoid),
             has_exp_sum: op == Op::Add && has_exp || parts().any(|part| part.has_exp_sum),
             is_stepwise: matches!(op, Op::Choose(_)) && parts().all(|part| part.is_stepwise),
+            reads_row,
         }
     }
 
@@ -154,7 +163,8 @@ impl<'g> Expr<'g> {
 
     /// For a power, whose own `exp` says nothing of its base.
     pub(super) fn take_traits_of(self, base: Self) {
-        let traits = Traits { is_stepwise: self.traits().is_stepwise, ..base.traits() };
+        let Traits { is_stepwise, reads_row, .. } = self.traits();
+        let traits = Traits { is_stepwise, reads_row, ..base.traits() };
         self.graph.traits.borrow_mut()[self.id] = traits;
     }
 

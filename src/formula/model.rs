@@ -66,6 +66,8 @@ pub struct Definition {
     pub used_columns: Vec<Column>,
     /// The table's header.
     pub columns: Vec<String>,
+    /// The table's rows, once it has been read.
+    pub rows: u32,
 }
 
 impl ModelFile {
@@ -172,6 +174,7 @@ impl ModelFile {
             is_stabilised: false,
             used_columns: Vec::new(),
             columns,
+            rows: 0,
         };
         let graph = Graph::default();
         let model = trial.instance(&graph);
@@ -302,15 +305,24 @@ impl<'g> Instance<'g> {
 
     /// −∇U; for a finite sum, that of the loss on `row`, which other models ignore.
     pub fn drift(&self, x: &[Expr<'g>], time: Expr<'g>, row: Expr<'g>) -> Result<Vec<Expr<'g>>> {
+        if let Force::Drift(drift) = &self.definition.file.force {
+            return self.vector(drift, x, time, None);
+        }
+        let x = &self.graph.point(x);
+        let term = self.term(x, time, row).expect("any other model has a potential or a loss")?;
+        Ok(term.gradient(x).into_iter().map(|slope| -slope).collect())
+    }
+
+    /// The potential, or the loss on `row`.
+    pub(super) fn term(&self, x: &[Expr<'g>], time: Expr<'g>, row: Expr<'g>) -> Option<Result<Expr<'g>>> {
         let (formula, row) = match &self.definition.file.force {
-            Force::Drift(drift) => return self.vector(drift, x, time, None),
+            Force::Drift(_) => return None,
             Force::Potential(potential) => (potential, None),
             Force::Loss(loss) => (loss, Some(row)),
         };
-        let x = &self.graph.point(x);
         let mut scope = Scope::new(&self.symbols, formula, x, time);
         scope.row = row;
-        Ok(scope.build()?.gradient(x).into_iter().map(|slope| -slope).collect())
+        Some(scope.build())
     }
 
     /// The ξ of these θ.

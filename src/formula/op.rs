@@ -1,5 +1,7 @@
 //! The inputs and operations that every backend implements.
 
+use super::RowRange;
+
 /// A value that differs between particles or iterations.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Input {
@@ -12,6 +14,8 @@ pub enum Input {
     /// The number of substeps taken so far in this step.
     Slot,
     Random(Variate, Word),
+    /// The row that an [`Op::Mean`] has come to. Only an [`Op::Cell`] may read it.
+    Row,
 }
 
 /// One of the 32-bit random words of a round.
@@ -103,6 +107,8 @@ pub enum Op {
     Choose(Test),
     /// This column of the table's row a.
     Cell(usize),
+    /// The mean of a, as [`Input::Row`] runs through these rows.
+    Mean(RowRange),
     // Only lowering makes the rest.
     Neg,
     Sub,
@@ -143,6 +149,7 @@ impl Op {
             Self::Choose(test) if test.holds(a, b) => c,
             Self::Choose(_) => d,
             Self::Cell(column) => row[column],
+            Self::Mean(_) => unreachable!("a mean is computed by a pass"),
             Self::Neg => -a,
             Self::Sub => a - b,
             Self::MulAdd => a.mul_add(b, c),

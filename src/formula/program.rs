@@ -81,6 +81,21 @@ impl Program {
             + self.substep.as_ref().map_or(0.0, |substep| self.substeps as f64 * substep.cost() as f64)
     }
 
+    /// All its code but that of the draws.
+    fn codes(&self) -> impl Iterator<Item = &Code> {
+        self.substep.iter().chain([&self.start, &self.step]).map(|stage| &stage.update).chain([&self.observe])
+    }
+
+    /// Whether it takes a mean over a table anywhere.
+    pub fn has_passes(&self) -> bool {
+        self.codes().any(Code::has_passes)
+    }
+
+    /// The rows that a table must have for its passes.
+    pub fn rows_read(&self) -> u32 {
+        self.codes().flat_map(Code::row_ranges).map(|rows| rows.numbers().end).max().unwrap_or(0)
+    }
+
     /// Whether the number of the step enters any formula.
     pub fn reads_clock(&self) -> bool {
         let updates = self.substep.iter().chain([&self.step]).map(|stage| &stage.update);

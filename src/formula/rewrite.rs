@@ -39,10 +39,11 @@ pub fn rewritten(code: &Code, mut replace: impl FnMut(&mut Lines, usize, Line) -
         places.push(replace(&mut lines, place, redirected(line, |operand| places[operand])));
     }
     let outputs: Vec<usize> = code.outputs.iter().map(|&output| places[output]).collect();
-    pruned(&lines.0, &outputs)
+    pruned(&lines, &outputs)
 }
 
-fn pruned(lines: &[Line], outputs: &[usize]) -> Code {
+/// The code of these outputs, without the lines that they do not need.
+pub(super) fn pruned(Lines(lines): &Lines, outputs: &[usize]) -> Code {
     let mut is_needed = vec![false; lines.len()];
     outputs.iter().for_each(|&output| is_needed[output] = true);
     for (place, line) in lines.iter().enumerate().rev() {

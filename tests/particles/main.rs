@@ -29,6 +29,7 @@ mod converge;
 mod cuda;
 mod formulas;
 mod laws;
+mod passes;
 mod pitfalls;
 mod precision;
 mod refusals;

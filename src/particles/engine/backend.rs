@@ -12,6 +12,9 @@ use std::time::Duration;
 
 /// The instructions that it costs, roughly, to move a value of a particle that is out of its place in a column.
 const SCATTERING_COST: f64 = 64.0;
+/// How much longer than a substep a step with passes may take, so that there are particles enough for every thread.
+const PASS_PATIENCE: u64 = 8;
+const FEWEST_IN_PASSES: u64 = 16;
 
 /// A run's length and its records: at every multiple of `stride`, and at the last step.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,6 +103,8 @@ pub struct Capacity {
     pub particles: u64,
     /// The values in [`Array::Observed`].
     pub observed: usize,
+    /// The instructions that a slice may spend on its records.
+    pub work: u64,
 }
 
 /// How a span went.
@@ -149,9 +154,19 @@ pub trait ParticleBackend<T: Real>: Send {
     fn read(&mut self, array: Array, columns: usize, particles: usize) -> Result<Vec<T>>;
 }
 
+/// The records of so many particles for which a slice has time. Only those with passes take any to speak of.
+pub fn records_at_once(program: &Program, particles: usize, work: u64) -> usize {
+    if program.observe.has_passes() { work as usize / (particles * program.observe.cost()) } else { usize::MAX }
+}
+
 /// The particles to hold at once: about `values` numbers but `fewest` particles, and no substep longer than `work`.
 pub fn particles_at_once(program: &Program, values: u64, fewest: u64, work: u64) -> u64 {
     let longest = program.substep.iter().chain([&program.step]).map(|stage| stage.cost()).sum::<usize>();
     let held = (values / program.fields.max(program.channels()) as u64).max(fewest);
+    if program.has_passes() {
+        // A slice cannot end inside a pass, so a long one leaves room for only a few particles.
+        let longest = (longest + program.start.cost() + program.observe.cost()) as u64;
+        return 1 << held.min(PASS_PATIENCE * work / longest).max(FEWEST_IN_PASSES).ilog2();
+    }
     1 << held.min(work / (longest + program.observe.cost()) as u64).max(1024).ilog2()
 }

@@ -14,7 +14,7 @@ use super::tally::{CHUNK, HistogramSet, Layout, Moments};
 use crate::dynamics::{Chain, Dynamics, Noise, Start};
 use crate::error::Result;
 use crate::formula::cuda::Variant;
-use crate::formula::{Op, Program, Test, name};
+use crate::formula::{Input, Op, Program, RowRange, Test, name};
 use crate::gpu::{self, Finding, Gpu};
 use crate::method::Method;
 use crate::particles::model::Model;
@@ -94,6 +94,11 @@ impl Proof<'_> {
         self.compare_paths::<f32>(&ShortRun { name: "minibatches", model: sum, program, records, after: None }, true)?;
 
         let spread = Start::Normal { mean: vec![0.0; 2], deviation: vec![1.0; 2] };
+        let program = &dynamics(sum, Law::Gaussian, None).program_with(&spread, observe_loss)?;
+        let short = RecordGrid { steps: 2, stride: 2 };
+        let case = ShortRun { name: "means over a table", model: sum, program, records: short, after: None };
+        self.compare_paths::<f32>(&case, true)?;
+
         let program = &dynamics(sum, Law::Gaussian, sgd(1)).program_with(&spread, every_operation)?;
         let case = ShortRun { name: "every operation", model: sum, program, records, after: None };
         self.compare_paths::<f32>(&case, false)?;
@@ -217,6 +222,14 @@ fn dynamics(model: &Model, law: Law, method: Option<Method>) -> Dynamics<'_> {
 /// Stops particles whose first coordinate passes a level, and observes when.
 fn stop(chain: &mut Chain, level: f64) -> Result<()> {
     chain.stop_when(|x, _| Ok(x[0].constant(level).compare(Test::Less, x[0])))
+}
+
+/// A mean over all rows, and one over some that end inside a block.
+fn observe_loss(Chain { builder, position, interval }: &mut Chain) -> Result<()> {
+    let loss = builder.model.objective(position, interval.time).expect("the model is a finite sum")?;
+    let slopes = builder.model.drift(position, interval.time, loss.graph.input(Input::Row))?;
+    builder.observe(name::AVERAGE, &[loss, (slopes[0] * loss).mean_over(RowRange { first: 3, count: 21 })]);
+    Ok(())
 }
 
 /// Channels that are smooth functions of a point in the plane, or of a random bit, and between them use every `Op`.

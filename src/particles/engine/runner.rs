@@ -4,7 +4,7 @@
 //! The next slice is always queued before this one is tallied, so that a card never waits for the host.
 
 use super::accumulator::{Accumulator, Wave};
-use super::backend::{Array, ParticleBackend, Span, Task};
+use super::backend::{Array, ParticleBackend, Span, Task, records_at_once};
 use super::devices;
 use super::ensemble::{Ensemble, Shape, below};
 use super::pace::Pace;
@@ -185,7 +185,9 @@ impl<'a, T: Real> Runner<'a, T> {
         let program = self.ensemble.program;
         let Shape { records: grid, layout, .. } = self.ensemble.shape;
         let column = (wave.end - wave.start).div_ceil(self.backends.len() as u64) as usize;
-        let records = (self.backends[0].capacity().observed / (column * program.channels()))
+        let capacity = self.backends[0].capacity();
+        let records = (capacity.observed / (column * program.channels()))
+            .min(records_at_once(program, column, capacity.work))
             .min(MOST_COUNTS_IN_SLICE / layout.counts().max(1))
             .clamp(1, MOST_RECORDS_IN_SLICE);
         let first_row = after.map_or(0, |substeps| grid.rows_by(substeps / program.substeps));

@@ -129,9 +129,10 @@ impl ModelSettings {
         let text = String::from_utf8_lossy(&bytes);
         let is_by_place = file.reads_by_place();
         let sheet = Sheet::open(&text, dialect, &file.column_names()).or_input(path.display())?;
-        let definition = file.resolve(sheet.header.clone()).or_input(name)?;
+        let mut definition = file.resolve(sheet.header.clone()).or_input(name)?;
         require!(!definition.used_columns.is_empty(), "{name}: `loss` uses no column of {}", path.display());
         let table = sheet.read(&definition.used_columns, is_by_place).or_input(path.display())?;
+        definition.rows = table.rows;
         Ok(Model { definition, table: Some(table), settings })
     }
 }

@@ -48,9 +48,10 @@ impl WatchedPrograms {
     pub fn new(program: &Program, quiet: Program) -> Self {
         let values = quiet.channels();
         let mut quiet = with_codes(quiet, with_strict_roots);
+        let reads_row = quiet.observe.reads_row();
         let Code { lines, outputs } = &mut quiet.observe;
         // The channels themselves only test for divergence.
-        let inner = lines.iter().enumerate().filter(|(place, _)| !outputs.contains(place));
+        let inner = lines.iter().enumerate().filter(|(place, _)| !outputs.contains(place) && !reads_row[*place]);
         let sides = |(_, line): (usize, &Line)| match *line {
             Line::Apply(Op::Choose(_), [left, right, ..]) => Some([left, right]),
             _ => None,

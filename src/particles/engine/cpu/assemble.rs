@@ -1,6 +1,6 @@
 //! Turns a program's code into instructions over registers, each of which holds a value for a tile of particles.
 
-use crate::formula::{Code, Input, Line, Op, Program, Stage, Variate};
+use crate::formula::{Code, Input, Line, Op, Pass, Program, RowRange, Stage, Turn, Variate, rewrite};
 use std::collections::HashMap;
 
 /// The constants that the interpreter rewrites in every iteration.
@@ -34,11 +34,46 @@ pub struct Instruction<P> {
     pub operands: [P; 4],
 }
 
+impl<P: Copy> Instruction<P> {
+    pub fn map<Q>(&self, relocate: impl Fn(P) -> Q) -> Instruction<Q> {
+        Instruction { action: self.action, target: relocate(self.target), operands: self.operands.map(relocate) }
+    }
+}
+
+/// The instructions of one code: those before each of its passes, and the rest.
+pub struct Listing {
+    pub passes: Vec<(Vec<Instruction<StorageLocation>>, AssembledPass)>,
+    pub rest: Vec<Instruction<StorageLocation>>,
+}
+
+/// A [`Pass`], whose body has constants and registers of its own.
+pub struct AssembledPass {
+    pub rows: RowRange,
+    /// Among the tile's registers. A particle's means are written once all that it is given has been read.
+    pub means: Vec<StorageLocation>,
+    pub given: Vec<StorageLocation>,
+    pub columns: usize,
+    pub constants: Vec<f64>,
+    pub registers: usize,
+    pub body: Vec<Instruction<StorageLocation>>,
+}
+
+impl AssembledPass {
+    fn new(pass: &Pass, means: Vec<StorageLocation>, given: Vec<StorageLocation>) -> Self {
+        let fields = means.len() + given.len();
+        let columns = pass.columns();
+        let mut assembler = Assembler { fields, ..Default::default() };
+        let body = assembler.assemble(&pass.body, 0, fields, fields + columns).rest;
+        let Assembler { constants, registers, .. } = assembler;
+        Self { rows: pass.rows, means, given, columns, constants, registers, body }
+    }
+}
+
 /// The instructions of a stage.
 pub struct Routine {
-    pub draws: Vec<Instruction<StorageLocation>>,
+    pub draws: Listing,
     /// One list for each iteration of a round, since each finds its draws elsewhere.
-    pub updates: Vec<Vec<Instruction<StorageLocation>>>,
+    pub updates: Vec<Listing>,
 }
 
 pub struct Assembly {
@@ -48,7 +83,7 @@ pub struct Assembly {
     pub substep: Option<Routine>,
     pub step: Routine,
     /// Leaves the channels in the registers from `first_channel`, and the step's draws as they are.
-    pub observe: Vec<Instruction<StorageLocation>>,
+    pub observe: Listing,
     pub first_channel: usize,
 }
 
@@ -110,23 +145,49 @@ impl Assembler {
         }))
     }
 
+    /// Frees those of these that are temporaries.
+    fn release(&mut self, dead: impl IntoIterator<Item = StorageLocation>, reserved: usize) {
+        for location in dead {
+            match location {
+                StorageLocation::Register(register) if register >= reserved && !self.free.contains(&register) => {
+                    self.free.push(register)
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn target(&mut self, home: Option<usize>) -> StorageLocation {
+        home.map_or_else(|| self.temporary(), StorageLocation::Register)
+    }
+
     /// Outputs go to the registers from `first_output`, draws are in those from `first_draw`, and temporaries begin
     /// at `reserved`.
-    fn assemble(
-        &mut self,
-        code: &Code,
-        first_output: usize,
-        first_draw: usize,
-        reserved: usize,
-    ) -> Vec<Instruction<StorageLocation>> {
+    fn assemble(&mut self, code: &Code, first_output: usize, first_draw: usize, reserved: usize) -> Listing {
         self.fresh = reserved;
         self.free = Vec::new();
-        let liveness = Liveness::new(code);
+        let turns = code.turns();
+        let liveness = Liveness::new(code, &turns);
+        let mut passes = Vec::new();
         let mut instructions = Vec::new();
-        let mut locations = Vec::with_capacity(code.lines.len());
+        let mut locations = vec![StorageLocation::Constant(0); code.lines.len()];
         let mut words: HashMap<(u32, u32), [StorageLocation; 4]> = HashMap::new();
-        for (at, line) in code.lines.iter().enumerate() {
-            let (action, operands, mut dead) = match *line {
+        for (at, turn) in turns.iter().enumerate() {
+            let place = match turn {
+                Turn::Line(place) => *place,
+                Turn::Pass(pass) => {
+                    let given = pass.given.iter().map(|&line| locations[line]).collect();
+                    let dead = pass.given.iter().filter(|&&line| liveness.last_use[line] == at);
+                    self.release(dead.map(|&line| locations[line]), reserved);
+                    for &line in &pass.means {
+                        locations[line] = self.target(liveness.home(line, at, first_output));
+                    }
+                    let means = pass.means.iter().map(|&line| locations[line]).collect();
+                    passes.push((std::mem::take(&mut instructions), AssembledPass::new(pass, means, given)));
+                    continue;
+                }
+            };
+            let (action, operands, dead) = match code.lines[place] {
                 Line::Apply(op, lines) => {
                     let dead = lines[..op.arity()].iter().filter(|&&line| liveness.last_use[line] == at);
                     (Action::Apply(op), lines.map(|line| locations[line]), dead.map(|&line| locations[line]).collect())
@@ -146,31 +207,20 @@ impl Assembler {
                     (Action::Read(variate), [0, 1, 2, 3].map(|next| four[(word.index as usize + next) % 4]), dead)
                 }
                 leaf => {
-                    locations.push(match leaf {
+                    locations[place] = match leaf {
                         Line::Literal(value) | Line::Uniform(value) => self.constant(value),
                         Line::Input(Input::State(field)) => StorageLocation::Register(field),
                         Line::Input(Input::Draw(draw)) => StorageLocation::Register(first_draw + draw),
                         Line::Input(Input::Step) => StorageLocation::Constant(STEP),
                         _ => StorageLocation::Constant(SLOT),
-                    });
+                    };
                     continue;
                 }
             };
-            dead.dedup();
-            for location in dead {
-                match location {
-                    StorageLocation::Register(register) if register >= reserved && !self.free.contains(&register) => {
-                        self.free.push(register)
-                    }
-                    _ => {}
-                }
-            }
-            // An output goes straight to its register, unless the field there is still to be read.
-            let home = liveness.output_of.get(&at).map(|output| first_output + output);
-            let home = home.filter(|home| liveness.field_last_use.get(home).is_none_or(|&last| last <= at));
-            let target = home.map_or_else(|| self.temporary(), StorageLocation::Register);
+            self.release(dead, reserved);
+            let target = self.target(liveness.home(place, at, first_output));
             instructions.push(Instruction { action, target, operands });
-            locations.push(target);
+            locations[place] = target;
         }
 
         let copy = |source, target| Instruction { action: Action::Copy, target, operands: [source; 4] };
@@ -188,11 +238,11 @@ impl Assembler {
             }
         }
         self.registers = self.registers.max(self.fresh);
-        [instructions, moves].concat()
+        Listing { passes, rest: [instructions, moves].concat() }
     }
 }
 
-/// The last line that needs each thing; outputs are needed to the end.
+/// The last turn that needs each thing; outputs are needed to the end.
 struct Liveness {
     last_use: Vec<usize>,
     field_last_use: HashMap<usize, usize>,
@@ -202,15 +252,20 @@ struct Liveness {
 }
 
 impl Liveness {
-    fn new(code: &Code) -> Self {
+    fn new(code: &Code, turns: &[Turn]) -> Self {
         let mut last_use = vec![0; code.lines.len()];
         let mut last_read = HashMap::new();
-        for (at, line) in code.lines.iter().enumerate() {
-            match line {
-                Line::Apply(op, operands) => operands[..op.arity()].iter().for_each(|&operand| last_use[operand] = at),
-                Line::Input(Input::Random(_, word)) => last_read.extend([(word.block(), at)]),
-                _ => {}
-            }
+        for (at, turn) in turns.iter().enumerate() {
+            let read = match turn {
+                Turn::Line(place) => {
+                    if let Line::Input(Input::Random(_, word)) = code.lines[*place] {
+                        last_read.insert(word.block(), at);
+                    }
+                    rewrite::operands(&code.lines[*place])
+                }
+                Turn::Pass(pass) => &pass.given,
+            };
+            read.iter().for_each(|&line| last_use[line] = at);
         }
         code.outputs.iter().for_each(|&output| last_use[output] = usize::MAX);
         let field = |(line, &last): (&Line, _)| {
@@ -218,5 +273,11 @@ impl Liveness {
         };
         let field_last_use = code.lines.iter().zip(&last_use).filter_map(field).collect();
         Self { last_use, field_last_use, last_read, output_of: code.outputs.iter().copied().zip(0..).collect() }
+    }
+
+    /// An output goes straight to its register, unless the field there is still to be read after this turn.
+    fn home(&self, line: usize, at: usize, first_output: usize) -> Option<usize> {
+        let home = first_output + self.output_of.get(&line)?;
+        self.field_last_use.get(&home).is_none_or(|&last| last <= at).then_some(home)
     }
 }

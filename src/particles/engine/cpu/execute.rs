@@ -1,6 +1,6 @@
 //! The interpreter's inner loop. One instruction covers a whole tile, which pays for its dispatch many times over.
 
-use super::assemble::{Action, Instruction};
+use super::assemble::{Action, Instruction, StorageLocation};
 use super::pack::{Cursor, LANES, Pack};
 use super::{math, philox};
 use crate::formula::{Op, Test, Variate, Word};
@@ -13,6 +13,23 @@ use pulp::{Simd, WithSimd};
 pub struct Address {
     pub offset: u32,
     pub stride: u32,
+}
+
+impl Address {
+    /// In a memory of so many constants, and then registers of so many packs.
+    pub fn of<T>(location: StorageLocation, constants: usize, packs: usize) -> Self {
+        let (pack, stride) = match location {
+            StorageLocation::Constant(constant) => (constant, 0),
+            StorageLocation::Register(register) => (constants + register * packs, 1),
+        };
+        let bytes = |packs: usize| u32::try_from(packs * size_of::<Pack<T>>()).expect("programs are limited in size");
+        Self { offset: bytes(pack), stride: bytes(stride) }
+    }
+
+    /// The place in the memory of one of the value's packs.
+    pub fn pack<T>(self, pack: usize) -> usize {
+        (self.offset as usize + pack * self.stride as usize) / size_of::<Pack<T>>()
+    }
 }
 
 /// What instructions can read besides the registers.
@@ -143,6 +160,7 @@ impl<T: Real> WithSimd for Execution<'_, T> {
                     (0..packs).for_each(|_| target.store([value; LANES]));
                 }
                 Action::Apply(Op::Cell(column)) => lanes!(a: T => table[a.index() as usize * columns + column]),
+                Action::Apply(Op::Mean(_)) => unreachable!("a mean is computed by a pass"),
                 Action::Read(Variate::Uniform) => lanes!(a: u32 => math::uniform(a)),
                 Action::Read(Variate::Surprisal) => lanes!(a: u32 => math::surprisal(a)),
                 Action::Read(Variate::Cosine) => lanes!(a: u32 => math::cosine(a)),

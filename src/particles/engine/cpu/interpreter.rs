@@ -1,8 +1,9 @@
 //! Runs a program on one tile of particles, whose registers stay in the cache.
 
-use super::assemble::{Assembly, Instruction, Routine, SLOT, STEP, StorageLocation};
+use super::assemble::{Assembly, Instruction, Listing, Routine, SLOT, STEP};
 use super::execute::{Address, Execution, ExecutionContext};
 use super::pack::{LANES, Pack};
+use super::pass::{LinkedPass, PassRegisters};
 use crate::device::simd;
 use crate::formula::Program;
 use crate::particles::engine::backend::{Span, Task};
@@ -16,9 +17,15 @@ const PACKS: Range<usize> = 2..16;
 
 type Instructions = Vec<Instruction<Address>>;
 
-struct LinkedStage {
-    draws: Instructions,
-    updates: Vec<Instructions>,
+/// A [`Listing`] with addresses.
+struct LinkedCode<T> {
+    passes: Vec<(Instructions, LinkedPass<T>)>,
+    rest: Instructions,
+}
+
+struct LinkedStage<T> {
+    draws: LinkedCode<T>,
+    updates: Vec<LinkedCode<T>>,
 }
 
 /// A program with every value at an address: the constants, then the registers.
@@ -29,10 +36,10 @@ pub struct Interpreter<'a, T> {
     registers: usize,
     /// The packs in a register.
     packs: usize,
-    start: LinkedStage,
-    substep: Option<LinkedStage>,
-    step: LinkedStage,
-    observe: Instructions,
+    start: LinkedStage<T>,
+    substep: Option<LinkedStage<T>>,
+    step: LinkedStage<T>,
+    observe: LinkedCode<T>,
     first_channel: usize,
 }
 
@@ -40,22 +47,11 @@ impl<'a, T: Real> Interpreter<'a, T> {
     pub fn new(task: Task<'a>) -> Self {
         let assembly = Assembly::new(task.program);
         let packs = (CACHE_BYTES / size_of::<Pack<T>>() / assembly.registers).clamp(PACKS.start, PACKS.end);
-        let address = |location| {
-            let (pack, stride) = match location {
-                StorageLocation::Constant(constant) => (constant, 0),
-                StorageLocation::Register(register) => (assembly.constants.len() + register * packs, 1),
-            };
-            let bytes =
-                |packs: usize| u32::try_from(packs * size_of::<Pack<T>>()).expect("programs are limited in size");
-            Address { offset: bytes(pack), stride: bytes(stride) }
-        };
-        let link = |instructions: &Vec<Instruction<StorageLocation>>| {
-            let link = |&Instruction { action, target, operands }| Instruction {
-                action,
-                target: address(target),
-                operands: operands.map(address),
-            };
-            instructions.iter().map(link).collect()
+        let address = |location| Address::of::<T>(location, assembly.constants.len(), packs);
+        let link_all = |instructions: &[Instruction<_>]| instructions.iter().map(|one| one.map(address)).collect();
+        let link = |Listing { passes, rest }: &Listing| LinkedCode {
+            passes: passes.iter().map(|(before, pass)| (link_all(before), LinkedPass::new(pass, address))).collect(),
+            rest: link_all(rest),
         };
         let routine = |routine: &Routine| LinkedStage {
             draws: link(&routine.draws),
@@ -94,7 +90,8 @@ impl<'a, T: Real> Interpreter<'a, T> {
             columns,
             rows,
         };
-        TileRegisters { interpreter: self, memory, context, has_draws: false }
+        let for_passes = PassRegisters { memory: Vec::new(), totals: Vec::new() };
+        TileRegisters { interpreter: self, memory, for_passes, context, particles: 0, has_draws: false }
     }
 }
 
@@ -102,7 +99,9 @@ impl<'a, T: Real> Interpreter<'a, T> {
 pub struct TileRegisters<'a, T> {
     interpreter: &'a Interpreter<'a, T>,
     memory: Vec<Pack<T>>,
+    for_passes: PassRegisters<T>,
     context: ExecutionContext<'a, T>,
+    particles: usize,
     /// Whether the draws of the round under way are in their registers, as they still are after a record.
     has_draws: bool,
 }
@@ -122,6 +121,7 @@ impl<T: Real> TileRegisters<'_, T> {
         let count = indices.len();
         assert!(count <= interpreter.width());
         self.has_draws = false;
+        self.particles = count;
         self.context.first_particle = first;
         self.context.packs = count.div_ceil(LANES);
         for (number, index) in self.context.numbers.as_flattened_mut().iter_mut().zip(indices) {
@@ -173,7 +173,7 @@ impl<T: Real> TileRegisters<'_, T> {
     }
 
     /// Runs iterations of a stage, which the constant `clock` counts from `origin`.
-    fn iterate(&mut self, stage: &LinkedStage, iterations: Range<u64>, clock: usize, origin: u64) {
+    fn iterate(&mut self, stage: &LinkedStage<T>, iterations: Range<u64>, clock: usize, origin: u64) {
         let period = stage.updates.len() as u64;
         let mut round = iterations.start / period;
         let mut iteration = iterations.start;
@@ -201,7 +201,15 @@ impl<T: Real> TileRegisters<'_, T> {
         bytemuck::cast_slice_mut(&mut self.memory[constants.len() + register * packs..][..*packs])
     }
 
-    fn execute(&mut self, instructions: &Instructions, round: u64) {
+    fn execute(&mut self, code: &LinkedCode<T>, round: u64) {
+        for (before, pass) in &code.passes {
+            self.dispatch(before, round);
+            pass.run(&mut self.memory, self.particles, &mut self.for_passes, &mut self.context);
+        }
+        self.dispatch(&code.rest, round);
+    }
+
+    fn dispatch(&mut self, instructions: &Instructions, round: u64) {
         // SAFETY: the interpreter linked these instructions for memory of this size, and `advance` checked the packs.
         self.context.simd.dispatch(unsafe { Execution::new(instructions, &mut self.memory, &self.context, round) });
     }

@@ -5,6 +5,7 @@ mod execute;
 mod interpreter;
 mod math;
 mod pack;
+mod pass;
 mod philox;
 mod tally;
 
@@ -22,6 +23,8 @@ use std::time::Instant;
 
 /// Parts for each thread, so that one which falls behind does not hold up the rest.
 const PARTS_PER_THREAD: usize = 8;
+/// The instructions of a step that is worth a thread of its own.
+const LONG_STEP: f64 = 1e6;
 
 /// New particles, and their state unless it is zero.
 type Load<T> = (Range<u64>, Option<Vec<T>>);
@@ -59,7 +62,9 @@ impl<'a, T: Real> CpuParticles<'a, T> {
         let threads = rayon::current_num_threads();
         let length = records * program.channels() * self.particles;
         self.observed.resize(self.observed.len().max(length), T::of(0.0));
-        let tile = interpreter.width().min(self.particles.div_ceil(threads).next_multiple_of(pack::LANES));
+        // A long pass keeps a thread's lanes busy with a single particle.
+        let fewest = if program.has_passes() && program.cost() > LONG_STEP { 1 } else { pack::LANES };
+        let tile = interpreter.width().min(self.particles.div_ceil(threads).next_multiple_of(fewest));
         let part = self.particles.div_ceil(threads * PARTS_PER_THREAD).next_multiple_of(tile);
         let states = parts(&mut self.state, self.particles, part);
         let observed = parts(&mut self.observed[..length], self.particles, part);
@@ -112,7 +117,8 @@ fn parts<T>(array: &mut [T], particles: usize, part: usize) -> Vec<Vec<&mut [T]>
 
 impl<T: Real> ParticleBackend<T> for CpuParticles<'_, T> {
     fn capacity(&self) -> Capacity {
-        Capacity { particles: particles_at_once(self.program, 1 << 18, 1 << 14, 1 << 31), observed: 1 << 22 }
+        let work = 1 << 31;
+        Capacity { particles: particles_at_once(self.program, 1 << 18, 1 << 14, work), observed: 1 << 22, work }
     }
 
     fn load(&mut self, particles: Range<u64>, state: Option<&[T]>) -> Result<()> {

@@ -88,6 +88,8 @@ pub struct Stepper<'a, T> {
 impl<'a, T: Real> Stepper<'a, T> {
     pub fn new(stream: &Stream, task: Task<'a>, control: &Control) -> Result<Self> {
         let source = KernelSource::new(task.program, &T::PRECISION.to_string());
+        let rows = task.table.map_or(0, |table| table.values.len() / table.columns);
+        assert!(task.program.rows_read() as usize <= rows, "a pass stays within the table");
         Ok(Self {
             task,
             stream: stream.clone(),

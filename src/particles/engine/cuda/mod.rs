@@ -102,7 +102,8 @@ impl<'a, T: Real> CudaParticles<'a, T> {
 
 impl<T: Real> ParticleBackend<T> for CudaParticles<'_, T> {
     fn capacity(&self) -> Capacity {
-        Capacity { particles: particles_at_once(self.program, 1 << 24, 1 << 17, 1 << 38), observed: 1 << 27 }
+        let work = 1 << 38;
+        Capacity { particles: particles_at_once(self.program, 1 << 24, 1 << 17, work), observed: 1 << 27, work }
     }
 
     fn load(&mut self, particles: Range<u64>, state: Option<&[T]>) -> Result<()> {

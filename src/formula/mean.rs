@@ -1,0 +1,80 @@
+//! Means over the rows of a table, as parts of a graph.
+
+use super::{Expr, Input, Instance, Op};
+use crate::error::Result;
+use std::ops::Range;
+
+/// Consecutive rows of a model's table.
+///
+/// Every backend adds them up in one order: the rows of a block in turn, in the run's precision, and then the blocks in
+/// turn, in f64. So a sum of millions is as accurate as one of a few, and blocks may be taken side by side.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct RowRange {
+    pub first: u32,
+    pub count: u32,
+}
+
+impl RowRange {
+    pub fn numbers(self) -> Range<u32> {
+        self.first..self.first + self.count
+    }
+
+    /// The rows in each block but the last. A short table still has enough blocks to fill some vectors.
+    pub fn block(self) -> u32 {
+        self.count.div_ceil(32).clamp(8, 32)
+    }
+
+    pub fn blocks(self) -> impl Iterator<Item = Range<u32>> {
+        let end = self.numbers().end;
+        self.numbers().step_by(self.block() as usize).map(move |first| first..end.min(first + self.block()))
+    }
+
+    /// What turns a sum into a mean.
+    pub fn weight(self) -> f64 {
+        1.0 / f64::from(self.count)
+    }
+}
+
+impl Expr<'_> {
+    /// The mean as [`Input::Row`] runs through some rows. Terms and factors that all rows share are taken out of it.
+    pub fn mean_over(self, rows: RowRange) -> Self {
+        let mut offset = self.constant(0.0);
+        let mut factor = self.constant(1.0);
+        let mut rest = self;
+        while rest.traits().reads_row {
+            let split = |op| {
+                let [a, b, ..] = rest.operands_of(op)?;
+                [(a, b), (b, a)].into_iter().find(|(shared, _)| !shared.traits().reads_row)
+            };
+            if let Some((shared, own)) = split(Op::Add) {
+                offset = offset + factor * shared;
+                rest = own;
+            } else if let Some((shared, own)) = split(Op::Mul) {
+                factor = factor * shared;
+                rest = own;
+            } else {
+                rest = rest.map(Op::Mean(rows));
+            }
+        }
+        offset + factor * rest
+    }
+}
+
+impl<'g> Instance<'g> {
+    /// −∇U at any point; for a finite sum, the mean over all rows.
+    pub fn exact_drift(&self, x: &[Expr<'g>], time: Expr<'g>) -> Result<Vec<Expr<'g>>> {
+        let drift = self.drift(x, time, self.graph.input(Input::Row))?;
+        Ok(drift.into_iter().map(|slope| slope.mean_over(self.all_rows())).collect())
+    }
+
+    /// U at any point: the potential, or the mean loss over all rows. A model with only a drift has none. It shares its
+    /// work, and its pass over the table, with the [`exact_drift`](Self::exact_drift) at the same point.
+    pub fn objective(&self, x: &[Expr<'g>], time: Expr<'g>) -> Option<Result<Expr<'g>>> {
+        let term = self.term(&self.graph.point(x), time, self.graph.input(Input::Row))?;
+        Some(term.map(|term| term.mean_over(self.all_rows())))
+    }
+
+    fn all_rows(&self) -> RowRange {
+        RowRange { first: 0, count: self.definition.rows }
+    }
+}
