@@ -110,7 +110,13 @@ impl<'g> ProgramBuilder<'g> {
         self.channels.extend(values);
     }
 
-    fn allocate(&mut self, count: usize) -> Vec<Expr<'g>> {
+    /// The number of fields so far.
+    pub(super) fn allocated(&self) -> usize {
+        self.fields.len()
+    }
+
+    /// New fields without a name, which a checkpoint holds and a finished particle does not.
+    pub(super) fn allocate(&mut self, count: usize) -> Vec<Expr<'g>> {
         let first = self.fields.len();
         self.fields.extend((first..first + count).map(|field| self.model.graph.input(Input::State(field))));
         self.fields[first..].into()

@@ -31,7 +31,7 @@ fn interrupt(lab: &Lab, line: &str) -> bool {
 }
 
 /// Compares a run that is stopped a few times with one that is not.
-fn assert_resumes(lab: &Lab, line: &str, names: &[&str]) {
+pub fn assert_resumes(lab: &Lab, line: &str, names: &[&str]) {
     std::fs::remove_file(lab.scratch.path("cut.h5")).ok();
     let stops = (0..3).take_while(|_| interrupt(lab, line)).count();
     // A real GPU is through with these runs before a signal can arrive.

@@ -1,5 +1,6 @@
 //! The statistics of a `sample`.
 
+use super::pooled::pooled;
 use crate::dynamics::DIVERGENCE;
 use crate::formula::name;
 use crate::job::RunInfo;
@@ -32,6 +33,9 @@ pub struct SampleAnalysis {
     /// Each one's name and formula.
     pub averages: Vec<[String; 2]>,
     pub escape: Option<String>,
+    /// What the coordinates are called, if they are pooled.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub coordinates: Vec<String>,
 }
 
 /// A result in the making.
@@ -69,15 +73,16 @@ impl SampleAnalysis {
         let laws = [("w1", &ensemble.laws.limit), ("posterior w1", &ensemble.laws.posterior)];
         let [to_limit, to_posterior] =
             laws.map(|(subject, law)| law.as_ref().filter(|_| has_ended).map(|law| statistics.distances(subject, law)));
-        if has_ended {
-            ensemble.warnings.append(&mut statistics.warnings);
-            ensemble.warnings.extend(statistics.mixing_warning(ensemble.laws.limit.as_ref()));
-        }
+        let pooled = accumulator.pool.as_ref().filter(|_| has_ended).map(|pool| {
+            let formulas = self.averages.iter().map(|[name, _]| name.clone()).collect();
+            pooled(pool, [self.coordinates.clone(), formulas], tallies.last().diverged(), &mut ensemble)
+        });
+        let path_grid = shape.strided_paths.map(|_| shape.path_sets()[shape.stored_paths()].grid);
 
         let step: Array1<u64> = (0..tallies.rows()).map(|row| shape.records.step_of(row)).collect();
         let of_position = |statistic| statistics.over_time(shape.channels.places(name::POSITION), statistic);
         let joint = shape.layout.histograms.iter().find(|set| set.name == "joint");
-        SampleResult {
+        let mut result = SampleResult {
             // Those of the average particle, so that a shorter run discards no more work than it costs.
             steps_done: (!has_ended).then(|| (run.progress * shape.records.steps as f64).ceil() as u64),
             run,
@@ -97,13 +102,21 @@ impl SampleAnalysis {
             to_posterior,
             averages,
             escape,
+            pooled,
+            path_time: path_grid
+                .map(|grid| (0..grid.rows()).map(|row| grid.step_of(row) as f64 * self.step_size).collect()),
             histogram: Histograms::of(tallies, "histogram").expect("a sample has histograms"),
             joint: Histograms::of(tallies, "joint"),
             joint_coordinates: joint.map(|set| ndarray::arr2(&set.channels).mapv(|channel| channel as u32)),
             position: None,
             path: None,
             kept: accumulator.finished(shape).count(),
+        };
+        if has_ended && !result.is_few_chains() {
+            result.ensemble.warnings.append(&mut statistics.warnings);
+            result.ensemble.warnings.extend(statistics.mixing_warning(result.ensemble.laws.limit.as_ref()));
         }
+        result
     }
 }
 

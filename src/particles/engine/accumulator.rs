@@ -1,6 +1,8 @@
 //! What has been computed of an ensemble so far.
 
-use super::ensemble::{Ensemble, Shape, below};
+use super::ensemble::{Ensemble, Shape};
+use super::paths::below;
+use super::pool::Pool;
 use super::real::Real;
 use super::tally::Tallies;
 use std::ops::Range;
@@ -14,8 +16,9 @@ pub struct Accumulator<T> {
     pub kept: Vec<T>,
     /// In a run that is being extended, the step at which those in `kept` that are not done stand.
     pub origin: Option<u64>,
-    /// [particle][row][coordinate], NaN where the run has not come.
-    pub paths: Vec<T>,
+    /// For each of the shape's [sets](Shape::path_sets): [particle][row][coordinate], NaN where the run has not come.
+    pub paths: [Vec<T>; 2],
+    pub pool: Option<Pool>,
     pub wave: Option<Wave<T>>,
 }
 
@@ -36,7 +39,8 @@ impl<T: Real> Accumulator<T> {
             done: 0,
             kept: Vec::with_capacity(below(particles, shape.keep) * shape.lasting),
             origin: None,
-            paths: vec![T::of(f64::NAN); below(particles, shape.paths) * rows * shape.dimension],
+            paths: shape.path_sets().map(|set| vec![T::of(f64::NAN); set.values(particles)]),
+            pool: shape.pooling.as_ref().map(Pool::new),
             wave: None,
         }
     }
@@ -78,24 +82,19 @@ impl<T: Real> Accumulator<T> {
     /// The same particles, with those of their records up to `step` that another shape has.
     fn with_shape(self, old: &Shape, new: &Shape, particles: &Range<u64>, step: u64) -> Self {
         let mut other = Self { kept: self.kept, origin: self.origin, wave: self.wave, ..Self::new(new, particles) };
-        let old_rows = old.records.rows();
-        let new_rows = new.records.rows();
-        let dimension = new.dimension;
         // Strides only grow by whole factors, so every row that is wanted is there.
-        for row in (0..new_rows).take_while(|&row| new.records.step_of(row) <= step) {
-            let source = old.records.rows_by(new.records.step_of(row)) - 1;
+        for (row, source) in new.records.rows_in(old.records, step) {
             other.tallies.add(row, self.tallies.row(source));
-            for (to, from) in other.paths.chunks_mut(new_rows * dimension).zip(self.paths.chunks(old_rows * dimension))
-            {
-                to[row * dimension..][..dimension].copy_from_slice(&from[source * dimension..][..dimension]);
-            }
+        }
+        for (place, set) in new.path_sets().into_iter().enumerate() {
+            set.take_over(&mut other.paths[place], old.path_sets()[place], &self.paths[place], step);
         }
         other
     }
 
     /// Makes a stored accumulator fit a shape that keeps more paths. Their past is not known.
     pub fn make_room_for_paths(&mut self, shape: &Shape, particles: &Range<u64>) {
-        self.paths.resize(below(particles, shape.paths) * shape.records.rows() * shape.dimension, T::of(f64::NAN));
+        self.paths[0].resize(shape.path_sets()[0].values(particles), T::of(f64::NAN));
     }
 
     /// Adds the finished accumulator of the next particles.
@@ -103,6 +102,7 @@ impl<T: Real> Accumulator<T> {
         next.tallies.iter().enumerate().for_each(|(row, record)| self.tallies.add(row, record));
         self.done += next.done;
         self.kept.extend(next.kept);
-        self.paths.extend(next.paths);
+        self.paths.iter_mut().zip(next.paths).for_each(|(paths, more)| paths.extend(more));
+        self.pool.iter_mut().zip(&next.pool).for_each(|(pool, more)| pool.merge(more));
     }
 }

@@ -1,7 +1,9 @@
 //! An accumulator in a result file: all that is needed to continue it, to extend it and to merge it with others.
 
 use super::accumulator::{Accumulator, Wave};
-use super::ensemble::{Shape, below};
+use super::ensemble::Shape;
+use super::paths::below;
+use super::pool::Pool;
 use super::real::Real;
 use super::tally::{HistogramSet, Moments, Tallies, columns};
 use crate::error::Result;
@@ -31,8 +33,11 @@ impl<T: Real> Accumulator<T> {
             &columns(kept, lasting, dimension..lasting),
         )?;
         // The watch on the precision may have kept more.
-        let paths = ("path_particle", below(particles, shape.paths));
-        values("path", &[paths, time, ("dimension", dimension)], &self.paths[..paths.1 * time.1 * dimension])?;
+        let stored = shape.stored_paths();
+        let [paths, rows, _] = shape.path_sets()[stored].shape(particles);
+        let axes = [("path_particle", paths), (["time", "path_time"][stored], rows), ("dimension", dimension)];
+        values("path", &axes, &self.paths[stored][..paths * rows * dimension])?;
+        self.pool.iter().try_for_each(|pool| pool.write(file))?;
 
         file.array(&format!("{group}tally/particles"), &[time], &self.tallies.particles)?;
         let moments: &[f64] = bytemuck::cast_slice(&self.tallies.moments);
@@ -89,13 +94,17 @@ impl<T: Real> Accumulator<T> {
             counts: (0..rows).flat_map(row).copied().collect(),
         };
         let state = values("tally/wave", wave as usize * shape.fields)?;
+        let mut paths = [Vec::new(), Vec::new()];
+        paths[shape.stored_paths()] = values("path", shape.path_sets()[shape.stored_paths()].values(particles))?;
+        let under_way = particles.start + done..particles.start + done + wave;
         let given = |entry: u64| (entry != NONE).then_some(entry);
         Ok(Self {
             tallies,
             done,
             kept,
             origin: given(origin),
-            paths: values("path", below(particles, shape.paths) * rows * dimension)?,
+            paths,
+            pool: shape.pooling.as_ref().map(|pooling| Pool::read(file, pooling, &under_way)).transpose()?,
             wave: (wave > 0).then_some(Wave { particles: wave, substeps: given(substeps), state }),
         })
     }

@@ -36,6 +36,23 @@ impl RecordGrid {
     pub fn rows_by(self, step: u64) -> usize {
         if step == self.steps { self.rows() } else { (step / self.stride) as usize + 1 }
     }
+
+    /// The coarsest grid that has the steps of this one, and every multiple of `stride`.
+    pub fn refined(self, stride: u64) -> Self {
+        if stride == 0 { self } else { Self { stride, ..self }.refined(self.stride % stride) }
+    }
+
+    /// Those of some rows of a finer grid that are rows of this one: the place of each among them, and its row here.
+    pub fn among(self, finer: Self, rows: Range<usize>) -> impl Iterator<Item = (usize, usize)> {
+        let own = move |rows: usize| rows.checked_sub(1).map_or(0, |last| self.rows_by(finer.step_of(last)));
+        (own(rows.start)..own(rows.end)).map(move |row| (finer.rows_by(self.step_of(row)) - 1 - rows.start, row))
+    }
+
+    /// Each row up to `step`, and the row at the same step of another grid, which must have one.
+    pub fn rows_in(self, other: Self, step: u64) -> impl Iterator<Item = (usize, usize)> {
+        let rows = (0..self.rows()).take_while(move |&row| self.step_of(row) <= step);
+        rows.map(move |row| (row, other.rows_by(self.step_of(row)) - 1))
+    }
 }
 
 /// A stretch of a run, which may begin and end inside a step. `kernels/particles/advance.cuh` has the same layout.

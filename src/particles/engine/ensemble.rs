@@ -1,6 +1,8 @@
 //! An ensemble of particles, and the shape of what is kept of it.
 
 use super::backend::RecordGrid;
+use super::paths::PathSet;
+use super::pool::Pooling;
 use super::tally::Layout;
 use crate::formula::{Fields, Program};
 use crate::particles::model::table::Table;
@@ -25,6 +27,16 @@ pub struct Shape {
     pub keep: u64,
     pub paths: u64,
     pub layout: Layout,
+    /// Paths with a stride of their own. A result stores these in place of any at the records.
+    pub strided_paths: Option<StridedPaths>,
+    pub pooling: Option<Pooling>,
+}
+
+/// The paths of the particles numbered below `particles`, at every so many steps.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct StridedPaths {
+    pub particles: u64,
+    pub stride: u64,
 }
 
 impl Shape {
@@ -39,13 +51,40 @@ impl Shape {
             keep: 0,
             paths: 0,
             layout,
+            strided_paths: None,
+            pooling: None,
         }
     }
-}
 
-/// How many of some particles are numbered below `limit`.
-pub fn below(particles: &Range<u64>, limit: u64) -> usize {
-    (limit.clamp(particles.start, particles.end) - particles.start) as usize
+    /// The paths at the records, and those with a stride of their own.
+    pub fn path_sets(&self) -> [PathSet; 2] {
+        let at_records = PathSet { particles: self.paths, grid: self.records, dimension: self.dimension };
+        let strided = self.strided_paths.map_or(PathSet { particles: 0, ..at_records }, |paths| PathSet {
+            particles: paths.particles,
+            grid: RecordGrid { stride: paths.stride, ..self.records },
+            ..at_records
+        });
+        [at_records, strided]
+    }
+
+    /// The place among them of the set that a result stores.
+    pub fn stored_paths(&self) -> usize {
+        self.strided_paths.is_some().into()
+    }
+
+    /// The particles numbered below this are observed between the records too.
+    pub fn followed(&self) -> u64 {
+        self.path_sets()[1].particles.max(self.pooling.as_ref().map_or(0, |pooling| pooling.traced))
+    }
+
+    /// The steps at which a wave is observed, if it begins with this particle.
+    pub fn observed_from(&self, first: u64) -> RecordGrid {
+        match (&self.pooling, self.strided_paths) {
+            (Some(pooling), _) if first < pooling.traced => self.records.refined(1),
+            (_, Some(paths)) if first < paths.particles => self.records.refined(paths.stride),
+            _ => self.records,
+        }
+    }
 }
 
 /// Some of the particles of one program.

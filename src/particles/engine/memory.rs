@@ -1,6 +1,7 @@
 //! Refuses a run whose kept positions and paths would not fit in memory, before it does any work.
 
-use super::ensemble::{Shape, below};
+use super::ensemble::Shape;
+use super::paths::below;
 use super::real::Real;
 use crate::error::{Result, require};
 use crate::number::significant;
@@ -11,7 +12,7 @@ pub fn check_room<T: Real>(shape: &Shape, particles: &Range<u64>) -> Result<()> 
     // With an escape, positions and passage times are copied apart as they are written.
     let copies = if shape.lasting > shape.dimension { 2 } else { 1 };
     let kept = below(particles, shape.keep) * shape.lasting * copies;
-    let paths = below(particles, shape.paths) * shape.records.rows() * shape.dimension;
+    let paths: usize = shape.path_sets().iter().map(|set| set.values(particles)).sum();
     let bytes = (kept + paths) * size_of::<T>();
     // A limit on the process makes the reservation fail. One on its group, as Slurm sets, would kill it only later.
     let fits = Vec::<u8>::new().try_reserve_exact(bytes).is_ok() && group_limit().is_none_or(|limit| bytes < limit);

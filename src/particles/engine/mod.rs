@@ -14,6 +14,8 @@ pub mod ensemble;
 pub mod histograms;
 pub mod memory;
 mod pace;
+pub mod paths;
+pub mod pool;
 pub mod proof;
 pub mod real;
 pub mod runner;

@@ -170,7 +170,7 @@ impl Proof<'_> {
             let (start, _) = Span::new(RecordGrid { steps: 0, stride: 1 }, 1, None, 0);
             backend.load(0..particles as u64, Some(&state))?;
             backend.advance(&Span { starts: 0, ..start }, 1)?;
-            let SpanTallies { moments, counts } = SpanTallies::of(backend, &layout, 1)?;
+            let SpanTallies { moments, counts } = SpanTallies::of(backend, &layout, &[0])?;
             let heads = backend.read(Array::Observed, 2, 300)?.into_iter().map(Into::into);
             Ok([bytemuck::cast_slice(&moments).to_vec(), counts.into_iter().map(f64::from).chain(heads).collect()])
         };
@@ -209,7 +209,7 @@ impl ShortRun<'_> {
             runner.slice(&mut accumulator)?;
         }
         let statistics = |moments: &Moments| [moments.count, moments.average(), moments.variance()];
-        let values = accumulator.paths.iter().chain(&accumulator.kept).map(|&value| value.into());
+        let values = accumulator.paths[0].iter().chain(&accumulator.kept).map(|&value| value.into());
         Ok(values.chain(accumulator.tallies.moments.iter().flat_map(statistics)).collect())
     }
 }

@@ -4,10 +4,12 @@
 //! The next slice is always queued before this one is tallied, so that a card never waits for the host.
 
 use super::accumulator::{Accumulator, Wave};
-use super::backend::{Array, ParticleBackend, Span, Task, records_at_once};
+use super::backend::{Array, ParticleBackend, RecordGrid, Span, Task, records_at_once};
 use super::devices;
-use super::ensemble::{Ensemble, Shape, below};
+use super::ensemble::{Ensemble, Shape};
 use super::pace::Pace;
+use super::paths::{Observations, below};
+use super::pool::Segment;
 use super::real::Real;
 use super::tally::{Layout, Moments, Record};
 use crate::control::Control;
@@ -19,6 +21,8 @@ use std::ops::Range;
 
 const MOST_COUNTS_IN_SLICE: usize = 1 << 22;
 const MOST_RECORDS_IN_SLICE: usize = 4096;
+/// Observing between the records shortens slices, so a wave that is so observed need only be this part of a full one.
+const FOLLOWED_PART: u64 = 16;
 
 /// An ensemble on some devices.
 pub struct Runner<'a, T> {
@@ -35,7 +39,11 @@ struct Slice {
     wave: Range<u64>,
     substeps: Range<u64>,
     span: Span,
+    /// The steps at which the wave is observed, and those of them that the slice has.
+    grid: RecordGrid,
     rows: Range<usize>,
+    /// The segment of a pooled run that it lies in.
+    segment: Option<Segment>,
     /// Whether the time of the slice before this one tells how long those after it will take.
     is_like_the_last: bool,
 }
@@ -73,7 +81,11 @@ impl<'a, T: Real> Runner<'a, T> {
             }
         };
         let ends_wave = slice.substeps.end == shape.records.steps * program.substeps;
+        let ended_segment =
+            slice.segment.as_ref().filter(|segment| slice.substeps.end == segment.steps.end * program.substeps);
         self.queued = match slice.wave.end {
+            // The wave is loaded again once its sums have been taken.
+            _ if !ends_wave && ended_segment.is_some() => None,
             _ if !ends_wave => Some(self.continue_wave(&slice)?),
             next if next < particles.end => {
                 Some(self.begin_wave(next, &self.wave_from(next, accumulator), accumulator)?)
@@ -81,15 +93,16 @@ impl<'a, T: Real> Runner<'a, T> {
             _ => None,
         };
 
-        let records = slice.rows.len();
+        let (places, records): (Vec<_>, Vec<_>) = shape.records.among(slice.grid, slice.rows.clone()).unzip();
+        let read_of = |part: &Range<u64>| below(part, shape.paths.max(shape.followed()));
         let parts = self.parts(&slice.wave);
         let results = self.on_each(&parts, |backend, part| {
             let stepping = gpu::range("advance particles");
             let effort = backend.wait()?;
             drop(stepping);
             let _range = gpu::range("tally records");
-            let paths = read(backend, Array::Observed, records * program.channels(), below(part, shape.paths))?;
-            Ok((effort, SpanTallies::of(backend, &shape.layout, records)?, paths))
+            let observed = read(backend, Array::Observed, slice.rows.len() * program.channels(), read_of(part))?;
+            Ok((effort, SpanTallies::of(backend, &shape.layout, &places)?, observed))
         })?;
         if self.queued.as_ref().is_some_and(|next| next.is_like_the_last) {
             let efforts = results.iter().map(|result| result.0);
@@ -102,32 +115,51 @@ impl<'a, T: Real> Runner<'a, T> {
         }
 
         let _range = gpu::range("merge tallies");
-        for ((_, tallies, paths), part) in results.iter().zip(&parts) {
-            tallies.add_to(accumulator, &shape.layout, part, slice.rows.clone());
-            copy_paths(paths, accumulator, ensemble, part, slice.rows.clone());
+        accumulator.pool.iter_mut().for_each(|pool| pool.fit_wave(&slice.wave));
+        for ((_, tallies, values), part) in results.iter().zip(&parts) {
+            tallies.add_to(accumulator, &shape.layout, part, &records);
+            let channels = program.channels();
+            let seen = Observations { values, grid: slice.grid, rows: &slice.rows, channels, particles: read_of(part) };
+            for (set, paths) in shape.path_sets().iter().zip(&mut accumulator.paths) {
+                set.fill(paths, ensemble.particles.start, part, seen);
+            }
+            if let Some((pool, segment)) = accumulator.pool.as_mut().zip(slice.segment.as_ref()) {
+                pool.trace(segment, slice.wave.start, part, seen);
+            }
         }
         let particles = slice.wave.end - slice.wave.start;
-        accumulator.wave =
-            (!ends_wave).then(|| Wave { particles, substeps: Some(slice.substeps.end), state: Vec::new() });
+        let mut state = Vec::new();
+        if let Some((pool, segment)) = accumulator.pool.as_mut().zip(ended_segment) {
+            state = self.state_of(&slice.wave)?;
+            pool.collect(segment, &mut state, particles as usize);
+        }
+        accumulator.wave = (!ends_wave).then_some(Wave { particles, substeps: Some(slice.substeps.end), state });
         if ends_wave { self.finish_wave(&parts, accumulator) } else { Ok(()) }
     }
 
     /// Copies the state of the particles under way into the accumulator.
     pub fn save(&mut self, accumulator: &mut Accumulator<T>) -> Result<()> {
         let (Some(wave), Some(next)) = (&mut accumulator.wave, &self.queued) else { return Ok(()) };
-        let fields = self.ensemble.program.fields;
-        let parts = self.parts(&next.wave);
-        let states = self.on_each(&parts, |backend, part| backend.read(Array::State, fields, below(part, u64::MAX)))?;
-        let field =
-            |field| states.iter().flat_map(move |state| state.chunks(state.len() / fields).nth(field)).flatten();
-        wave.state = (0..fields).flat_map(field).copied().collect();
+        wave.state = self.state_of(&next.wave.clone())?;
         Ok(())
+    }
+
+    /// That of a wave after the slice that was last waited for: [field][particle].
+    fn state_of(&mut self, wave: &Range<u64>) -> Result<Vec<T>> {
+        let fields = self.ensemble.program.fields;
+        let parts = self.parts(wave);
+        let states = self.on_each(&parts, |backend, part| backend.read(Array::State, fields, below(part, u64::MAX)))?;
+        let field = |field| states.iter().flat_map(move |state| state.chunks(state.len() / fields).nth(field));
+        Ok((0..fields).flat_map(field).collect::<Vec<_>>().concat())
     }
 
     /// The wave that begins with this particle, before it has run.
     fn wave_from(&self, first: u64, accumulator: &Accumulator<T>) -> Wave<T> {
         let Ensemble { program, shape, particles, starts, .. } = self.ensemble;
-        let room = self.backends[0].capacity().particles * self.backends.len() as u64;
+        let mut room = self.backends[0].capacity().particles * self.backends.len() as u64;
+        if first < shape.followed() {
+            room = (shape.followed() - first).clamp(room / FOLLOWED_PART, room);
+        }
         let count = room.min(particles.end - first).min((1 << 32) - first % (1 << 32)) as usize;
         let gather = |fields: &[usize], value: &dyn Fn(usize, usize) -> T| {
             let mut state = vec![T::of(0.0); program.fields * count];
@@ -183,19 +215,24 @@ impl<'a, T: Real> Runner<'a, T> {
     /// Up to so many substeps of a wave, from its start or after some, as far as there is room for their records.
     fn plan(&self, wave: &Range<u64>, after: Option<u64>, substeps: u64) -> Slice {
         let program = self.ensemble.program;
-        let Shape { records: grid, layout, .. } = self.ensemble.shape;
+        let shape @ Shape { layout, pooling, .. } = self.ensemble.shape;
+        let grid = shape.observed_from(wave.start);
+        let rows_to_a_record = (shape.records.stride / grid.stride) as usize;
         let column = (wave.end - wave.start).div_ceil(self.backends.len() as u64) as usize;
         let capacity = self.backends[0].capacity();
         let records = (capacity.observed / (column * program.channels()))
             .min(records_at_once(program, column, capacity.work))
-            .min(MOST_COUNTS_IN_SLICE / layout.counts().max(1))
+            .min((MOST_COUNTS_IN_SLICE / layout.counts().max(1)).max(1).saturating_mul(rows_to_a_record))
             .clamp(1, MOST_RECORDS_IN_SLICE);
         let first_row = after.map_or(0, |substeps| grid.rows_by(substeps / program.substeps));
         let last_record = grid.step_of(first_row + records - 1) * program.substeps;
         let from = after.unwrap_or(0);
-        let to = last_record.min(from.saturating_add(substeps.min(self.most_substeps_in_slice)));
-        let (span, rows) = Span::new(*grid, program.substeps, after, to);
-        Slice { wave: wave.clone(), substeps: from..to, span, rows, is_like_the_last: true }
+        let segment = pooling.as_ref().map(|pooling| pooling.segment_after(from / program.substeps));
+        let latest =
+            segment.as_ref().map_or(last_record, |segment| last_record.min(segment.steps.end * program.substeps));
+        let to = latest.min(from.saturating_add(substeps.min(self.most_substeps_in_slice)));
+        let (span, rows) = Span::new(grid, program.substeps, after, to);
+        Slice { wave: wave.clone(), substeps: from..to, span, grid, rows, segment, is_like_the_last: true }
     }
 
     /// What is left for each device, unless particles may stop at any time.
@@ -208,6 +245,7 @@ impl<'a, T: Real> Runner<'a, T> {
     fn finish_wave(&mut self, parts: &[Range<u64>], accumulator: &mut Accumulator<T>) -> Result<()> {
         let _range = gpu::range("keep positions");
         let Ensemble { program, shape, .. } = self.ensemble;
+        accumulator.pool.iter_mut().for_each(|pool| pool.fit_wave(&(0..0)));
         let states =
             self.on_each(parts, |backend, part| read(backend, Array::State, program.fields, below(part, shape.keep)))?;
         for (state, part) in states.iter().zip(parts) {
@@ -264,52 +302,32 @@ fn read<T: Real>(
 }
 
 impl SpanTallies {
-    /// Of the span that the backend last finished.
-    pub fn of<T: Real>(backend: &mut dyn ParticleBackend<T>, layout: &Layout, records: usize) -> Result<Self> {
+    /// Of the rows at these rising places in the span that the backend last finished.
+    pub fn of<T: Real>(backend: &mut dyn ParticleBackend<T>, layout: &Layout, places: &[usize]) -> Result<Self> {
         let mut tallies = Self { moments: Vec::new(), counts: Vec::new() };
-        if records == 0 {
-            return Ok(tallies);
-        }
-        let columns = records * layout.limits.len();
+        let Some(last) = places.last() else { return Ok(tallies) };
+        let channels = layout.limits.len();
+        let columns = (last + 1) * channels;
         let sums = backend.sums(columns, &layout.limits)?;
+        let chunks = sums.len() / columns;
         let merged =
             |chunks: &[_]| chunks.iter().map(|&sums| Moments::from(sums)).fold(Moments::default(), Moments::merged);
-        tallies.moments = sums.chunks(sums.len() / columns).map(merged).collect();
+        let of_row = |place: &usize| sums[place * channels * chunks..].chunks(chunks).take(channels).map(merged);
+        tallies.moments = places.iter().flat_map(of_row).collect();
         if layout.counts() > 0 {
-            tallies.counts = backend.counts(&layout.frames(&tallies.moments), records * layout.counts())?;
+            tallies.counts =
+                backend.counts(&layout.frames(&tallies.moments, places), places.len() * layout.counts())?;
         }
         Ok(tallies)
     }
 
-    fn add_to<T>(&self, accumulator: &mut Accumulator<T>, layout: &Layout, part: &Range<u64>, rows: Range<usize>) {
+    fn add_to<T>(&self, accumulator: &mut Accumulator<T>, layout: &Layout, part: &Range<u64>, rows: &[usize]) {
         let channels = layout.limits.len();
         let counts = layout.counts();
-        for (record, row) in rows.enumerate() {
+        for (record, &row) in rows.iter().enumerate() {
             let moments = &self.moments[record * channels..][..channels];
             let counts = &self.counts[record * counts..][..counts];
             accumulator.tallies.add(row, Record { layout, particles: part.end - part.start, moments, counts });
-        }
-    }
-}
-
-/// `observed` is [record][channel][particle], of the part's particles whose paths are kept.
-fn copy_paths<T: Real>(
-    observed: &[T],
-    accumulator: &mut Accumulator<T>,
-    ensemble: &Ensemble,
-    part: &Range<u64>,
-    rows: Range<usize>,
-) {
-    let Shape { dimension, records: grid, .. } = *ensemble.shape;
-    let channels = ensemble.program.channels();
-    let paths = below(part, ensemble.shape.paths);
-    let first_path = (part.start - ensemble.particles.start) as usize;
-    for (record, row) in rows.enumerate() {
-        for particle in 0..paths {
-            let point = &mut accumulator.paths[((first_path + particle) * grid.rows() + row) * dimension..];
-            for (coordinate, value) in point[..dimension].iter_mut().enumerate() {
-                *value = observed[(record * channels + coordinate) * paths + particle];
-            }
         }
     }
 }

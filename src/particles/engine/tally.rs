@@ -233,8 +233,8 @@ impl Layout {
         })
     }
 
-    /// Every histogram of consecutive records with these moments.
-    pub fn frames(&self, moments: &[Moments]) -> Vec<Frame> {
+    /// Every histogram of records with these moments, which were observed at these places in a span.
+    pub fn frames(&self, moments: &[Moments], places: &[usize]) -> Vec<Frame> {
         let channels = self.limits.len();
         let counts = self.counts();
         let frame = |record: usize, moments: &[Moments], binning: Binning| {
@@ -246,7 +246,7 @@ impl Layout {
                     high: self.limits[channel][1].min(moments[channel].most),
                     scale: 1.0 / grids[axis].width(),
                     first: grids[axis].first as f64,
-                    column: (record * channels + channel) as u32,
+                    column: (places[record] * channels + channel) as u32,
                     bins: binning.bins[axis] as u32,
                 }
             });

@@ -153,7 +153,8 @@ impl<'a> Watch<'a> {
     /// Their positions at a row, as columns. If there are too few, they are repeated.
     fn first_particles<T: Real>(&self, accumulator: &Accumulator<T>, row: usize) -> Vec<f64> {
         let dimension = self.ensemble.shape.dimension;
-        let paths = accumulator.paths.chunks(accumulator.tallies.rows() * dimension).take(PROBES).cycle().take(PROBES);
+        let paths =
+            accumulator.paths[0].chunks(accumulator.tallies.rows() * dimension).take(PROBES).cycle().take(PROBES);
         let column = |coordinate| paths.clone().map(move |path: &[T]| path[row * dimension + coordinate % dimension]);
         (0..self.coordinates).flat_map(column).map(Into::into).collect()
     }

@@ -1,10 +1,12 @@
 //! The result of `sample`.
 
 use super::ensemble::EnsembleInfo;
+use super::pooled::Pooled;
 use crate::error::Result;
 use crate::job::RunInfo;
 use crate::particles::engine::histograms::Histograms;
 use crate::particles::engine::real::{Precision, Reals};
+use crate::particles::statistics::uncertainty::FEWEST;
 use crate::store::{Reader, Stored, stored};
 use ndarray::{Array, Array1, Array2, Dimension, Ix2, Ix3};
 use std::path::Path;
@@ -56,6 +58,11 @@ stored! {
         pub averages: Option<Averages>,
         /// The passages of `escape`.
         pub escape: Option<Escape>,
+        /// The statistics of `burn_in`, once the run has ended.
+        pub pooled: Option<Pooled>,
+        /// The time at each row of `path`, if those are not the records.
+        #[stored(axes(&["path_time"]))]
+        pub path_time: Option<Array1<f64>>,
         /// Of each coordinate.
         #[stored(axes(&["dimension"]))]
         pub histogram: Histograms,
@@ -69,7 +76,7 @@ stored! {
     apart {
         /// The last positions of the first `keep` particles: (particle, coordinate).
         pub position: Option<Reals<Ix2>>,
-        /// The first `paths` particles at every record: (particle, record, coordinate).
+        /// The first `paths` particles at every record, or at every `path_time`: (particle, row, coordinate).
         pub path: Option<Reals<Ix3>>,
         /// The length of `position`, which a summary needs and does not read.
         pub(crate) kept: usize,
@@ -149,6 +156,16 @@ impl SampleResult {
         (0..self.time.len()).rfind(|&row| self.count[row] > 0 || self.diverged[row] > 0).unwrap_or(0)
     }
 
+    /// Whether the steps are pooled, and the chains too few for one record to say much.
+    pub(crate) fn is_few_chains(&self) -> bool {
+        self.pooled.is_some() && (self.ensemble.particles as f64) < FEWEST
+    }
+
+    /// The time at each row of `path`.
+    pub fn times_of_paths(&self) -> &Array1<f64> {
+        self.path_time.as_ref().unwrap_or(&self.time)
+    }
+
     /// Positions and paths may be larger than memory, and a summary needs neither.
     pub(crate) fn without_particles(file: &Reader) -> Result<Self> {
         let kept = if file.has("position") { file.shape("position")?.first().copied().unwrap_or(0) } else { 0 };
@@ -156,7 +173,7 @@ impl SampleResult {
     }
 
     pub(crate) fn read_paths(&mut self, file: &Reader) -> Result<()> {
-        if file.has("path") && file.shape("path")?.get(1..) != Some(self.mean.shape()) {
+        if file.has("path") && file.shape("path")?.get(1..) != Some(&[self.times_of_paths().len(), self.mean.ncols()]) {
             return Err(file.damaged("`path` has the wrong shape"));
         }
         self.path = self.read_reals(file, "path")?;

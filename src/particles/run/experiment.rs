@@ -117,6 +117,14 @@ impl Experiment<'_> {
         }
         let old = &earlier.shapes[0];
         let new = &self.manifest.shapes[0];
+        if new.pooling.is_some() {
+            job.note("the halves of a pooled chain depend on its length, so the run is recomputed from its start");
+            return Ok(None);
+        }
+        if old.strided_paths != new.strided_paths {
+            job.note("at this length the paths are stored otherwise, so the run is recomputed from its start");
+            return Ok(None);
+        }
         let is_alike = accumulators.len() == 1 && old.layout.limits == new.layout.limits && old.fields == new.fields;
         let accumulator = accumulators.pop().filter(|_| is_alike);
         let (adapted, obstacle) = if old.records.steps > new.records.steps {

@@ -5,7 +5,6 @@ use crate::error::Result;
 use crate::formula::name;
 use crate::job::{RunInfo, Shard};
 use crate::particles::engine::accumulator::Accumulator;
-use crate::particles::engine::ensemble::below;
 use crate::particles::engine::histograms::Histograms;
 use crate::particles::engine::real::Real;
 use crate::particles::engine::tally::columns;
@@ -105,7 +104,7 @@ impl<T: Real> Partial<T> {
     pub fn move_particles_into(&mut self, result: &mut EnsembleResult) {
         let EnsembleResult::Sample(result) = result else { return };
         let shape = &self.manifest.shapes[0];
-        let paths = (below(&self.particles(), shape.paths), shape.records.rows(), shape.dimension);
+        let paths = shape.path_sets()[shape.stored_paths()].shape(&self.particles());
         let accumulator = &mut self.accumulators[0];
         let mut kept = std::mem::take(&mut accumulator.kept);
         kept.truncate(result.kept * shape.lasting);
@@ -114,9 +113,10 @@ impl<T: Real> Partial<T> {
         }
         let position = Array::from_shape_vec((result.kept, shape.dimension), kept).expect("a row for each particle");
         result.position = (result.kept > 0).then(|| T::reals(position));
+        let mut values = std::mem::take(&mut accumulator.paths[shape.stored_paths()]);
         // The watch on the precision may have kept more.
-        accumulator.paths.truncate(paths.0 * paths.1 * paths.2);
-        let path = Array::from_shape_vec(paths, std::mem::take(&mut accumulator.paths)).expect("a row for each record");
-        result.path = (paths.0 > 0).then(|| T::reals(path));
+        values.truncate(paths.iter().product());
+        let path = Array::from_shape_vec(paths, values).expect("a row for each record");
+        result.path = (paths[0] > 0).then(|| T::reals(path));
     }
 }

@@ -1,7 +1,7 @@
 //! From the settings of `sample` to its one ensemble.
 
 use super::settings::SampleSettings;
-use crate::dynamics::{Chain, Dynamics};
+use crate::dynamics::{Chain, Dynamics, RunningSums};
 use crate::error::{Result, require};
 use crate::formula::{Formula, Program, name};
 use crate::method::{MethodName, MethodSettings};
@@ -23,6 +23,7 @@ impl SampleSettings {
     pub fn prepare<'m>(&self, model: &'m Model) -> Result<Experiment<'m>> {
         self.validate()?;
         let (step_size, steps) = self.length()?;
+        self.check_burn_in(steps)?;
         let setup = Setup::new(model, &self.ensemble)?;
         let has_method = self.method.is_some() || self.minibatch != MethodSettings::default();
         setup.check_noise(self.noise != Law::Gaussian, self.draws != 1, has_method)?;
@@ -39,11 +40,12 @@ impl SampleSettings {
             f32_failure = Some("passage times would lose whole steps".into());
         }
         let averages = self.records.named_averages()?;
-        let [program, quiet] = self.programs(&setup, &dynamics)?;
+        let ([program, quiet], sums) = self.programs(&setup, &dynamics)?;
         let covariance = dynamics.covariance();
         let laws = if self.escape.is_some() { Laws::default() } else { setup.laws(covariance.unwrap_or(0.0))? };
         let records = self.records.resolve(&setup);
-        let shape = records.shape(&setup, &program, setup.limits(&program, laws.limit.as_ref()), steps)?;
+        let shape = records.shape(&setup, &program, setup.limits(&program, laws.limit.as_ref()), steps, sums)?;
+        let thinning = records.thinning_warning(&shape);
 
         let resolved = Self {
             ensemble: setup.resolved.clone(),
@@ -65,29 +67,43 @@ impl SampleSettings {
                 covariance,
                 averages,
                 escape: self.escape.clone(),
+                coordinates: sums.map_or(Vec::new(), |_| coordinate_names(model)),
             }),
             steps,
             ensembles: vec![Member { program, quiet, shape }],
             noises: vec![self.noise],
             laws,
             f32_failure,
-            warnings: Vec::from_iter(setup.bias_warning(self.noise)?),
+            warnings: setup.bias_warning(self.noise)?.into_iter().chain(thinning).collect(),
         };
         setup.into_experiment(&resolved, design)
     }
 
-    /// The run's program, and the one without diffusion that the watch on the precision replays.
-    fn programs(&self, setup: &Setup, dynamics: &Dynamics) -> Result<[Program; 2]> {
+    fn check_burn_in(&self, steps: u64) -> Result<()> {
+        let Some(burn_in) = self.records.burn_in else { return Ok(()) };
+        require!(self.escape.is_none(), "--burn-in pools chains that run to the end, and --escape stops them");
+        require!(burn_in < steps, "--burn-in {burn_in} leaves none of the {steps} steps to pool; raise --steps");
+        Ok(())
+    }
+
+    /// The run's program, and the one without diffusion that the watch on the precision replays; and any pooled sums.
+    fn programs(&self, setup: &Setup, dynamics: &Dynamics) -> Result<([Program; 2], Option<RunningSums>)> {
         let averages = self.records.average.iter().map(|average| Formula::parse("--average", average.formula.trim()));
         let averages = averages.collect::<Result<Vec<_>>>()?;
         let escape = self.escape.as_deref().map(|text| Formula::parse("--escape", text)).transpose()?;
+        let mut sums = None;
         let program = dynamics.program_with(&setup.start, |chain| {
             observe(chain, &averages)?;
             let model = chain.builder.model;
+            if self.records.burn_in.is_some() {
+                sums = Some(
+                    chain.sum_over_steps(|x, time| averages.iter().map(|one| model.value(one, x, time)).collect())?,
+                );
+            }
             escape.as_ref().map_or(Ok(()), |escape| chain.stop_when(|x, time| model.value(escape, x, time)))
         })?;
         let all = averages.iter().chain(&escape);
-        Ok([program, dynamics.without_diffusion().program_with(&setup.start, |chain| observe(chain, all))?])
+        Ok(([program, dynamics.without_diffusion().program_with(&setup.start, |chain| observe(chain, all))?], sums))
     }
 
     /// The step size and the steps, from any two of those and the time.
@@ -109,6 +125,13 @@ impl SampleSettings {
                 Ok((step_size, steps))
             }
         }
+    }
+}
+
+fn coordinate_names(model: &Model) -> Vec<String> {
+    match model.dimension() {
+        1 => vec!["x".into()],
+        dimension => (0..dimension).map(|place| format!("x[{place}]")).collect(),
     }
 }
 

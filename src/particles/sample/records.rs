@@ -1,9 +1,11 @@
 //! What `sample` records, and how often.
 
+use crate::dynamics::RunningSums;
 use crate::error::{Result, require};
 use crate::formula::{Program, name};
 use crate::particles::engine::backend::RecordGrid;
-use crate::particles::engine::ensemble::Shape;
+use crate::particles::engine::ensemble::{Shape, StridedPaths};
+use crate::particles::engine::pool::Pooling;
 use crate::particles::engine::tally::{HistogramSet, Layout};
 use crate::particles::run::Setup;
 use crate::settings::{Amount, Domain, Item, settings};
@@ -33,9 +35,15 @@ settings! {
         /// Final positions to store; statistics always cover every particle [default: up to 1e6 numbers]
         #[setting(value("N|all"))]
         pub keep: Option<Amount>,
-        /// Store the position of the first N particles at every record [default: 0]
+        /// Store the position of the first N particles at every record, or as --path-every says [default: 0]
         #[setting(value("N"))]
         pub paths: Option<u64>,
+        /// Steps between the stored positions of --paths, which then cost no records
+        #[setting(value("STEPS"), positive)]
+        pub path_every: Option<u64>,
+        /// Pool every later step of every chain: means, covariances, split R-hat and ESS
+        #[setting(value("STEPS"))]
+        pub burn_in: Option<u64>,
         /// Record the ensemble's mean of a formula; may be repeated
         #[setting(value("[NAME=]FORMULA"), allows_minus)]
         pub average: Vec<Average>,
@@ -115,15 +123,14 @@ impl RecordSettings {
         program: &Program,
         mut limits: Vec<[f64; 2]>,
         steps: u64,
+        sums: Option<RunningSums>,
     ) -> Result<Shape> {
         let dimension = setup.model.dimension();
         let particles = setup.particles;
         let channels = program.channels();
-        let mut ladder = (0..).map(|rung| 10u64.pow(rung / 2) * if rung % 2 == 1 { 5 } else { 1 });
-        let stride = self.record_every.or_else(|| ladder.find(|stride| steps <= stride * MOST_DEFAULT_RECORDS));
-        let records = RecordGrid { steps, stride: stride.unwrap_or(1) };
-        let rows = records.rows();
         let most_rows = MAX_MOMENTS / channels as u64;
+        let (records, path_stride) = self.strides(steps, most_rows);
+        let rows = records.rows();
         require!(
             rows as u64 <= most_rows,
             "that is {rows} records, and this run may have {most_rows}; raise --record-every"
@@ -134,9 +141,11 @@ impl RecordSettings {
             "--keep may store at most 2^32 numbers; statistics cover every particle anyway"
         );
         let paths = self.paths.unwrap_or(0);
+        require!(paths > 0 || path_stride.is_none(), "--path-every needs --paths");
+        let path_rows = RecordGrid { steps, stride: path_stride.unwrap_or(records.stride) }.rows();
         require!(
-            paths.saturating_mul((rows * dimension) as u64) <= MAX_PATH_VALUES,
-            "--paths may store at most 2^28 numbers"
+            paths.saturating_mul(path_rows.saturating_mul(dimension) as u64) <= MAX_PATH_VALUES,
+            "--paths may store at most 2^28 numbers; raise --path-every, or pool the steps with --burn-in"
         );
 
         if !self.range.is_empty() {
@@ -174,6 +183,37 @@ impl RecordSettings {
             ));
         }
 
-        Ok(Shape { keep, paths, ..Shape::new(program, dimension, records, Layout { limits, histograms }) })
+        let pooled = [name::POSITION, name::AVERAGE].into_iter().flat_map(|name| program.channel_names.places(name));
+        Ok(Shape {
+            keep,
+            paths: if path_stride.is_some() { 0 } else { paths },
+            strided_paths: path_stride.map(|stride| StridedPaths { particles: paths, stride }),
+            pooling: self.burn_in.zip(sums).map(|(burn_in, sums)| Pooling::new(burn_in, steps, sums, pooled.collect())),
+            ..Shape::new(program, dimension, records, Layout { limits, histograms })
+        })
+    }
+
+    /// The records, and the stride of the paths if they have their own. Where `record_every` asks for more records than
+    /// a run may have, and paths are wanted, it is theirs.
+    fn strides(&self, steps: u64, most_rows: u64) -> (RecordGrid, Option<u64>) {
+        let mut ladder = (0..).map(|rung| 10u64.pow(rung / 2) * if rung % 2 == 1 { 5 } else { 1 });
+        let usual = ladder.find(|stride| steps.div_ceil(*stride) <= MOST_DEFAULT_RECORDS).unwrap_or(1);
+        let asked = RecordGrid { steps, stride: self.record_every.unwrap_or(usual) };
+        match self.path_every {
+            None if self.paths.is_some() && asked.rows() as u64 > most_rows => {
+                (RecordGrid { steps, stride: usual }, Some(asked.stride))
+            }
+            given => (asked, given),
+        }
+    }
+
+    /// A warning, if the shape has fewer records than were asked for.
+    pub(super) fn thinning_warning(&self, shape: &Shape) -> Option<String> {
+        let asked = self.record_every.filter(|&asked| asked != shape.records.stride)?;
+        Some(format!(
+            "--record-every {asked} is more records than a run may have, so it is taken as --path-every {asked}, and \
+             the records are {} steps apart",
+            shape.records.stride
+        ))
     }
 }

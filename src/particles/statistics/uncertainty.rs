@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use std::fmt;
 
 /// From this many normal values on, the interval covers 94.4% of the time.
-const FEWEST: f64 = 50.0;
+pub const FEWEST: f64 = 50.0;
 /// The largest skewness of a mean for which its law is near enough to normal. An event needs 45 hits to pass.
 const MOST_SKEW: f64 = 0.15;
 /// Where only the extremes are known: the share of a variance that one particle may carry, among many and among few.

@@ -2,6 +2,7 @@
 
 pub mod converge;
 mod histogram;
+mod pooled;
 mod posterior;
 mod sample;
 pub mod sample_figure;

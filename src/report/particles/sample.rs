@@ -1,9 +1,13 @@
 //! The summary of a `sample`.
 
+use super::pooled;
 use crate::particles::results::{Averages, Distances, Escape, SampleResult};
 use crate::report::Summary;
 use crate::store::Status;
 use serde_json::json;
+
+/// From this many records on, a run that keeps paths is told how to keep only those.
+const MANY_RECORDS: usize = 10_000;
 
 pub fn summarise(result: &SampleResult, summary: &mut Summary) {
     let last = result.last_record();
@@ -20,6 +24,10 @@ pub fn summarise(result: &SampleResult, summary: &mut Summary) {
     }
     summary.fact("diverged", result.diverged[last]);
     add_notes(result, last, summary);
+    result.pooled.iter().for_each(|statistics| pooled::summarise(statistics, summary));
+    if result.is_few_chains() {
+        return summary.fact("kept", result.kept);
+    }
     let moments = [("mean", &result.mean), ("variance", &result.variance), ("third_cumulant", &result.third_cumulant)];
     for (name, over_time) in moments {
         match &over_time.row(last).to_vec()[..] {
@@ -60,6 +68,9 @@ fn add_notes(result: &SampleResult, last: usize, summary: &mut Summary) {
              logarithm in its domain, as in `sqrt(max(x, 0))`"
         ));
     }
+    if result.time.len() > MANY_RECORDS && result.path_time.is_none() && result.run.config.contains_key("paths") {
+        summary.note("records are far larger than a few paths; --path-every in place of --record-every saves them");
+    }
     let laws = &result.ensemble.laws;
     match result.run.status {
         Status::Interrupted if last == 0 => {
@@ -68,6 +79,7 @@ fn add_notes(result: &SampleResult, last: usize, summary: &mut Summary) {
         Status::Interrupted => {
             summary.note(format!("the statistics are those of the {count} particles that have come to this time"))
         }
+        _ if result.is_few_chains() => {}
         _ if result.mean.ncols() == 1 && laws.limit.is_none() && result.escape.is_none() => summary.note(
             "there is no w1, because p* was not found: that takes no `t`, noise that is linear in theta, \
              and a density with a mean that quadrature resolves",

@@ -1,6 +1,7 @@
 //! The figure of a `sample`.
 
 use super::histogram::Histogram;
+use super::pooled;
 use super::title::{short, titled};
 use crate::number::significant;
 use crate::particles::ExactLaw;
@@ -34,9 +35,15 @@ pub fn figure(result: &SampleResult) -> Figure {
     let drawn = SampleFigure { result, last };
     let count = result.count[last];
     let diverged = result.diverged[last];
-    let mut panels = drawn.densities();
+    let mut panels = result.pooled.as_ref().filter(|_| diverged == 0).map_or(Vec::new(), pooled::panels);
+    let is_ensemble = !result.is_few_chains();
+    if is_ensemble {
+        panels.extend(drawn.densities());
+    }
     panels.extend(drawn.moments());
-    panels.extend(result.to_limit.as_ref().filter(|_| diverged == 0).map(|distances| drawn.distances(distances)));
+    panels.extend(
+        result.to_limit.as_ref().filter(|_| is_ensemble && diverged == 0).map(|distances| drawn.distances(distances)),
+    );
     panels.extend(drawn.requested());
 
     let mut subject = format!("{}, step {}", result.noise, significant(result.step_size, 6));
@@ -67,6 +74,12 @@ impl SampleFigure<'_> {
     fn line(&self, values: impl IntoIterator<Item = f64>) -> Series {
         let points = self.result.time.iter().copied().zip(values).take(self.last + 1);
         Series::new(Mark::Line, points.step_by(self.last / MOST_POINTS + 1))
+    }
+
+    /// A path is NaN where the run has not come.
+    fn path(&self, values: impl IntoIterator<Item = f64>) -> Series {
+        let times = self.result.times_of_paths();
+        Series::new(Mark::Line, times.iter().copied().zip(values).step_by(times.len() / MOST_POINTS + 1))
     }
 
     /// A panel of the first few curves over time, each with a label.
@@ -137,7 +150,7 @@ impl SampleFigure<'_> {
             let drawn = paths.rows().into_iter().take(MOST_PATHS).enumerate();
             let quantity = if self.dimension() == 1 { "x" } else { "x[0]" };
             panels.push(Panel {
-                series: drawn.map(|(place, path)| self.line(path.iter().copied()).colour(place)).collect(),
+                series: drawn.map(|(place, path)| self.path(path.iter().copied()).colour(place)).collect(),
                 ..Panel::new(first_of("Paths", MOST_PATHS, paths.nrows()), "time", quantity)
             });
         }

@@ -1,0 +1,74 @@
+//! Sums over the steps of each chain, from which a run's pooled moments come.
+
+use super::chain::Chain;
+use crate::error::Result;
+use crate::formula::Expr;
+use serde::{Deserialize, Serialize};
+use std::ops::Range;
+
+/// The most coordinates whose covariances are summed: each pair costs a field, and an instruction in every step.
+const MOST_CORRELATED: usize = 64;
+
+/// Where a program keeps its sums over steps. Setting all of these fields to 0 begins them anew.
+///
+/// They are sums of offsets from an origin, which is the first value, so a mean far from 0 costs no digits.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RunningSums {
+    /// The field that is 1 once there is an origin. The origins, the sums and the products follow it.
+    first: usize,
+    /// The coordinates, and then any formulas.
+    pub quantities: usize,
+    /// The first so many of them have their products with each other summed.
+    pub correlated: usize,
+}
+
+impl RunningSums {
+    /// The factors of each product. The squares come first.
+    pub fn pairs(&self) -> Vec<[usize; 2]> {
+        let mixed = (0..self.correlated).flat_map(|row| (0..row).map(move |column| [row, column]));
+        (0..self.quantities).map(|quantity| [quantity; 2]).chain(mixed).collect()
+    }
+
+    pub fn fields(&self) -> Range<usize> {
+        self.first..self.product(self.pairs().len())
+    }
+
+    pub fn origin(&self, quantity: usize) -> usize {
+        self.first + 1 + quantity
+    }
+
+    pub fn sum(&self, quantity: usize) -> usize {
+        self.origin(self.quantities) + quantity
+    }
+
+    pub fn product(&self, pair: usize) -> usize {
+        self.sum(self.quantities) + pair
+    }
+}
+
+impl<'g> Chain<'g> {
+    /// Sums, after every step, the position and some formulas of it and of the time.
+    pub fn sum_over_steps(
+        &mut self,
+        formulas: impl FnOnce(&[Expr<'g>], Expr<'g>) -> Result<Vec<Expr<'g>>>,
+    ) -> Result<RunningSums> {
+        let Self { builder, position, interval } = self;
+        let mut values = builder.step.next(position);
+        values.extend(formulas(&values, interval.end())?);
+        let correlated = if position.len() <= MOST_CORRELATED { position.len() } else { 0 };
+        let layout = RunningSums { first: builder.allocated(), quantities: values.len(), correlated };
+        let pairs = layout.pairs();
+        let has_origin = builder.allocate(1)[0];
+        let origins = builder.allocate(values.len());
+        let sums = builder.allocate(values.len());
+        let products = builder.allocate(pairs.len());
+
+        let settled: Vec<_> = origins.iter().zip(&values).map(|(&old, &value)| has_origin.select(old, value)).collect();
+        let offsets: Vec<_> = values.iter().zip(&settled).map(|(&value, &origin)| value - origin).collect();
+        builder.step.set(&[has_origin], [has_origin.constant(1.0)]);
+        builder.step.set(&origins, settled);
+        builder.step.set(&sums, sums.iter().zip(&offsets).map(|(&sum, &offset)| sum + offset));
+        builder.step.set(&products, products.iter().zip(pairs).map(|(&sum, [i, j])| sum + offsets[i] * offsets[j]));
+        Ok(layout)
+    }
+}
