@@ -96,8 +96,8 @@ pub use particles::engine::histograms::Histograms;
 pub use particles::engine::real::{Precision, Reals};
 pub use particles::model::{Model, ModelSettings};
 pub use particles::results::{
-    Averages, ConvergeResult, Distances, EnsembleInfo, Escape, FinalMoments, Measure, Pooled, PooledStatistics, Rates,
-    Reflection, SampleResult, SharedPath, Wasserstein,
+    Averages, ConvergeResult, Distances, EnsembleInfo, Escape, FinalMoments, MeanLoss, Measure, Pooled,
+    PooledStatistics, Rates, Reflection, SampleResult, SharedPath, Wasserstein,
 };
 pub use particles::run::EnsembleSettings;
 pub use particles::sample::{Average, RecordSettings, SampleSettings};

@@ -24,6 +24,7 @@ impl BoundsSettings {
         );
         let is_unbounded = self.noise.bound().is_none() && model.definition.thetas > 0;
         let law = if is_unbounded && model.definition.noise_is_linear { Law::Rademacher } else { self.noise };
+        model.refuse_test_data("bounds")?;
         let process = ModelNoise::new(model, law, self.noise_scale, self.step_size, self.batch)?;
         let estimator = Estimator { model: &process, extent: self.extent };
         let mut warnings = Vec::new();

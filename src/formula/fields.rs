@@ -15,6 +15,8 @@ pub mod name {
     pub const PASSAGE_STEPS: &str = "passage_steps";
     /// The formulas of `--average`.
     pub const AVERAGE: &str = "average";
+    /// A finite sum's loss over all rows, and then any test loss.
+    pub const LOSS: &str = "loss";
     /// The position's projections on the directions of a sliced W1.
     pub const SLICE: &str = "slice";
     /// Between coupled chains, and 1 where that is 0.

@@ -1,6 +1,6 @@
 //! Means over the rows of a table, as parts of a graph.
 
-use super::{Expr, Input, Instance, Op};
+use super::{Expr, Formula, Input, Instance, Op, Provided};
 use crate::error::Result;
 use std::ops::Range;
 
@@ -72,6 +72,29 @@ impl<'g> Instance<'g> {
     pub fn objective(&self, x: &[Expr<'g>], time: Expr<'g>) -> Option<Result<Expr<'g>>> {
         let term = self.term(&self.graph.point(x), time, self.graph.input(Input::Row))?;
         Some(term.map(|term| term.mean_over(self.all_rows())))
+    }
+
+    /// The mean loss over the test rows, if there are any.
+    pub fn test_loss(&self, x: &[Expr<'g>], time: Expr<'g>) -> Option<Result<Expr<'g>>> {
+        let rows = RowRange { first: self.definition.rows, count: self.definition.test_rows };
+        let term = (rows.count > 0).then(|| self.term(&self.graph.point(x), time, self.graph.input(Input::Row)))??;
+        Some(term.map(|term| term.mean_over(rows)))
+    }
+
+    /// A formula that may read the `loss`, the `test_loss` and the `gradient` at its own point.
+    pub fn observable(&self, formula: &Formula, x: &[Expr<'g>], time: Expr<'g>) -> Result<Expr<'g>> {
+        let needs = |name| self.definition.needs(formula, name);
+        if let Some(loss) = needs("loss").then(|| self.objective(x, time)).flatten() {
+            self.provide("loss", Provided::Scalar(loss?));
+        }
+        if let Some(loss) = needs("test_loss").then(|| self.test_loss(x, time)).flatten() {
+            self.provide("test_loss", Provided::Scalar(loss?));
+        }
+        // Not the drift, which may have a Stratonovich term.
+        if let Some(loss) = needs("gradient").then(|| self.objective(x, time)).flatten() {
+            self.provide("gradient", Provided::Vector(loss?.gradient(&self.graph.point(x))));
+        }
+        self.value(formula, x, time)
     }
 
     fn all_rows(&self) -> RowRange {

@@ -68,6 +68,8 @@ pub struct Definition {
     pub columns: Vec<String>,
     /// The table's rows, once it has been read.
     pub rows: u32,
+    /// Those of `--test-data`, which follow them.
+    pub test_rows: u32,
 }
 
 impl ModelFile {
@@ -175,6 +177,7 @@ impl ModelFile {
             used_columns: Vec::new(),
             columns,
             rows: 0,
+            test_rows: 0,
         };
         let graph = Graph::default();
         let model = trial.instance(&graph);

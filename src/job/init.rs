@@ -16,6 +16,8 @@ pub(super) fn changes(before: &Table, now: &Table) -> Vec<String> {
         // These differ whenever one run follows another.
         "command" | "x0" | "spread" | "start_time" | "shard" => None,
         _ if key.starts_with("init") => None,
+        // No step depends on it.
+        "test_data" => None,
         // These are known by their hashes.
         "model" => Some("the model's formulas differ".into()),
         "data" | "data_hash" => Some("the data differ".into()),

@@ -3,14 +3,15 @@
 use super::definition::{Method, MethodName};
 use super::plan::MAX_SLOTS;
 use crate::error::{Result, refuse, require};
-use crate::settings::{Settings, settings};
+use crate::settings::{Amount, Settings, settings};
 
 settings! {
     /// The parameters of a method, other than its name and the step size.
     pub struct MethodSettings {
-        /// Draws in the main batch, b [default: 128 for networks, 1 for particles]
-        #[setting(positive)]
-        pub batch: Option<u64>,
+        /// Draws in the main batch, b; `all` gives particles the exact gradient [default: 128 for networks, 1 for a loss,
+        /// all for a posterior]
+        #[setting(value("B|all"), positive)]
+        pub batch: Option<Amount>,
         /// The noise covariance κ to reach, by solving for σ, v or l
         #[setting(value("K"), non_negative)]
         pub covariance: Option<f64>,
@@ -32,7 +33,7 @@ settings! {
 impl MethodSettings {
     /// The settings that give a method again, with nothing left to solve for.
     pub(crate) fn of(method: Method) -> Self {
-        let with = |batch| Self { batch: Some(batch), ..Self::default() };
+        let with = |batch| Self { batch: Some(Amount::Count(batch)), ..Self::default() };
         match method {
             Method::Sgd { batch } => with(batch),
             Method::LargeNoise { batch, sigma, noise_batch } => {
@@ -64,12 +65,38 @@ impl MethodSettings {
         }
     }
 
+    /// The settings of the exact gradient.
+    pub(crate) fn full_batch() -> Self {
+        Self { batch: Some(Amount::All), ..Self::default() }
+    }
+
+    /// [`resolve`](Self::resolve), but there is no method if each step takes every row.
+    pub(crate) fn resolve_unless_full(
+        &self,
+        name: MethodName,
+        step: f64,
+        default_batch: u64,
+    ) -> Result<Option<Method>> {
+        if self.batch != Some(Amount::All) {
+            return self.resolve(name, step, default_batch).map(Some);
+        }
+        let exact = "--batch all, which is a posterior's default, is the exact gradient and has no noise";
+        require!(name != MethodName::Gaussian, "--batch does not apply to --method gaussian, which weighs every row");
+        require!(name == MethodName::Sgd, "{exact} for --method {name} to shape; give --batch a number");
+        if let Some((other, _)) = self.given().iter().find(|(declaration, _)| declaration.key != "batch") {
+            refuse!("{exact}, so --{} does not apply to it", other.flag());
+        }
+        Ok(None)
+    }
+
     /// Checks the settings and solves for whatever `--covariance` leaves open.
     pub(crate) fn resolve(&self, name: MethodName, step: f64, default_batch: u64) -> Result<Method> {
         if let Some(flag) = self.unused_by(&[name]) {
             refuse!("--{flag} does not apply to --method {name}");
         }
-        let batch = self.batch.unwrap_or(default_batch);
+        let Amount::Count(batch) = self.batch.unwrap_or(Amount::Count(default_batch)) else {
+            refuse!("--batch all is for `sample` and `converge`; a network's batch is a number of draws");
+        };
         let noise_batch = self.noise_batch.unwrap_or(batch);
         let floor = step / batch as f64;
         // The parameter itself, or its value at κ/floor − 1, the share by which the noise must exceed SGD's.

@@ -14,7 +14,7 @@ static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/data/studies");
 
 const MAX_FILES: usize = 100;
 /// Settings that may name a file, which is then relative to the study.
-const PATH_KEYS: [&str; 3] = ["model", "data", "init"];
+const PATH_KEYS: [&str; 4] = ["model", "data", "test_data", "init"];
 
 /// A study's grids, with those of the studies that it includes.
 pub struct Study {

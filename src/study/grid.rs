@@ -14,9 +14,10 @@ pub const LENGTH_KEYS: [&str; 3] = ["epochs", "steps", "time"];
 const LIST_KEYS: [&str; 5] = ["x0", "y0", "spread", "range", "joint"];
 
 /// The hashes in a result's identity, each with the settings that choose what it is a hash of.
-const HASHES: [(&str, &[&str]); 4] = [
+const HASHES: [(&str, &[&str]); 5] = [
     ("data", &["data", "model", "model_source"]),
     ("data_hash", &["data", "subset", "test_subset"]),
+    ("test_data", &["test_data", "model", "model_source"]),
     ("init", &["init"]),
     ("init_hash", &["init"]),
 ];

@@ -29,6 +29,7 @@ mod converge;
 mod cuda;
 mod formulas;
 mod laws;
+mod losses;
 mod passes;
 mod paths;
 mod pitfalls;

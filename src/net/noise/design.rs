@@ -9,7 +9,7 @@ use crate::net::data::{DataOrigin, DataSource, Dataset};
 use crate::net::probe;
 use crate::net::train::{Augment, DEFAULT_BATCH, TrainSettings};
 use crate::net::weights::Trained;
-use crate::settings::Settings;
+use crate::settings::{Amount, Settings};
 
 /// Samples are taken four at a time, and compared within each such block.
 pub const BLOCK: usize = 4;
@@ -68,13 +68,17 @@ impl NoiseSettings {
         let probe_batch = self.probe_batch.unwrap_or(probe::default_batch(images));
 
         let step_size = trained.step_size;
-        let batch = self.batch.or(trained.minibatch.batch).unwrap_or(DEFAULT_BATCH);
+        let batch = self.batch.or(trained.minibatch.batch.map(|batch| batch.out_of(u64::MAX))).unwrap_or(DEFAULT_BATCH);
         let floor = step_size / batch as f64;
         let own = Some(run.file.attribute::<f64>("covariance")?).filter(|own| *own > floor * (1.0 + 1e-9));
         let covariance = self.covariance.or(own).unwrap_or(DEFAULT_EXCESS * floor);
         let noise_batch = trained.minibatch.noise_batch.filter(|_| self.batch.is_none());
-        let shared =
-            MethodSettings { batch: Some(batch), covariance: Some(covariance), noise_batch, ..Default::default() };
+        let shared = MethodSettings {
+            batch: Some(Amount::Count(batch)),
+            covariance: Some(covariance),
+            noise_batch,
+            ..Default::default()
+        };
         let wanted = |name: &MethodName| match self.method.is_empty() {
             _ if self.method_samples == Some(0) => false,
             true => batch > 1 || *name != MethodName::Multiplicative,

@@ -1,6 +1,7 @@
 //! From what has been accumulated to a result. An analysis holds what that takes, so `merge` needs no model.
 
 mod converge;
+mod losses;
 mod pooled;
 mod sample;
 mod wasserstein;

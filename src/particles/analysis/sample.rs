@@ -1,5 +1,6 @@
 //! The statistics of a `sample`.
 
+use super::losses;
 use super::pooled::pooled;
 use crate::dynamics::DIVERGENCE;
 use crate::formula::name;
@@ -79,6 +80,7 @@ impl SampleAnalysis {
         });
         let path_grid = shape.strided_paths.map(|_| shape.path_sets()[shape.stored_paths()].grid);
 
+        let [loss, test_loss] = losses::curves(accumulator.losses.as_ref(), tallies.rows(), &self.families);
         let step: Array1<u64> = (0..tallies.rows()).map(|row| shape.records.step_of(row)).collect();
         let of_position = |statistic| statistics.over_time(shape.channels.places(name::POSITION), statistic);
         let joint = shape.layout.histograms.iter().find(|set| set.name == "joint");
@@ -98,6 +100,8 @@ impl SampleAnalysis {
             mean: of_position(Moments::average),
             variance: of_position(Moments::variance),
             third_cumulant: of_position(Moments::third_cumulant),
+            loss,
+            test_loss,
             to_limit,
             to_posterior,
             averages,

@@ -42,7 +42,12 @@ impl ConvergeSettings {
     #[doc(hidden)]
     pub fn prepare<'m>(&self, model: &'m Model) -> Result<Experiment<'m>> {
         self.validate()?;
+        model.refuse_test_data("converge")?;
         let setup = Setup::new(model, &self.ensemble)?;
+        let minibatch = setup.with_default_batch(&self.minibatch);
+        if minibatch != self.minibatch && self.method.iter().all(|choice| choice.covariance.is_none()) {
+            return Self { minibatch, ..self.clone() }.prepare(model);
+        }
         let mut sorted = self.step_sizes.clone();
         sorted.sort_by(f64::total_cmp);
         require!(sorted.is_sorted_by(|a, b| a < b), "--step-sizes must all differ");
@@ -88,6 +93,7 @@ impl ConvergeSettings {
             f32_failure: failures.filter_map(Result::transpose).next().transpose()?,
             warnings: self.warnings(&setup)?,
             formulas: Vec::new(),
+            loss_curve: None,
         };
         setup.into_experiment(&resolved, design)
     }
@@ -148,10 +154,11 @@ impl ConvergeSettings {
         require!(fine_step < smallest, "--fine-step must be smaller than every step size");
         let slices = self.slices.unwrap_or(DEFAULT_SLICES);
         if self.coupling.is_some() {
-            let is_plain = model.table.is_none() && model.definition.noise_is_linear && self.draws == [1];
+            let is_exact = model.table.is_none() || self.is_full_batch();
+            let is_plain = is_exact && model.definition.noise_is_linear && self.draws == [1];
             require!(
                 is_plain,
-                "--coupling needs noise that is linear in theta, and takes neither a finite sum nor --draws"
+                "--coupling needs noise that is linear in theta, and takes neither minibatches nor --draws"
             );
         }
         if is_reflection {

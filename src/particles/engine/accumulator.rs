@@ -1,6 +1,7 @@
 //! What has been computed of an ensemble so far.
 
 use super::ensemble::{Ensemble, Shape};
+use super::loss_curve::LossTally;
 use super::paths::below;
 use super::pool::Pool;
 use super::real::Real;
@@ -20,6 +21,8 @@ pub struct Accumulator<T> {
     pub paths: [Vec<T>; 2],
     pub pool: Option<Pool>,
     pub wave: Option<Wave<T>>,
+    /// Of a finite sum, if they have been taken from the start.
+    pub losses: Option<LossTally>,
 }
 
 /// The particles under way, which follow those that are done.
@@ -42,6 +45,7 @@ impl<T: Real> Accumulator<T> {
             paths: shape.path_sets().map(|set| vec![T::of(f64::NAN); set.values(particles)]),
             pool: shape.pooling.as_ref().map(Pool::new),
             wave: None,
+            losses: None,
         }
     }
 
@@ -82,9 +86,13 @@ impl<T: Real> Accumulator<T> {
     /// The same particles, with those of their records up to `step` that another shape has.
     fn with_shape(self, old: &Shape, new: &Shape, particles: &Range<u64>, step: u64) -> Self {
         let mut other = Self { kept: self.kept, origin: self.origin, wave: self.wave, ..Self::new(new, particles) };
+        other.losses = self.losses.as_ref().map(|tally| LossTally::new(tally.losses, new.records.rows()));
         // Strides only grow by whole factors, so every row that is wanted is there.
         for (row, source) in new.records.rows_in(old.records, step) {
             other.tallies.add(row, self.tallies.row(source));
+            if let Some((to, from)) = other.losses.as_mut().zip(self.losses.as_ref()) {
+                to.row_mut(row).copy_from_slice(from.row(source));
+            }
         }
         for (place, set) in new.path_sets().into_iter().enumerate() {
             set.take_over(&mut other.paths[place], old.path_sets()[place], &self.paths[place], step);
@@ -100,6 +108,10 @@ impl<T: Real> Accumulator<T> {
     /// Adds the finished accumulator of the next particles.
     pub fn append(&mut self, next: Self) {
         next.tallies.iter().enumerate().for_each(|(row, record)| self.tallies.add(row, record));
+        self.losses = match self.done {
+            0 => next.losses,
+            _ => self.losses.take().zip(next.losses).map(|(own, next)| own.merged(next)),
+        };
         self.done += next.done;
         self.kept.extend(next.kept);
         self.paths.iter_mut().zip(next.paths).for_each(|(paths, more)| paths.extend(more));

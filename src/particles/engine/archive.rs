@@ -2,6 +2,7 @@
 
 use super::accumulator::{Accumulator, Wave};
 use super::ensemble::Shape;
+use super::loss_curve::LossTally;
 use super::paths::below;
 use super::pool::Pool;
 use super::real::Real;
@@ -42,6 +43,8 @@ impl<T: Real> Accumulator<T> {
         file.array(&format!("{group}tally/particles"), &[time], &self.tallies.particles)?;
         let moments: &[f64] = bytemuck::cast_slice(&self.tallies.moments);
         file.array(&format!("{group}tally/moments"), &[time, channels, ("statistic", STATISTICS)], moments)?;
+
+        self.losses.iter().try_for_each(|losses| losses.write(file))?;
 
         let (wave, substeps) = self.wave.as_ref().map_or((0, None), |wave| (wave.particles, wave.substeps));
         let cursor = [self.done, self.origin.unwrap_or(NONE), wave, substeps.unwrap_or(NONE)];
@@ -100,6 +103,7 @@ impl<T: Real> Accumulator<T> {
         let given = |entry: u64| (entry != NONE).then_some(entry);
         Ok(Self {
             tallies,
+            losses: LossTally::read(file, rows)?,
             done,
             kept,
             origin: given(origin),

@@ -12,6 +12,7 @@ mod cuda;
 mod devices;
 pub mod ensemble;
 pub mod histograms;
+pub mod loss_curve;
 pub mod memory;
 mod pace;
 pub mod paths;

@@ -7,6 +7,7 @@ use super::accumulator::{Accumulator, Wave};
 use super::backend::{Array, ParticleBackend, RecordGrid, Span, Task, records_at_once};
 use super::devices;
 use super::ensemble::{Ensemble, Shape};
+use super::loss_curve::LossMeter;
 use super::pace::Pace;
 use super::paths::{Observations, below};
 use super::pool::Segment;
@@ -32,6 +33,7 @@ pub struct Runner<'a, T> {
     queued: Option<Slice>,
     pace: Pace<'a>,
     pub most_substeps_in_slice: u64,
+    pub loss_meter: Option<LossMeter<'a>>,
 }
 
 /// A stretch of time of one wave.
@@ -65,7 +67,14 @@ impl<'a, T: Real> Runner<'a, T> {
 
     /// The backends must have the ensemble's task.
     pub fn on(ensemble: &'a Ensemble<'a>, backends: Vec<Box<dyn ParticleBackend<T> + 'a>>) -> Self {
-        Self { ensemble, backends, queued: None, pace: Pace::new(ensemble.program), most_substeps_in_slice: u64::MAX }
+        Self {
+            ensemble,
+            backends,
+            queued: None,
+            pace: Pace::new(ensemble.program),
+            most_substeps_in_slice: u64::MAX,
+            loss_meter: None,
+        }
     }
 
     /// Works for about a tenth of a second, on an accumulator that is not finished and that nothing else changes. How it is
@@ -94,7 +103,8 @@ impl<'a, T: Real> Runner<'a, T> {
         };
 
         let (places, records): (Vec<_>, Vec<_>) = shape.records.among(slice.grid, slice.rows.clone()).unzip();
-        let read_of = |part: &Range<u64>| below(part, shape.paths.max(shape.followed()));
+        let measured = self.loss_meter.as_ref().map_or(0, |meter| meter.particles_for(&records));
+        let read_of = |part: &Range<u64>| below(part, shape.paths.max(shape.followed()).max(measured));
         let parts = self.parts(&slice.wave);
         let results = self.on_each(&parts, |backend, part| {
             let stepping = gpu::range("advance particles");
@@ -125,6 +135,9 @@ impl<'a, T: Real> Runner<'a, T> {
             }
             if let Some((pool, segment)) = accumulator.pool.as_mut().zip(slice.segment.as_ref()) {
                 pool.trace(segment, slice.wave.start, part, seen);
+            }
+            if let Some((meter, tally)) = self.loss_meter.as_mut().zip(accumulator.losses.as_mut()) {
+                meter.add(part, seen, tally)?;
             }
         }
         let particles = slice.wave.end - slice.wave.start;

@@ -2,9 +2,9 @@
 
 use super::loaded::Model;
 use super::settings::{BUILT_IN, DEFAULT_MODEL, ModelSettings, built_in_names};
-use super::table::{Dialect, Sheet};
+use super::table::{Dialect, Sheet, Table};
 use crate::error::{Context, Result, refuse, require, suggestion};
-use crate::formula::ModelFile;
+use crate::formula::{Column, Definition, ModelFile};
 use crate::job::absolute;
 use crate::settings::{Item, Settings};
 use crate::store::Reader;
@@ -29,6 +29,28 @@ fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
         limit >> 20
     );
     Ok(bytes)
+}
+
+/// Its columns are found by their names, in any order, unless the loss knows them by their places.
+fn read_test_data(bytes: &[u8], dialect: Dialect, definition: &Definition) -> Result<Table> {
+    let Definition { file, columns: header, used_columns, .. } = definition;
+    let text = String::from_utf8_lossy(bytes);
+    let sheet = Sheet::open(&text, dialect, &file.column_names())?;
+    let is_alike = sheet.header == *header;
+    require!(
+        is_alike || !file.reads_by_place(),
+        "the model reads `row[…]`, so this table must have the same columns and header as its own"
+    );
+    let moved = |column: &Column| {
+        let name = &header[column.place];
+        let mut places = (0..sheet.header.len()).filter(|&place| sheet.header[place] == *name);
+        match (places.next(), places.next()) {
+            _ if is_alike => Ok(column.clone()),
+            (Some(place), None) => Ok(Column { place, ..column.clone() }),
+            _ => refuse!("it must have one column `{name}`, as the model's own table has"),
+        }
+    };
+    sheet.read(&used_columns.iter().map(moved).collect::<Result<Vec<_>>>()?, file.reads_by_place())
 }
 
 impl Model {
@@ -66,6 +88,7 @@ impl ModelSettings {
             settings.data.clone_from(&self.data);
             settings.table.clear();
         }
+        settings.test_data.clone_from(&self.test_data);
         settings.table.extend(self.table.clone());
         settings.set.extend(self.set.clone());
         let model = settings.load()?;
@@ -106,6 +129,7 @@ impl ModelSettings {
         let mut settings = Self { model: Some(name.into()), model_source: Some(source), ..self.clone() };
         if !file.is_finite_sum() {
             require!(self.data.is_none(), "--data is for a model with a `loss`, and {name} has none");
+            require!(self.test_data.is_none(), "--test-data is for a model with a table, and {name} has none");
             require!(self.table.is_empty(), "--table is for a model with a `loss`, and {name} has none");
             return Ok(Model { definition: file.resolve(Vec::new()).or_input(name)?, table: None, settings });
         }
@@ -128,11 +152,18 @@ impl ModelSettings {
             keys.try_into().map_err(|cause| cause.to_string().trim().replace('\n', " ")).or_input("`table`")?;
         let text = String::from_utf8_lossy(&bytes);
         let is_by_place = file.reads_by_place();
-        let sheet = Sheet::open(&text, dialect, &file.column_names()).or_input(path.display())?;
+        let sheet = Sheet::open(&text, dialect.clone(), &file.column_names()).or_input(path.display())?;
         let mut definition = file.resolve(sheet.header.clone()).or_input(name)?;
         require!(!definition.used_columns.is_empty(), "{name}: `loss` uses no column of {}", path.display());
-        let table = sheet.read(&definition.used_columns, is_by_place).or_input(path.display())?;
+        let mut table = sheet.read(&definition.used_columns, is_by_place).or_input(path.display())?;
+        sheet.check_labels(&table, &definition.used_columns).or_input(path.display())?;
         definition.rows = table.rows;
+        if let Some(path) = &self.test_data {
+            settings.test_data = Some(absolute(path)?);
+            let test = read_test_data(&read(path, MAX_TABLE_BYTES)?, dialect, &definition).or_input(path.display())?;
+            definition.test_rows = test.rows;
+            table.values.extend(test.values);
+        }
         Ok(Model { definition, table: Some(table), settings })
     }
 }

@@ -3,6 +3,7 @@
 use super::settings::ModelSettings;
 use super::table::Table;
 use crate::dynamics::Gradient;
+use crate::error::{Result, require};
 use crate::formula::{Column, Definition, Expr, Formula, Graph, Input};
 use crate::job::RunSpec;
 use crate::method::Method;
@@ -72,6 +73,12 @@ impl Model {
         method.zip(self.table.as_ref()).map_or(Gradient::Exact, minibatch)
     }
 
+    /// For the commands that measure no test loss.
+    pub(crate) fn refuse_test_data(&self, command: &str) -> Result<()> {
+        require!(self.settings.test_data.is_none(), "--test-data is for `sample`; `{command}` measures no test loss");
+        Ok(())
+    }
+
     /// A hash of the formulas. Comments, layout and paths are no part of it.
     pub(crate) fn digest(&self) -> String {
         let mut formulas: Vec<_> =
@@ -93,6 +100,7 @@ impl Model {
         }
         if let Some(table) = &self.table {
             spec.add_fact("data", table.digest());
+            table.test_digest().into_iter().for_each(|digest| spec.add_fact("test_data", digest));
         }
     }
 }

@@ -19,6 +19,9 @@ settings! {
         /// The table of a finite sum, in place of the one that the model names
         #[setting(value("CSV"), config_only)]
         pub data: Option<PathBuf>,
+        /// sample: a table with the same columns, on which the loss is only measured
+        #[setting(value("CSV"), config_only)]
+        pub test_data: Option<PathBuf>,
         /// How to read the table, where it could be read in two ways; may be repeated [keys: separator, decimal, header,
         /// row_names, comments, skip, footer]
         #[setting(value("KEY=VALUE"), config_only)]

@@ -3,11 +3,13 @@
 mod converge;
 mod either;
 mod ensemble;
+mod losses;
 mod pooled;
 mod sample;
 
 pub use converge::{ConvergeResult, FinalMoments, Measure, Rates, Reflection, SharedPath, Wasserstein};
 pub use either::EnsembleResult;
 pub use ensemble::EnsembleInfo;
+pub use losses::MeanLoss;
 pub use pooled::{Pooled, PooledStatistics};
 pub use sample::{Averages, Distances, Escape, SampleResult};

@@ -1,6 +1,7 @@
 //! The result of `sample`.
 
 use super::ensemble::EnsembleInfo;
+use super::losses::MeanLoss;
 use super::pooled::Pooled;
 use crate::error::Result;
 use crate::job::RunInfo;
@@ -49,6 +50,11 @@ stored! {
         /// The third.
         #[stored(axes(&["time", "dimension"]))]
         pub third_cumulant: Array2<f64>,
+        /// The loss of a finite sum, unless release 0.1.0 began the run.
+        pub loss: Option<MeanLoss>,
+        /// The same on the rows of `test_data`.
+        #[stored(prefix("test_"))]
+        pub test_loss: Option<MeanLoss>,
         /// The distance to p*, once the run has ended and where p* is known.
         pub to_limit: Option<Distances>,
         /// The same to the posterior, for SGLD.

@@ -12,6 +12,7 @@ use crate::formula::Program;
 use crate::job::{Computation, Earlier, Job, Outcome, RunInfo, RunOptions, RunSpec, Shard};
 use crate::particles::engine::accumulator::Accumulator;
 use crate::particles::engine::ensemble::{Ensemble, Shape};
+use crate::particles::engine::loss_curve::LossCurve;
 use crate::particles::engine::memory;
 use crate::particles::engine::real::{Precision, Real};
 use crate::particles::model::Model;
@@ -36,6 +37,8 @@ pub struct Experiment<'m> {
     pub(crate) programs: Vec<Program>,
     /// What the watch replays of each program; none if the run starts in f64.
     pub(super) watched: Vec<WatchedPrograms>,
+    /// Of a finite sum's `sample`.
+    pub(super) loss_curve: Option<LossCurve>,
     /// The generator's key.
     pub(super) seed: u64,
     /// The positions that an earlier result gave.
@@ -192,14 +195,21 @@ impl<'a> Placed<'a> {
             false => (self.ensembles, &[][..]),
         };
         let resumed = checkpoint.map(|file| experiment.usable::<T>(&file, job)).transpose()?.flatten();
-        let mut accumulators =
-            resumed.unwrap_or_else(|| ensembles.iter().map(|one| Accumulator::new(one.shape, &particles)).collect());
+        let curve = experiment.loss_curve.as_ref();
+        let fresh = |one: &Ensemble| Accumulator {
+            losses: curve.map(|curve| curve.new_tally(one.shape.records)),
+            ..Accumulator::new(one.shape, &particles)
+        };
+        let mut accumulators = resumed.unwrap_or_else(|| ensembles.iter().map(fresh).collect());
         for (accumulator, ensemble) in accumulators.iter_mut().zip(ensembles) {
             accumulator.make_room_for_paths(ensemble.shape, &particles);
+            if let Some((curve, losses)) = curve.zip(accumulator.losses.as_mut()) {
+                curve.thin(losses, ensemble.shape.records);
+            }
         }
         let laws = experiment.laws.clone();
         let partial = Partial { manifest, laws, shard: experiment.shard, merged_from: None, accumulators };
-        Ok(Stepping::new(partial, ensembles, watched, self.devices, experiment.is_profiled))
+        Ok(Stepping::new(partial, ensembles, watched, curve, self.devices, experiment.is_profiled))
     }
 }
 

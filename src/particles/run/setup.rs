@@ -10,8 +10,9 @@ use crate::dynamics::{DIVERGENCE, Dynamics, Euler, Noise, Schedule, Start};
 use crate::error::{Result, refuse, require};
 use crate::formula::{Program, Word};
 use crate::job::{RunSpec, absolute};
-use crate::method::{MAX_SLOTS, Method, MethodName};
+use crate::method::{MAX_SLOTS, Method, MethodName, MethodSettings};
 use crate::particles::engine::ensemble::Shape;
+use crate::particles::engine::loss_curve::LossCurve;
 use crate::particles::engine::real::Precision;
 use crate::particles::engine::tally::Layout;
 use crate::particles::model::Model;
@@ -56,6 +57,7 @@ pub struct Design {
     pub warnings: Vec<String>,
     /// The formulas that it records or tests.
     pub formulas: Vec<String>,
+    pub loss_curve: Option<LossCurve>,
 }
 
 /// One ensemble of an experiment.
@@ -160,13 +162,21 @@ impl<'m> Setup<'m> {
         self.model.table.is_some() && self.model.definition.thetas > 0 && self.resolved.noise_scale > 0.0
     }
 
-    /// What a method is called on this model.
-    pub fn name_of(&self, method: MethodName) -> String {
-        match method {
-            _ if !self.is_sgld() => method.to_string(),
-            MethodName::Sgd => "sgld".into(),
-            _ => format!("{method} sgld"),
+    /// What a method is called on this model, or else the use of every row.
+    pub fn name_of(&self, method: Option<MethodName>) -> String {
+        match (method, self.is_sgld()) {
+            (None, false) => "gradient descent".into(),
+            (None, true) => "full-batch langevin".into(),
+            (Some(method), false) => method.to_string(),
+            (Some(MethodName::Sgd), true) => "sgld".into(),
+            (Some(method), true) => format!("{method} sgld"),
         }
+    }
+
+    /// A posterior's steps take every row, unless the settings ask for noise of the minibatch kind.
+    pub fn with_default_batch(&self, given: &MethodSettings) -> MethodSettings {
+        let is_posterior = self.model.definition.is_posterior && self.model.table.is_some();
+        if is_posterior && *given == MethodSettings::default() { MethodSettings::full_batch() } else { given.clone() }
     }
 
     /// The limits of a program's channels: those that the law gives the first, and no others.
@@ -213,7 +223,7 @@ impl<'m> Setup<'m> {
 
     /// `resolved` are the command's settings as its identity has them.
     pub fn into_experiment(self, resolved: &impl Settings, design: Design) -> Result<Experiment<'m>> {
-        let Design { analysis, steps, ensembles, noises, laws, f32_failure, warnings, formulas } = design;
+        let Design { analysis, steps, ensembles, noises, laws, f32_failure, warnings, formulas, loss_curve } = design;
         let Self { model, particles, .. } = self;
         let mut spec = RunSpec::new(analysis.kind(), self.resolved.seed, steps);
         model.describe(&mut spec);
@@ -272,6 +282,7 @@ impl<'m> Setup<'m> {
             },
             programs,
             watched,
+            loss_curve,
             seed,
             starts: self.starts,
             laws,

@@ -7,6 +7,7 @@ use crate::error::Result;
 use crate::gpu::{self, Capture};
 use crate::job::{Computation, Job, RunInfo};
 use crate::particles::engine::ensemble::Ensemble;
+use crate::particles::engine::loss_curve::{LossCurve, LossMeter};
 use crate::particles::engine::real::Real;
 use crate::particles::engine::runner::Runner;
 use crate::particles::precision::{Watch, WatchedPrograms};
@@ -22,6 +23,7 @@ pub struct Stepping<'a, T> {
     ensembles: &'a [Ensemble<'a>],
     /// One for each ensemble, or none if the precision is not watched.
     watched: &'a [WatchedPrograms],
+    loss_curve: Option<&'a LossCurve>,
     devices: &'a [Device],
     current: Option<Current<'a, T>>,
     is_profiled: bool,
@@ -41,15 +43,17 @@ impl<'a, T: Real> Stepping<'a, T> {
         partial: Partial<T>,
         ensembles: &'a [Ensemble<'a>],
         watched: &'a [WatchedPrograms],
+        loss_curve: Option<&'a LossCurve>,
         devices: &'a [Device],
         is_profiled: bool,
     ) -> Self {
-        Self { partial, ensembles, watched, devices, current: None, is_profiled, slices: 0, capture: None }
+        Self { partial, ensembles, watched, loss_curve, devices, current: None, is_profiled, slices: 0, capture: None }
     }
 
     fn begin(&self, place: usize, control: &Control) -> Result<Current<'a, T>> {
         let ensemble = &self.ensembles[place];
         let mut runner = Runner::new(ensemble, self.devices, control)?;
+        runner.loss_meter = self.loss_curve.map(|curve| LossMeter::new(curve, ensemble));
         if self.is_profiled {
             let substeps = ensemble.shape.records.steps * ensemble.program.substeps;
             runner.most_substeps_in_slice = (substeps / PROFILED_SLICES.end).max(1);

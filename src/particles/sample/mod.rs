@@ -1,5 +1,6 @@
 //! `sample`: one ensemble, recorded over time.
 
+mod losses;
 mod prepare;
 mod records;
 mod settings;

@@ -1,10 +1,11 @@
 //! From the settings of `sample` to its one ensemble.
 
+use super::losses;
 use super::settings::SampleSettings;
 use crate::dynamics::{Chain, Dynamics, RunningSums};
 use crate::error::{Result, require};
 use crate::formula::{Formula, Program, name};
-use crate::method::{MethodName, MethodSettings};
+use crate::method::{Method, MethodName, MethodSettings};
 use crate::particles::analysis::SampleAnalysis;
 use crate::particles::engine::real::Precision;
 use crate::particles::model::Model;
@@ -28,7 +29,10 @@ impl SampleSettings {
         let has_method = self.method.is_some() || self.minibatch != MethodSettings::default();
         setup.check_noise(self.noise != Law::Gaussian, self.draws != 1, has_method)?;
         let name = self.method.unwrap_or(MethodName::Sgd);
-        let method = model.table.as_ref().map(|_| self.minibatch.resolve(name, step_size, 1)).transpose()?;
+        let minibatch = setup.with_default_batch(&self.minibatch);
+        let method = model.table.as_ref().map(|_| minibatch.resolve_unless_full(name, step_size, 1)).transpose()?;
+        let method = method.flatten();
+        let is_sum = model.table.is_some();
         let dynamics = setup.dynamics(step_size, self.noise, self.draws, method);
 
         let mut f32_failure = setup.f32_failure(&dynamics, steps)?;
@@ -41,7 +45,7 @@ impl SampleSettings {
         }
         let averages = self.records.named_averages()?;
         let ([program, quiet], sums) = self.programs(&setup, &dynamics)?;
-        let covariance = dynamics.covariance();
+        let covariance = dynamics.covariance().or(is_sum.then_some(0.0));
         let laws = if self.escape.is_some() { Laws::default() } else { setup.laws(covariance.unwrap_or(0.0))? };
         let records = self.records.resolve(&setup);
         let shape = records.shape(&setup, &program, setup.limits(&program, laws.limit.as_ref()), steps, sums)?;
@@ -52,8 +56,8 @@ impl SampleSettings {
             step_size: Some(step_size),
             steps: Some(steps),
             time: None,
-            method: method.map(|method| method.name()),
-            minibatch: method.map(MethodSettings::of).unwrap_or_default(),
+            method: is_sum.then_some(name),
+            minibatch: method.map_or(minibatch, MethodSettings::of),
             records,
             ..self.clone()
         };
@@ -63,13 +67,16 @@ impl SampleSettings {
                 step_size,
                 start_time: setup.start_time,
                 families: setup.families.clone(),
-                noise: method.map_or(self.noise.to_string(), |method| setup.name_of(method.name())),
+                noise: if is_sum { setup.name_of(method.map(Method::name)) } else { self.noise.to_string() },
                 covariance,
                 averages,
                 escape: self.escape.clone(),
                 coordinates: sums.map_or(Vec::new(), |_| coordinate_names(model)),
             }),
             steps,
+            loss_curve: is_sum
+                .then(|| losses::curve(&dynamics, shape.records, self.records.record_every))
+                .transpose()?,
             ensembles: vec![Member { program, quiet, shape }],
             noises: vec![self.noise],
             laws,
@@ -96,11 +103,12 @@ impl SampleSettings {
             observe(chain, &averages)?;
             let model = chain.builder.model;
             if self.records.burn_in.is_some() {
-                sums = Some(
-                    chain.sum_over_steps(|x, time| averages.iter().map(|one| model.value(one, x, time)).collect())?,
-                );
+                sums =
+                    Some(chain.sum_over_steps(|x, time| {
+                        averages.iter().map(|one| model.observable(one, x, time)).collect()
+                    })?);
             }
-            escape.as_ref().map_or(Ok(()), |escape| chain.stop_when(|x, time| model.value(escape, x, time)))
+            escape.as_ref().map_or(Ok(()), |escape| chain.stop_when(|x, time| model.observable(escape, x, time)))
         })?;
         let all = averages.iter().chain(&escape);
         Ok(([program, dynamics.without_diffusion().program_with(&setup.start, |chain| observe(chain, all))?], sums))
@@ -136,7 +144,7 @@ fn coordinate_names(model: &Model) -> Vec<String> {
 }
 
 fn observe<'f>(chain: &mut Chain, formulas: impl IntoIterator<Item = &'f Formula>) -> Result<()> {
-    let value = |formula| chain.builder.model.value(formula, &chain.position, chain.interval.time);
+    let value = |formula| chain.builder.model.observable(formula, &chain.position, chain.interval.time);
     let values = formulas.into_iter().map(value).collect::<Result<Vec<_>>>()?;
     chain.builder.observe(name::AVERAGE, &values);
     Ok(())

@@ -10,7 +10,7 @@ use crate::particles::engine::tally::{HistogramSet, Layout};
 use crate::particles::run::Setup;
 use crate::settings::{Amount, Domain, Item, settings};
 
-const MOST_DEFAULT_RECORDS: u64 = 50;
+pub(super) const MOST_DEFAULT_RECORDS: u64 = 50;
 const DEFAULT_KEPT_VALUES: u64 = 1_000_000;
 const MAX_KEPT_VALUES: u64 = 1 << 32;
 const MAX_PATH_VALUES: u64 = 1 << 28;
@@ -66,6 +66,12 @@ pub struct Average {
     pub name: Option<String>,
     /// Such as `x^2`.
     pub formula: String,
+}
+
+/// The first of 1, 5, 10, 50, … that cuts a length into at most so many parts. Each divides the next.
+pub(super) fn round_stride(length: u64, parts: u64) -> u64 {
+    let mut ladder = (0..).map(|rung| 10u64.pow(rung / 2) * if rung % 2 == 1 { 5 } else { 1 });
+    ladder.find(|stride| length.div_ceil(*stride) <= parts).unwrap_or(1)
 }
 
 fn is_name(text: &str) -> bool {
@@ -196,8 +202,7 @@ impl RecordSettings {
     /// The records, and the stride of the paths if they have their own. Where `record_every` asks for more records than
     /// a run may have, and paths are wanted, it is theirs.
     fn strides(&self, steps: u64, most_rows: u64) -> (RecordGrid, Option<u64>) {
-        let mut ladder = (0..).map(|rung| 10u64.pow(rung / 2) * if rung % 2 == 1 { 5 } else { 1 });
-        let usual = ladder.find(|stride| steps.div_ceil(*stride) <= MOST_DEFAULT_RECORDS).unwrap_or(1);
+        let usual = round_stride(steps, MOST_DEFAULT_RECORDS);
         let asked = RecordGrid { steps, stride: self.record_every.unwrap_or(usual) };
         match self.path_every {
             None if self.paths.is_some() && asked.rows() as u64 > most_rows => {

@@ -2,6 +2,7 @@
 
 pub mod converge;
 mod histogram;
+pub(super) mod losses;
 mod pooled;
 mod posterior;
 mod sample;

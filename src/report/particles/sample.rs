@@ -1,5 +1,6 @@
 //! The summary of a `sample`.
 
+use super::losses;
 use super::pooled;
 use crate::particles::results::{Averages, Distances, Escape, SampleResult};
 use crate::report::Summary;
@@ -24,6 +25,7 @@ pub fn summarise(result: &SampleResult, summary: &mut Summary) {
     }
     summary.fact("diverged", result.diverged[last]);
     add_notes(result, last, summary);
+    losses::summarise(result, summary);
     result.pooled.iter().for_each(|statistics| pooled::summarise(statistics, summary));
     if result.is_few_chains() {
         return summary.fact("kept", result.kept);

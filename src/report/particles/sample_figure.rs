@@ -1,6 +1,7 @@
 //! The figure of a `sample`.
 
 use super::histogram::Histogram;
+use super::losses;
 use super::pooled;
 use super::title::{short, titled};
 use crate::number::significant;
@@ -35,7 +36,8 @@ pub fn figure(result: &SampleResult) -> Figure {
     let drawn = SampleFigure { result, last };
     let count = result.count[last];
     let diverged = result.diverged[last];
-    let mut panels = result.pooled.as_ref().filter(|_| diverged == 0).map_or(Vec::new(), pooled::panels);
+    let mut panels = Vec::from_iter(losses::panel(result));
+    panels.extend(result.pooled.iter().filter(|_| diverged == 0).flat_map(pooled::panels));
     let is_ensemble = !result.is_few_chains();
     if is_ensemble {
         panels.extend(drawn.densities());

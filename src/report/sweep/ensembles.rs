@@ -1,9 +1,10 @@
 //! A sweep's particle runs: their final values, and their curves on shared axes.
 
 use super::rows::{JsonRow, labels, take_common};
-use crate::particles::results::{ConvergeResult, EnsembleResult, SampleResult};
+use crate::particles::results::{ConvergeResult, EnsembleResult, MeanLoss, SampleResult};
 use crate::plot::{Figure, Mark, Panel, Scale, Series};
 use crate::report::file::AnyResult;
+use crate::report::particles::losses;
 use crate::store::Status;
 use crate::study::{Entry, RunState};
 use ndarray::Axis;
@@ -22,7 +23,7 @@ pub(super) struct Curve {
     y: Vec<f64>,
 }
 
-/// Records over time, of the first coordinate and of each average.
+/// Records over time: of any loss, of the first coordinate and of each average.
 fn records(result: &SampleResult) -> Vec<Curve> {
     let mut all =
         vec![("mean".into(), result.mean.column(0).to_vec()), ("variance".into(), result.variance.column(0).to_vec())];
@@ -33,7 +34,11 @@ fn records(result: &SampleResult) -> Vec<Curve> {
         all.extend(columns.map(|(name, column)| (format!("average {name}"), column.to_vec())));
     }
     let curve = |(name, y)| Curve { name, row: String::new(), against: "time", x: result.time.to_vec(), y };
-    all.into_iter().map(curve).collect()
+    let loss_curve = |(name, taken): (&str, &MeanLoss)| {
+        let (x, y) = taken.records().map(|row| (result.time[row], taken.loss[row])).unzip();
+        Curve { x, ..curve((name.into(), y)) }
+    };
+    losses::named(result).map(loss_curve).chain(all.into_iter().map(curve)).collect()
 }
 
 /// The measure of each row of a grid, against the step size.

@@ -30,7 +30,7 @@ const TOTAL_TOLERANCE: f64 = 1e-3;
 pub struct Table {
     pub rows: u32,
     pub columns: usize,
-    /// In row-major order.
+    /// In row-major order. Any test rows follow those that `rows` counts.
     pub values: Vec<f64>,
 }
 
@@ -41,12 +41,20 @@ impl Table {
 
     /// Of the numbers, so that it does not matter how they were saved.
     pub(super) fn digest(&self) -> String {
-        hex::encode(&Sha256::digest(bytemuck::cast_slice(&self.values))[..8])
+        digest(&self.values[..self.rows as usize * self.columns])
+    }
+
+    pub(super) fn test_digest(&self) -> Option<String> {
+        Some(&self.values[self.rows as usize * self.columns..]).filter(|values| !values.is_empty()).map(digest)
     }
 
     pub(crate) fn converted<T: Real>(&self) -> Vec<T> {
         self.values.iter().map(|&value| T::of(value)).collect()
     }
+}
+
+fn digest(values: &[f64]) -> String {
+    hex::encode(&Sha256::digest(bytemuck::cast_slice(values))[..8])
 }
 
 /// A file whose layout is known.
@@ -201,7 +209,6 @@ impl<'a> Sheet<'a> {
         require!(!values.is_empty(), "it has no row of numbers");
         numbers.check()?;
         let table = Table { rows: (values.len() / columns.len()) as u32, columns: columns.len(), values };
-        self.check_labels(&table, columns)?;
         // A word below a column of row numbers is a title, in whatever language.
         let ends_in_title = may_be_titled && table.rows > 2 && rows_with_word == 1 && begins_with_word(&last);
         if ends_in_title || self.dialect.footer.is_none() && self.ends_in_totals(&table, &last) {
@@ -286,7 +293,7 @@ impl<'a> Sheet<'a> {
     }
 
     /// A label that no row has is a slip of the pen.
-    fn check_labels(&self, table: &Table, columns: &[Column]) -> Result<()> {
+    pub fn check_labels(&self, table: &Table, columns: &[Column]) -> Result<()> {
         for (at, column) in columns.iter().enumerate() {
             if let Some(label) = column.label.as_ref().filter(|_| (0..table.rows).all(|row| table.row(row)[at] == 0.0))
             {
