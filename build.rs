@@ -23,7 +23,7 @@ mod method;
 #[allow(dead_code)]
 #[path = "src/number.rs"]
 mod number;
-#[allow(dead_code)]
+#[allow(dead_code, unused_imports)]
 #[path = "src/random/mod.rs"]
 mod random;
 #[allow(dead_code, unused_imports)]

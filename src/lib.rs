@@ -97,7 +97,7 @@ pub use particles::engine::real::{Precision, Reals};
 pub use particles::model::{Model, ModelSettings};
 pub use particles::results::{
     Averages, ConvergeResult, Distances, EnsembleInfo, Escape, FinalMoments, MeanLoss, Measure, Pooled,
-    PooledStatistics, Rates, Reflection, SampleResult, SharedPath, Wasserstein,
+    PooledStatistics, Quantiles, Rates, Reflection, SampleResult, SharedPath, Tails, Wasserstein,
 };
 pub use particles::run::EnsembleSettings;
 pub use particles::sample::{Average, RecordSettings, SampleSettings};

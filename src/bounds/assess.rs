@@ -22,6 +22,7 @@ impl BoundsSettings {
             "{} depends on the time t, and the theorems do not",
             model.name()
         );
+        require!(self.noise.has_variance(), "--noise {} has no variance, and the theorems need one", self.noise);
         let is_unbounded = self.noise.bound().is_none() && model.definition.thetas > 0;
         let law = if is_unbounded && model.definition.noise_is_linear { Law::Rademacher } else { self.noise };
         model.refuse_test_data("bounds")?;

@@ -2,7 +2,7 @@
 
 use super::builder::{ProgramBuilder, scaled};
 use super::schedule::Interval;
-use crate::error::Result;
+use crate::error::{Result, require};
 use crate::formula::Expr;
 use crate::random::{Law, Purpose};
 
@@ -12,14 +12,14 @@ pub struct Noise {
     pub law: Law,
     /// A factor on ξ.
     pub scale: f64,
-    /// The K for which a step takes the sum of K independent ξ over √K.
+    /// The K for which a step takes the sum of K independent ξ over √K, or over K^(1/α) under a stable law.
     pub draws: u64,
 }
 
 impl Noise {
     pub const STANDARD: Self = Self { law: Law::Gaussian, scale: 1.0, draws: 1 };
 
-    /// √δ ξ(x, θ), with a fresh θ.
+    /// √δ ξ(x, θ), with a fresh θ. A stable law has δ^(1/α) for √δ.
     pub(super) fn kick<'g>(
         self,
         builder: &mut ProgramBuilder<'g>,
@@ -27,8 +27,14 @@ impl Noise {
         interval: Interval<'g>,
     ) -> Result<Vec<Expr<'g>>> {
         let model = builder.model;
+        require!(
+            self.law.has_variance() || model.definition.noise_is_linear,
+            "--noise {} needs noise that is linear in theta, as a `diffusion` is: a function of it has other tails, \
+             which do not grow as δ^(1/α)",
+            self.law
+        );
         let one = builder.literal(1.0);
-        let size = interval.size.sqrt() * model.graph.parameter(self.scale / (self.draws as f64).sqrt());
+        let size = self.size(interval.size)?;
         // A law scales its values for free, which serves where ξ is linear in them.
         let (inside, outside) = if model.definition.noise_is_linear { (size, one) } else { (one, size) };
         let stage = if self.draws > 1 { &mut builder.substep } else { &mut builder.step };
@@ -39,5 +45,21 @@ impl Noise {
         }
         builder.substeps = self.draws;
         Ok(builder.sums(&kick))
+    }
+
+    /// The factor on each θ in a step of this size.
+    fn size(self, step_size: Expr<'_>) -> Result<Expr<'_>> {
+        let graph = step_size.graph;
+        let draws = self.draws as f64;
+        if self.law.has_variance() {
+            return Ok(step_size.sqrt() * graph.parameter(self.scale / draws.sqrt()));
+        }
+        let growth = self.law.growth(step_size / graph.parameter(draws));
+        require!(
+            growth.known().is_none_or(f64::is_normal),
+            "under --noise {}, δ^(1/α) is beyond the range of f64; take a larger α, or a step nearer to 1",
+            self.law
+        );
+        Ok(growth * graph.parameter(self.scale))
     }
 }

@@ -16,3 +16,4 @@ pub mod sample;
 mod statistics;
 
 pub use statistics::exact::{ExactLaw, Laws};
+pub use statistics::{quantile, tail};

@@ -24,7 +24,7 @@ pub(super) struct PlotAxis {
 }
 
 impl Scale {
-    pub(super) fn shows(self, value: f64) -> bool {
+    pub(crate) fn shows(self, value: f64) -> bool {
         value.abs() < LARGEST && (self == Self::Linear || value > 0.0)
     }
 
@@ -65,6 +65,11 @@ impl PlotAxis {
     /// 0 at the start and 1 at the end.
     pub fn share(&self, value: f64) -> f64 {
         (self.scale.forward(value) - self.ends.start) / (self.ends.end - self.ends.start)
+    }
+
+    /// The value at a [`share`](Self::share).
+    pub fn at(&self, share: f64) -> f64 {
+        self.scale.back(self.ends.start + share * (self.ends.end - self.ends.start))
     }
 
     pub fn holds(&self, value: f64) -> bool {

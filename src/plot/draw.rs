@@ -1,12 +1,18 @@
 //! Draws a figure as SVG.
 
 use super::axis::{OVERSAMPLING, PlotAxis};
+use super::key::with_distinct_colours;
 use super::legend::{self, Legend};
+use super::shades::{GREY, Shades, colour_of};
 use super::{Figure, Heatmap, Mark, Panel, Series};
 use crate::error::{Context, Result};
 use plotters::coord::Shift;
+use plotters::coord::ranged1d::ValueFormatter;
 use plotters::element::{Drawable, PointCollection};
 use plotters::prelude::*;
+use plotters::style::text_anchor::{HPos, Pos, VPos};
+use std::collections::HashSet;
+use std::ops::Range;
 
 const FONT: &str = "DejaVu Sans, Verdana, sans-serif";
 const PANEL_SIZE: (u32, u32) = (520, 390);
@@ -15,19 +21,10 @@ const TITLE_HEIGHT: u32 = 40;
 const NOTE_LINE: u32 = 17;
 const NOTE_MARGIN: u32 = 14;
 const NOTE_LETTER: f64 = 6.2;
-const GREY: RGBColor = RGBColor(55, 55, 55);
-/// Okabe and Ito's colours, which stay distinct for colour-blind readers, and three more.
-const PALETTE: [RGBColor; 9] = [
-    RGBColor(0, 114, 178),
-    RGBColor(213, 94, 0),
-    RGBColor(0, 158, 115),
-    RGBColor(204, 121, 167),
-    RGBColor(230, 159, 0),
-    RGBColor(86, 180, 233),
-    RGBColor(102, 51, 153),
-    RGBColor(140, 86, 75),
-    RGBColor(150, 150, 30),
-];
+/// In pixels: the strip that a colour bar and its labels take from a panel, and the bar's own width.
+const BAR_STRIP: f64 = 78.0;
+const BAR_WIDTH: f64 = 12.0;
+const BAR_STEPS: u32 = 48;
 
 type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 type Drawn = Result<(), DrawingAreaErrorKind<std::io::Error>>;
@@ -48,8 +45,10 @@ pub(super) fn svg(figure: &Figure) -> Result<String> {
     let width = PANEL_SIZE.0 * columns as u32;
     let panels_end = PANEL_SIZE.1 * rows as u32 + TITLE_HEIGHT;
     let letters = (f64::from(width - 2 * NOTE_MARGIN) / NOTE_LETTER) as usize;
-    let notes: Vec<String> =
-        figure.panels.iter().flat_map(|panel| &panel.notes).flat_map(|note| wrapped(note, letters)).collect();
+    let panels: Vec<Panel> = figure.panels.iter().map(with_distinct_colours).collect();
+    let mut seen = HashSet::new();
+    let notes = panels.iter().flat_map(|panel| &panel.notes).filter(|note| seen.insert(*note));
+    let notes: Vec<String> = notes.flat_map(|note| wrapped(note, letters)).collect();
     let height = panels_end + if notes.is_empty() { 0 } else { NOTE_LINE * notes.len() as u32 + NOTE_MARGIN };
     let large = (px(width.into()) as u32, px(height.into()) as u32);
     let mut text = String::new();
@@ -66,10 +65,7 @@ pub(super) fn svg(figure: &Figure) -> Result<String> {
             ))?;
         }
         let body = above.margin(px(8.0), 0, 0, 0).titled(&figure.title, font(fitting.min(20.0)))?;
-        body.split_evenly((rows, columns))
-            .iter()
-            .zip(&figure.panels)
-            .try_for_each(|(area, panel)| draw_panel(area, panel))?;
+        body.split_evenly((rows, columns)).iter().zip(&panels).try_for_each(|(area, panel)| draw_panel(area, panel))?;
         page.present()
     };
     draw(&mut text).or_failed("cannot draw the figure")?;
@@ -128,11 +124,14 @@ fn draw_panel(area: &Area, panel: &Panel) -> Drawn {
     let mut points = panel.series.iter().flat_map(|series| &series.points);
     let is_empty = panel.heatmap.is_none() && !points.any(|point| x.holds(point.0) && y.holds(point.1));
     let ticks = if is_empty { 0 } else { 8 };
-    let fitting = 900.0 / panel.title.chars().count().max(1) as f64;
-    let mut chart = ChartBuilder::on(area)
+    let fitting = if panel.colour_bar.is_some() { 760.0 } else { 900.0 } / panel.title.chars().count().max(1) as f64;
+    let shades = Shades::of(panel).filter(|_| !is_empty);
+    let strip = if shades.is_some() { px(BAR_STRIP) } else { 0 };
+    let (area, strip) = area.split_horizontally(area.dim_in_pixel().0 as i32 - strip);
+    let mut chart = ChartBuilder::on(&area)
         .caption(&panel.title, font(fitting.min(17.0)))
         .margin(px(10.0))
-        .margin_right(px(24.0))
+        .margin_right(px(if shades.is_some() { 12.0 } else { 24.0 }))
         .x_label_area_size(px(42.0))
         .y_label_area_size(px(66.0))
         .build_cartesian_2d(x.clone(), y.clone())?;
@@ -149,19 +148,21 @@ fn draw_panel(area: &Area, panel: &Panel) -> Drawn {
         .x_desc(&panel.x_label)
         .y_desc(&panel.y_label)
         .draw()?;
-    if let Some(map) = &panel.heatmap {
-        draw_heatmap(&mut chart, map)?;
+    if let Some(shades) = &shades {
+        panel.heatmap.iter().try_for_each(|map| draw_heatmap(&mut chart, map, shades))?;
+        draw_colour_bar(&strip, chart.plotting_area().get_pixel_range().1, shades)?;
     }
-    panel.series.iter().try_for_each(|series| draw_series(&mut chart, series, &x, &y))?;
+    for series in &panel.series {
+        draw_series(&mut chart, series, colour_of(series, shades.as_ref()), &x, &y)?;
+    }
     let area = chart.plotting_area().strip_coord_spec();
     if is_empty {
         area.draw(&Text::new("no values to draw", (px(150.0), px(140.0)), font(15.5)))?;
     }
-    legend.map_or(Ok(()), |legend| draw_legend(&area, legend))
+    legend.map_or(Ok(()), |legend| draw_legend(&area, legend, shades.as_ref()))
 }
 
-fn draw_heatmap(chart: &mut Chart, map: &Heatmap) -> Drawn {
-    let peak = map.values.iter().copied().fold(0.0, f64::max);
+fn draw_heatmap(chart: &mut Chart, map: &Heatmap, shades: &Shades) -> Drawn {
     let cell = (
         (map.x.end - map.x.start) / map.width as f64,
         (map.y.end - map.y.start) * map.width as f64 / map.values.len() as f64,
@@ -169,19 +170,32 @@ fn draw_heatmap(chart: &mut Chart, map: &Heatmap) -> Drawn {
     let cells = map.values.iter().enumerate().filter(|(_, value)| **value > 0.0).map(|(place, value)| {
         let corner =
             (map.x.start + cell.0 * (place % map.width) as f64, map.y.start + cell.1 * (place / map.width) as f64);
-        let colour = ViridisRGB.get_color(1.0 - (value / peak).sqrt() as f32);
+        let colour = shades.at(*value);
         // Cells overlap a little, or their edges would show as seams.
         Rectangle::new([corner, (corner.0 + 1.1 * cell.0, corner.1 + 1.1 * cell.1)], colour.filled())
     });
     chart.draw_series(cells).map(drop)
 }
 
-fn colour_of(series: &Series) -> RGBColor {
-    series.colour.map_or(GREY, |place| PALETTE[place % PALETTE.len()])
+/// Beside a plotting area that covers these rows of the page.
+fn draw_colour_bar(strip: &Area, rows: Range<i32>, shades: &Shades) -> Drawn {
+    let top = rows.start - strip.get_base_pixel().1;
+    let height = f64::from(rows.end - rows.start);
+    let row = |share: f64| top + ((1.0 - share) * height) as i32;
+    for step in 0..BAR_STEPS {
+        let share = |part: f64| ((f64::from(step) + part) / f64::from(BAR_STEPS)).min(1.0);
+        let colour = shades.at(shades.axis.at(share(0.5)));
+        strip.draw(&Rectangle::new([(0, row(share(1.2))), (px(BAR_WIDTH), row(share(0.0)))], colour.filled()))?;
+    }
+    for tick in shades.axis.key_points(6) {
+        let at = (px(BAR_WIDTH + 3.0), row(shades.axis.share(tick)) - px(4.5));
+        strip.draw(&Text::new(shades.axis.format_ext(&tick), at, font(13.5)))?;
+    }
+    let upright = font(15.5).transform(FontTransform::Rotate270).pos(Pos::new(HPos::Center, VPos::Center));
+    strip.draw(&Text::new(shades.label, (px(BAR_STRIP - 12.0), row(0.5)), upright))
 }
 
-fn draw_series(chart: &mut Chart, series: &Series, x: &PlotAxis, y: &PlotAxis) -> Drawn {
-    let colour = colour_of(series);
+fn draw_series(chart: &mut Chart, series: &Series, colour: RGBColor, x: &PlotAxis, y: &PlotAxis) -> Drawn {
     let inside = |point: &(f64, f64)| x.holds(point.0) && y.holds(point.1);
     let stretches = || series.points.split(|point| !inside(point));
     for (point, error) in
@@ -196,6 +210,10 @@ fn draw_series(chart: &mut Chart, series: &Series, x: &PlotAxis, y: &PlotAxis) -
             [alone] => draw_marker(chart.plotting_area(), *alone, Mark::Dots, colour),
             _ => draw_line(chart.plotting_area(), stretch.to_vec(), series.mark, colour),
         }),
+        Mark::Segments => {
+            let mut pieces = series.points.chunks(2).filter(|ends| ends.iter().all(inside));
+            pieces.try_for_each(|ends| draw_line(chart.plotting_area(), ends.to_vec(), Mark::Segments, colour))
+        }
         Mark::Bars => {
             let half = series.points.windows(2).next().map_or(0.5, |pair| (pair[1].0 - pair[0].0) / 2.0);
             let tops = series.points.iter().filter(|point| point.1.is_finite());
@@ -221,7 +239,7 @@ fn draw_line<C: CoordTranslate>(
 where
     C::From: Clone,
 {
-    let style = colour.stroke_width(px(1.7) as u32);
+    let style = colour.stroke_width(px(if mark == Mark::Segments { 1.0 } else { 1.7 }) as u32);
     match mark {
         Mark::Dashed => draw(area, plotters::element::DashedPathElement::new(points, px(6.0), px(4.0), style)),
         _ => draw(area, PathElement::new(points, style)),
@@ -259,7 +277,7 @@ fn draw_marker<C: CoordTranslate>(
     }
 }
 
-fn draw_legend(area: &Area, Legend { entries, size, place }: Legend) -> Drawn {
+fn draw_legend(area: &Area, Legend { entries, size, place }: Legend, shades: Option<&Shades>) -> Drawn {
     let row = px(legend::LINE);
     let gap = px(legend::GAP);
     let size = (px(size.0), px(size.1));
@@ -270,11 +288,12 @@ fn draw_legend(area: &Area, Legend { entries, size, place }: Legend) -> Drawn {
     for (place, series) in entries.iter().enumerate() {
         let left = corner.0 + gap;
         let middle = corner.1 + gap / 2 + row * place as i32 + row / 2;
+        let colour = colour_of(series, shades);
         match series.mark {
-            Mark::Line | Mark::Dashed => {
-                draw_line(area, vec![(left, middle), (left + px(18.0), middle)], series.mark, colour_of(series))?
+            Mark::Line | Mark::Dashed | Mark::Segments => {
+                draw_line(area, vec![(left, middle), (left + px(18.0), middle)], series.mark, colour)?
             }
-            mark => draw_marker(area, (left + px(9.0), middle), mark, colour_of(series))?,
+            mark => draw_marker(area, (left + px(9.0), middle), mark, colour)?,
         }
         area.draw(&Text::new(series.label.as_str(), (left + px(24.0), middle - px(4.5)), font(13.5)))?;
     }

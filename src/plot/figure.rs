@@ -24,6 +24,8 @@ pub struct Panel {
     /// In place of numbers along x, the names of 1, 2, 3, ….
     pub x_names: Vec<String>,
     pub heatmap: Option<Heatmap>,
+    /// In place of the palette. A heatmap has its own.
+    pub colour_bar: Option<ColourBar>,
     pub series: Vec<Series>,
     /// What the reader must know about the data. The notes of all panels stand under the figure.
     pub notes: Vec<String>,
@@ -36,9 +38,20 @@ pub enum Scale {
     Log,
 }
 
+/// Gives each colour of a panel's series a shade, by a number.
+#[derive(Debug, Clone)]
+pub struct ColourBar {
+    pub label: String,
+    pub scale: Scale,
+    /// One for each colour.
+    pub values: Vec<f64>,
+}
+
 /// Values on an even grid, darker for larger.
 #[derive(Debug, Clone)]
 pub struct Heatmap {
+    /// That of its colour bar.
+    pub label: String,
     pub x: Range<f64>,
     pub y: Range<f64>,
     /// Cells along x.
@@ -64,6 +77,8 @@ pub struct Series {
 pub enum Mark {
     Line,
     Dashed,
+    /// Thin lines from the first point to the second, from the third to the fourth, and so on.
+    Segments,
     /// A histogram: points are the centres of equally wide bars.
     Bars,
     Dots,

@@ -1,11 +1,16 @@
 //! Figures, described as data and drawn as SVG or PNG.
 
 mod axis;
+mod contour;
 mod draw;
 mod figure;
+mod key;
 mod legend;
+mod shades;
 
-pub use figure::{Figure, Heatmap, Mark, Panel, Scale, Series};
+pub use contour::contour;
+pub use figure::{ColourBar, Figure, Heatmap, Mark, Panel, Scale, Series};
+pub use key::COLOURS;
 
 use crate::error::{Context, Error, Result, refuse};
 use crate::store::replace_contents;

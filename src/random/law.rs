@@ -1,6 +1,7 @@
-//! The noise laws, each of mean 0 and variance 1. A law is a formula in random words, so no backend knows one by name.
+//! The noise laws, which but for the stable ones have mean 0 and variance 1. A law is a formula in random words, so no
+//! backend knows one by name.
 
-use super::{Purpose, truncated};
+use super::{Purpose, stable, truncated};
 use crate::error::suggestion;
 use crate::formula::{Expr, Input, Op, Test, Variate, Word};
 use std::f64::consts::LN_2;
@@ -28,10 +29,12 @@ pub enum Law {
     TwoPoint(f64),
     /// With these degrees of freedom.
     StudentT(f64),
+    /// Symmetric and stable with this index α: E exp(iuθ) = exp(−|u|^α/2). At 2 it is the standard normal law.
+    Stable(f64),
 }
 
 impl Law {
-    /// Every law, with its default parameter.
+    /// Every law of variance 1, with its default parameter.
     pub const ALL: [Self; 6] = [
         Self::Gaussian,
         Self::TruncatedGaussian(3.0),
@@ -40,6 +43,11 @@ impl Law {
         Self::TwoPoint(0.2),
         Self::StudentT(5.0),
     ];
+
+    /// Those, and the stable law.
+    pub(crate) fn named() -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter().chain([Self::Stable(1.5)])
+    }
 
     /// As `--noise` has it, without a parameter.
     pub fn name(self) -> &'static str {
@@ -50,14 +58,16 @@ impl Law {
             Self::Uniform => "uniform",
             Self::TwoPoint(_) => "two-point",
             Self::StudentT(_) => "student-t",
+            Self::Stable(_) => "stable",
         }
     }
 
     fn parameter(self) -> Option<f64> {
         match self {
-            Self::TruncatedGaussian(parameter) | Self::TwoPoint(parameter) | Self::StudentT(parameter) => {
-                Some(parameter)
-            }
+            Self::TruncatedGaussian(parameter)
+            | Self::TwoPoint(parameter)
+            | Self::StudentT(parameter)
+            | Self::Stable(parameter) => Some(parameter),
             Self::Gaussian | Self::Rademacher | Self::Uniform => None,
         }
     }
@@ -65,11 +75,33 @@ impl Law {
     /// The largest |θ|, if there is one.
     pub fn bound(self) -> Option<f64> {
         match self {
-            Self::Gaussian | Self::StudentT(_) => None,
+            Self::Gaussian | Self::StudentT(_) | Self::Stable(_) => None,
             Self::TruncatedGaussian(cut) => Some(cut / truncated::deviation(cut)),
             Self::Rademacher => Some(1.0),
             Self::Uniform => Some(3f64.sqrt()),
             Self::TwoPoint(chance) => Some((chance.max(1.0 - chance) / chance.min(1.0 - chance)).sqrt()),
+        }
+    }
+
+    /// The α of a tail P(|θ| > r) ∝ r^−α, if it has one. Moments of that order and above do not exist.
+    pub fn tail_index(self) -> Option<f64> {
+        match self {
+            Self::StudentT(index) => Some(index),
+            Self::Stable(index) if index < 2.0 => Some(index),
+            _ => None,
+        }
+    }
+
+    /// Whether θ has a variance, as a Brownian limit, p* and a temperature all assume.
+    pub fn has_variance(self) -> bool {
+        self.tail_index().is_none_or(|index| index > 2.0)
+    }
+
+    /// The factor by which the noise grows with time, or in a sum of so many draws: the square root, or the α-th.
+    pub(crate) fn growth(self, amount: Expr<'_>) -> Expr<'_> {
+        match self {
+            Self::Stable(index) if index < 2.0 => (amount.map(Op::Log) * (1.0 / index)).map(Op::Exp),
+            _ => amount.sqrt(),
         }
     }
 
@@ -82,8 +114,8 @@ impl Law {
     pub(crate) fn per_block(self) -> usize {
         match self {
             Self::Rademacher => 128,
-            Self::StudentT(_) => 2,
-            Self::Gaussian | Self::TruncatedGaussian(_) | Self::Uniform | Self::TwoPoint(_) => 4,
+            Self::Gaussian | Self::Stable(2.0) | Self::TruncatedGaussian(_) | Self::Uniform | Self::TwoPoint(_) => 4,
+            Self::StudentT(_) | Self::Stable(_) => 2,
         }
     }
 
@@ -94,7 +126,7 @@ impl Law {
         let quantile = if let Self::TruncatedGaussian(cut) = self { Some(truncated::Quantile::new(cut)) } else { None };
         let value = |index: u32| match self {
             // Box and Muller's pair, with the scale under the root where it is free.
-            Self::Gaussian => {
+            Self::Gaussian | Self::Stable(2.0) => {
                 let radius = (read(Variate::Surprisal, index & !1) * (scale * scale * (2.0 * LN_2))).sqrt();
                 radius * read(if index.is_multiple_of(2) { Variate::Cosine } else { Variate::Sine }, index | 1)
             }
@@ -116,6 +148,7 @@ impl Law {
                 (growth.map(Op::Abs) * (scale * scale * ((freedom - 2.0) / reached))).sqrt()
                     * read(Variate::Cosine, 2 * index + 1)
             }
+            Self::Stable(alpha) => stable::value(alpha, scale, |variate, word| read(variate, 2 * index + word)),
         };
         (0..count as u32).map(value).collect()
     }
@@ -137,9 +170,9 @@ impl FromStr for Law {
     fn from_str(text: &str) -> Result<Self, String> {
         let (name, parameter) =
             text.trim().split_once(':').map_or((text.trim(), None), |parts| (parts.0, Some(parts.1)));
-        let names = Self::ALL.map(Self::name);
-        let Some(default) = Self::ALL.into_iter().find(|law| law.name() == name) else {
-            return Err(format!("the laws are {}{}", names.join(", "), suggestion(name, names)));
+        let names: Vec<_> = Self::named().map(Self::name).collect();
+        let Some(default) = Self::named().find(|law| law.name() == name) else {
+            return Err(format!("the laws are {}{}", names.join(", "), suggestion(name, names.clone())));
         };
         let Some(parameter) = parameter.map(crate::number::finite).transpose()? else { return Ok(default) };
         let checked =
@@ -159,6 +192,9 @@ impl FromStr for Law {
                 "degrees of freedom from 2.5 to 1000: with fewer, most of its variance, if it has one, lies in draws too \
                  rare for any run to meet",
             ),
+            Self::Stable(_) => {
+                checked(Self::Stable(parameter), parameter > 0.0 && parameter <= 2.0, "an index above 0 and at most 2")
+            }
             Self::Gaussian | Self::Rademacher | Self::Uniform => Err(format!("{name} takes no parameter")),
         }
     }

@@ -4,9 +4,11 @@
 //! `kernels/common/random.cuh` is the same function on the device.
 
 mod law;
+mod stable;
 mod truncated;
 
 pub use law::Law;
+pub use stable::LONGEST_JUMP;
 
 pub(crate) const MULTIPLIERS: [u32; 2] = [0xD251_1F53, 0xCD9E_8D57];
 pub(crate) const KEY_INCREMENTS: [u32; 2] = [0x9E37_79B9, 0xBB67_AE85];

@@ -8,6 +8,7 @@ use crate::error::Result;
 use crate::job::{RunInfo, attempt_beside};
 use crate::net::noise::NoiseResult;
 use crate::net::train::TrainResult;
+use crate::particles::model::ModelSettings;
 use crate::particles::results::EnsembleResult;
 use crate::plot::Figure;
 use crate::store::{self, Activity, Reader, Status, Stored};
@@ -106,7 +107,12 @@ pub fn figure(path: &Path) -> Result<Figure> {
     let mut figure = match AnyResult::read(&file)? {
         AnyResult::Ensemble(EnsembleResult::Sample(mut result)) => {
             result.read_paths(&file)?;
-            particles::sample_figure::figure(&result)
+            if result.tails.is_some() {
+                result.read_some_positions(&file)?;
+            }
+            // The file holds the model's text. Only a table that has moved or changed since is lost.
+            let model = result.joint.as_ref().and_then(|_| ModelSettings::default().load_after(Some(path)).ok());
+            particles::sample_figure::figure(&result, model.as_ref())
         }
         AnyResult::Ensemble(EnsembleResult::Converge(result)) => particles::converge::figure(&result),
         AnyResult::Train(result) => net::train::figure(&result),

@@ -9,6 +9,6 @@ mod summary;
 mod sweep;
 
 pub use bounds::summarise_bounds;
-pub use path::{figure, summary, verify};
+pub use path::{figure, figure_against, summary, verify};
 pub use summary::Summary;
-pub use sweep::{plan_summary, planned_runs};
+pub use sweep::{SweepAxes, plan_summary, planned_runs};

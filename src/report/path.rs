@@ -1,6 +1,7 @@
 //! What `show` and `plot` make of a path, which is a result's file or a sweep's folder.
 
 use super::summary::Summary;
+use super::sweep::SweepAxes;
 use super::{file, sweep};
 use crate::error::{Result, require};
 use crate::plot::Figure;
@@ -27,4 +28,10 @@ pub fn figure(path: &Path, number: Option<u8>) -> Result<Figure> {
         path.display()
     );
     store::read_steadily(path, || file::figure(path))
+}
+
+/// One result of a folder's runs against one of their settings.
+pub fn figure_against(path: &Path, axes: &SweepAxes) -> Result<Figure> {
+    require!(path.is_dir(), "--x and --y compare the runs in a sweep's folder, and {} is none", path.display());
+    sweep::figure_against(path, axes)
 }

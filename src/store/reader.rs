@@ -135,6 +135,11 @@ impl Reader {
         self.part(path, self.file.dataset(path).and_then(|dataset| dataset.read_raw()))
     }
 
+    /// The top of an array with two axes.
+    pub fn first_rows<T: H5Type>(&self, path: &str, rows: usize) -> Result<ndarray::Array2<T>> {
+        self.part(path, self.file.dataset(path).and_then(|dataset| dataset.read_slice_2d((..rows, ..))))
+    }
+
     /// An [`array`](Self::array) that must hold exactly `length` values.
     pub fn array_of<T: H5Type>(&self, path: &str, length: usize) -> Result<Vec<T>> {
         match self.shape(path)?.iter().product::<usize>() {

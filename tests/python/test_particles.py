@@ -53,6 +53,27 @@ def test_laws_have_scipys_shapes(langevin, tmp_path, law, reference):
     assert stats.kstest(reference.mean() + reference.std() * theta, reference.cdf).pvalue > 1e-3
 
 
+@pytest.mark.parametrize("index", [0.4, 0.8, 1.0, 1.5, 1.9])
+def test_stable_laws_have_scipys_shapes(langevin, tmp_path, index):
+    langevin(
+        f"sample ornstein-uhlenbeck --noise stable:{index} --step-size 1 --steps 2 --precision f64 --device cpu -o a"
+    )
+    with xarray.open_dataset(tmp_path / "a", engine="h5netcdf") as run:
+        shares = run["probability"].values
+        found = stats.levy_stable(index, 0, scale=0.5 ** (1 / index)).cdf(run["quantile"].values[0])
+    assert np.all(np.abs(found - shares) < 4 * np.sqrt(shares * (1 - shares) / 1e5))
+
+
+@pytest.mark.parametrize("kind", ["<f8", ">f8", "<f4", "<f2", ">i4", "<i8", "i1", ">u2"])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_starts_are_numpys(langevin, tmp_path, kind, order):
+    starts = np.array(np.arange(10).reshape(5, 2) * 1.5 - 4 * ("u" not in kind), kind, order=order)
+    np.save(tmp_path / "starts.npy", starts)
+    langevin("sample mixture --init starts.npy --steps 0 --device cpu -o a")
+    with h5py.File(tmp_path / "a") as run:
+        assert np.array_equal(run["position"][:], starts)
+
+
 def test_histograms_are_numpys(langevin, device, tmp_path):
     langevin(f"sample mixture --particles 40000 --steps 5 --step-size 0.1 --joint 1,0 --device {device} -o a")
     with h5py.File(tmp_path / "a") as run:

@@ -4,7 +4,9 @@ mod converge;
 mod losses;
 mod pooled;
 mod sample;
+mod tails;
 mod wasserstein;
 
 pub use converge::ConvergeAnalysis;
 pub use sample::SampleAnalysis;
+pub use tails::NoiseTail;

@@ -2,6 +2,7 @@
 
 use super::losses;
 use super::pooled::pooled;
+use super::tails::{FinalPositions, NoiseTail};
 use crate::dynamics::DIVERGENCE;
 use crate::formula::name;
 use crate::job::RunInfo;
@@ -37,6 +38,8 @@ pub struct SampleAnalysis {
     /// What the coordinates are called, if they are pooled.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub coordinates: Vec<String>,
+    #[serde(default)]
+    pub noise_tail: Option<NoiseTail>,
 }
 
 /// A result in the making.
@@ -79,6 +82,8 @@ impl SampleAnalysis {
             pooled(pool, [self.coordinates.clone(), formulas], tallies.last().diverged(), &mut ensemble)
         });
         let path_grid = shape.strided_paths.map(|_| shape.path_sets()[shape.stored_paths()].grid);
+        let last = FinalPositions { shape, accumulator, inflation };
+        let tails = last.tails(self.noise_tail.as_ref(), run.status == Status::Complete);
 
         let [loss, test_loss] = losses::curves(accumulator.losses.as_ref(), tallies.rows(), &self.families);
         let step: Array1<u64> = (0..tallies.rows()).map(|row| shape.records.step_of(row)).collect();
@@ -102,6 +107,8 @@ impl SampleAnalysis {
             third_cumulant: of_position(Moments::third_cumulant),
             loss,
             test_loss,
+            quantiles: has_ended.then(|| last.quantiles()),
+            tails,
             to_limit,
             to_posterior,
             averages,
@@ -118,7 +125,10 @@ impl SampleAnalysis {
         };
         if has_ended && !result.is_few_chains() {
             result.ensemble.warnings.append(&mut statistics.warnings);
-            result.ensemble.warnings.extend(statistics.mixing_warning(result.ensemble.laws.limit.as_ref()));
+            // Mixing is judged by distances and spreads, which a few particles decide where there is no variance.
+            if result.tails.as_ref().is_none_or(|tails| tails.all_have_moment(2)) {
+                result.ensemble.warnings.extend(statistics.mixing_warning(result.ensemble.laws.limit.as_ref()));
+            }
         }
         result
     }

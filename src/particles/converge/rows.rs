@@ -31,6 +31,12 @@ impl ConvergeSettings {
     pub(super) fn rows<'m>(&self, setup: &Setup<'m>) -> Result<Vec<(String, Vec<Dynamics<'m>>)>> {
         let has_method = !self.method.is_empty() || self.minibatch != MethodSettings::default();
         setup.check_noise(!self.is_gaussian(), self.draws != [1], has_method)?;
+        if let Some(law) = self.noise.iter().find(|law| !law.has_variance()) {
+            refuse!(
+                "--noise {law} has no variance, so its chains do not approach the Brownian limit that `converge` \
+                 measures and couples them to; sweep `sample` over the step size, and compare quantiles"
+            );
+        }
         let methods = match self.methods(setup)? {
             none if none.is_empty() => vec![None],
             methods => methods.into_iter().map(Some).collect(),

@@ -2,6 +2,7 @@
 
 use super::loaded::Model;
 use super::settings::{BUILT_IN, DEFAULT_MODEL, ModelSettings, built_in_names};
+use super::starts;
 use super::table::{Dialect, Sheet, Table};
 use crate::error::{Context, Result, refuse, require, suggestion};
 use crate::formula::{Column, Definition, ModelFile};
@@ -77,7 +78,9 @@ impl ModelSettings {
     /// [`load`](Self::load) for a run that may start from an earlier result. If these settings name no model, it is that
     /// result's, with its parameters. Its table must then be as it was, unless they name one or say how to read it.
     pub(crate) fn load_after(&self, init: Option<&Path>) -> Result<Model> {
-        let Some(init) = init.filter(|_| self.model.is_none() && self.model_source.is_none()) else {
+        let Some(init) =
+            init.filter(|init| self.model.is_none() && self.model_source.is_none() && !starts::is_array(init))
+        else {
             return self.load();
         };
         let earlier = Reader::open(init)?.expect_kind("sample")?;

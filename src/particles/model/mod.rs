@@ -3,7 +3,9 @@
 mod evaluator;
 mod load;
 mod loaded;
+mod npy;
 mod settings;
+pub mod starts;
 pub mod table;
 
 pub use evaluator::Evaluator;

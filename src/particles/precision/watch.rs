@@ -40,12 +40,14 @@ pub struct WatchedPrograms {
     quiet: Program,
     /// The channels that are not such sides.
     values: usize,
+    /// Whether the noise has no variance. A particle that has jumped far loses its small steps, to no effect on the law.
+    has_jumps: bool,
 }
 
 impl WatchedPrograms {
     /// `quiet` is the program without its diffusion. Its channels are the positions, then every formula of them that
     /// the run records or tests.
-    pub fn new(program: &Program, quiet: Program) -> Self {
+    pub fn new(program: &Program, quiet: Program, has_jumps: bool) -> Self {
         let values = quiet.channels();
         let mut quiet = with_codes(quiet, with_strict_roots);
         let reads_row = quiet.observe.reads_row();
@@ -58,7 +60,7 @@ impl WatchedPrograms {
         };
         let sides: Vec<usize> = inner.filter_map(sides).take(MOST_COMPARISONS).flatten().collect();
         outputs.extend(sides);
-        Self { noisy: with_codes(program.clone(), with_strict_roots), quiet, values }
+        Self { noisy: with_codes(program.clone(), with_strict_roots), quiet, values, has_jumps }
     }
 }
 
@@ -81,6 +83,7 @@ pub struct Watch<'a> {
     noisy: Replay<'a>,
     quiet: Replay<'a>,
     values: usize,
+    has_jumps: bool,
     /// The coordinates of a particle, which are those of two chains in a coupling.
     coordinates: usize,
     /// Every so many rows are looked at, and the last.
@@ -103,6 +106,7 @@ impl<'a> Watch<'a> {
             noisy: Replay::new(&programs.noisy, ensemble.table),
             quiet: Replay::new(&programs.quiet, ensemble.table),
             values: programs.values,
+            has_jumps: programs.has_jumps,
             coordinates: programs.quiet.coordinates(),
             spacing: (ensemble.shape.records.rows() - 1).div_ceil(looks).max(1),
             passed: rows_reached(accumulator),
@@ -132,7 +136,10 @@ impl<'a> Watch<'a> {
         let records = self.ensemble.shape.records;
         let is_looked_at = |row: &usize| row.is_multiple_of(spacing) || row + 1 == rows;
         for row in fresh.clone().filter(is_looked_at) {
-            let positions = self.first_particles(accumulator, row);
+            let mut positions = self.first_particles(accumulator, row);
+            if self.has_jumps {
+                positions.chunks_mut(PROBES).for_each(pull_into_bulk);
+            }
             let step = records.step_of(row);
             if let Some(failure) = self.look_at_particles(&positions, accumulator.tallies.row(row), step)? {
                 return Ok(Some(format!("at step {step} {failure}")));
@@ -200,7 +207,7 @@ impl<'a> Watch<'a> {
                 return Ok(Some(failure));
             }
         }
-        self.lost_step(&positions, step, true)
+        if self.has_jumps { Ok(None) } else { self.lost_step(&positions, step, true) }
     }
 
     /// The moments of the formulas that are recorded, which leaves out a passage time.
@@ -265,6 +272,14 @@ fn state(program: &Program, positions: &[f64]) -> Vec<f64> {
     state.resize(program.fields * PROBES, 0.0);
     program.running.into_iter().for_each(|field| state[field * PROBES..][..PROBES].fill(1.0));
     state
+}
+
+/// Moves the values beyond the quartiles to those.
+fn pull_into_bulk(values: &mut [f64]) {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    let [low, high] = [1, 3].map(|quarters| sorted[quarters * sorted.len() / 4]);
+    values.iter_mut().for_each(|value| *value = value.max(low).min(high));
 }
 
 /// Positions that have each coordinate at one of its extremes.

@@ -6,6 +6,7 @@ mod ensemble;
 mod losses;
 mod pooled;
 mod sample;
+mod tails;
 
 pub use converge::{ConvergeResult, FinalMoments, Measure, Rates, Reflection, SharedPath, Wasserstein};
 pub use either::EnsembleResult;
@@ -13,3 +14,4 @@ pub use ensemble::EnsembleInfo;
 pub use losses::MeanLoss;
 pub use pooled::{Pooled, PooledStatistics};
 pub use sample::{Averages, Distances, Escape, SampleResult};
+pub use tails::{Quantiles, Tails};

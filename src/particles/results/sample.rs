@@ -3,6 +3,7 @@
 use super::ensemble::EnsembleInfo;
 use super::losses::MeanLoss;
 use super::pooled::Pooled;
+use super::tails::{Quantiles, Tails};
 use crate::error::Result;
 use crate::job::RunInfo;
 use crate::particles::engine::histograms::Histograms;
@@ -55,6 +56,10 @@ stored! {
         /// The same on the rows of `test_data`.
         #[stored(prefix("test_"))]
         pub test_loss: Option<MeanLoss>,
+        /// At the last record, once the run has ended.
+        pub quantiles: Option<Quantiles>,
+        /// Absent if no tail is heavy. The moments above are those of these particles, even where the law has none.
+        pub tails: Option<Tails>,
         /// The distance to p*, once the run has ended and where p* is known.
         pub to_limit: Option<Distances>,
         /// The same to the posterior, for SGLD.
@@ -170,6 +175,21 @@ impl SampleResult {
     /// The time at each row of `path`.
     pub fn times_of_paths(&self) -> &Array1<f64> {
         self.path_time.as_ref().unwrap_or(&self.time)
+    }
+
+    /// Whether a coordinate's moment of this order can be trusted to exist, for all that its [tail](Tails) shows.
+    pub fn has_moment(&self, coordinate: usize, order: u32) -> bool {
+        self.tails.as_ref().is_none_or(|tails| tails.has_moment(coordinate, order))
+    }
+
+    /// Reads as many of the first positions as a figure needs.
+    pub(crate) fn read_some_positions(&mut self, file: &Reader) -> Result<()> {
+        const MOST_VALUES: usize = 1 << 22;
+        if self.kept > 0 {
+            let rows = self.kept.min(MOST_VALUES.div_ceil(self.mean.ncols()));
+            self.position = Some(Reals::F64(file.first_rows("position", rows)?));
+        }
+        Ok(())
     }
 
     /// Positions and paths may be larger than memory, and a summary needs neither.

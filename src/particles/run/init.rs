@@ -1,8 +1,8 @@
-//! `--init`: what a run takes from an earlier result.
+//! `--init`: what a run takes from an earlier result, or from an array.
 
 use super::manifest::{Analysis, Manifest};
 use crate::error::{Result, require};
-use crate::particles::model::Model;
+use crate::particles::model::{Model, starts};
 use crate::particles::statistics::uncertainty::Families;
 use crate::store::{Reader, Status};
 use std::path::Path;
@@ -19,6 +19,11 @@ pub struct Inheritance {
 
 impl Inheritance {
     pub fn read(path: &Path, model: &Model) -> Result<Self> {
+        if starts::is_array(path) {
+            let positions = starts::read(path, model.dimension())?;
+            let families = Families::default().handed_on((positions.len() / model.dimension()) as u64);
+            return Ok(Self { positions, time: 0.0, families });
+        }
         let file = &Reader::open(path)?.expect_kind("sample")?;
         let name = file.path().display();
         let status = file.status()?;

@@ -17,8 +17,9 @@ settings! {
         /// Start from a normal law around --x0, with these standard deviations
         #[setting(value("SD,…"), non_negative)]
         pub spread: Vec<f64>,
-        /// Start from the positions in an earlier result, with fresh noise; without MODEL, take its model too
-        #[setting(value("RUN.h5"), config_only, excludes(&["x0", "spread"]))]
+        /// Start from a .npy or CSV array of (particle, dimension), or from the positions in an earlier result, with fresh
+        /// noise; without MODEL, take that result's model too
+        #[setting(value("FILE"), config_only, excludes(&["x0", "spread"]))]
         pub init: Option<PathBuf>,
         /// The `t` of formulas at the first step [default: 0, or where --init ended if both models use `t`]
         #[setting(value("T"))]

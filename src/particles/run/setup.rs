@@ -216,6 +216,9 @@ impl<'m> Setup<'m> {
         if self.resolved.precision == Some(Precision::F64) {
             return Ok(None);
         }
+        // The pilot judges by means, which one far jump would decide. The watch looks at the bulk of the real run.
+        let law = if dynamics.noise.law.has_variance() { dynamics.noise.law } else { Law::Gaussian };
+        let dynamics = Dynamics { noise: Noise { law, ..dynamics.noise }, ..*dynamics };
         let program = dynamics.program(&self.start)?;
         let quiet = dynamics.without_diffusion().program(&self.start)?;
         precision::f32_failure(self.model, &program, &quiet, &self.starts, steps.min(Word::most_rounds(0) / MAX_SLOTS))
@@ -247,6 +250,7 @@ impl<'m> Setup<'m> {
             chosen
         });
 
+        let has_jumps = noises.iter().any(|law| !law.has_variance());
         let mut programs = Vec::new();
         let mut shapes = Vec::new();
         let mut watched = Vec::new();
@@ -254,7 +258,7 @@ impl<'m> Setup<'m> {
             let most = program.most_rounds();
             let substeps = shape.records.steps.saturating_mul(program.padded_substeps());
             require!(substeps <= most, "a particle may take at most 2^{} draws in all", most.ilog2());
-            watched.extend((precision == Precision::F32).then(|| WatchedPrograms::new(&program, quiet)));
+            watched.extend((precision == Precision::F32).then(|| WatchedPrograms::new(&program, quiet, has_jumps)));
             programs.push(program);
             shapes.push(shape);
         }

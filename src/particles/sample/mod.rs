@@ -1,5 +1,6 @@
 //! `sample`: one ensemble, recorded over time.
 
+mod jumps;
 mod losses;
 mod prepare;
 mod records;

@@ -1,5 +1,6 @@
 //! From the settings of `sample` to its one ensemble.
 
+use super::jumps;
 use super::losses;
 use super::settings::SampleSettings;
 use crate::dynamics::{Chain, Dynamics, RunningSums};
@@ -46,10 +47,15 @@ impl SampleSettings {
         let averages = self.records.named_averages()?;
         let ([program, quiet], sums) = self.programs(&setup, &dynamics)?;
         let covariance = dynamics.covariance().or(is_sum.then_some(0.0));
-        let laws = if self.escape.is_some() { Laws::default() } else { setup.laws(covariance.unwrap_or(0.0))? };
+        let has_no_limit = self.escape.is_some() || !self.noise.has_variance();
+        let laws = if has_no_limit { Laws::default() } else { setup.laws(covariance.unwrap_or(0.0))? };
         let records = self.records.resolve(&setup);
         let shape = records.shape(&setup, &program, setup.limits(&program, laws.limit.as_ref()), steps, sums)?;
-        let thinning = records.thinning_warning(&shape);
+        let warnings = [
+            setup.bias_warning(self.noise)?,
+            records.thinning_warning(&shape),
+            jumps::warning(&dynamics, setup.particles, steps),
+        ];
 
         let resolved = Self {
             ensemble: setup.resolved.clone(),
@@ -72,6 +78,7 @@ impl SampleSettings {
                 averages,
                 escape: self.escape.clone(),
                 coordinates: sums.map_or(Vec::new(), |_| coordinate_names(model)),
+                noise_tail: jumps::noise_tail(&dynamics, &setup.start, steps)?,
             }),
             steps,
             loss_curve: is_sum
@@ -81,7 +88,7 @@ impl SampleSettings {
             noises: vec![self.noise],
             laws,
             f32_failure,
-            warnings: setup.bias_warning(self.noise)?.into_iter().chain(thinning).collect(),
+            warnings: warnings.into_iter().flatten().collect(),
         };
         setup.into_experiment(&resolved, design)
     }

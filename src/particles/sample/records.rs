@@ -32,7 +32,7 @@ settings! {
         /// Steps between records [default: 1, 5, 10, 50, 100, …, for at most 50 of them]
         #[setting(value("STEPS"), positive)]
         pub record_every: Option<u64>,
-        /// Final positions to store; statistics always cover every particle [default: up to 1e6 numbers]
+        /// Final positions to store; moments and histograms always cover every particle [default: up to 1e6 numbers]
         #[setting(value("N|all"))]
         pub keep: Option<Amount>,
         /// Store the position of the first N particles at every record, or as --path-every says [default: 0]

@@ -43,5 +43,6 @@ settings! {
 }
 
 fn laws() -> String {
-    format!(": {}; the number after a colon may be changed or left out", Law::ALL.map(|law| law.to_string()).join(", "))
+    let laws: Vec<String> = Law::named().map(|law| law.to_string()).collect();
+    format!(": {}; the number after a colon may be changed or left out", laws.join(", "))
 }

@@ -6,5 +6,7 @@ pub mod distance;
 pub mod exact;
 pub mod fit;
 pub mod mixing;
+pub mod quantile;
 pub mod relaxation;
+pub mod tail;
 pub mod uncertainty;

@@ -2,7 +2,7 @@
 
 use crate::particles::engine::histograms::Histograms;
 use crate::plot::{Heatmap, Mark, Series};
-use ndarray::{ArrayD, Axis};
+use ndarray::{ArrayD, ArrayView1, Axis};
 use std::ops::Range;
 
 /// The share of the particles at each end that a figure need not show.
@@ -29,6 +29,22 @@ impl Histogram {
             Self { total: counts.iter().sum::<f64>() + outside as f64, counts, grids }
         };
         set.outside.row(row).iter().enumerate().map(histogram).collect()
+    }
+
+    /// That of some values on one side or two, each within a range.
+    pub fn of_values(sides: &[(ArrayView1<f64>, Range<f64>)], bins: usize) -> Self {
+        let grids: Vec<_> =
+            sides.iter().map(|(_, range)| (range.start, (range.end - range.start) / bins as f64)).collect();
+        let total = sides[0].0.len();
+        let cell = |particle: usize| {
+            sides.iter().zip(&grids).try_fold(0, |cell, ((values, range), (start, width))| {
+                let value = values[particle];
+                range.contains(&value).then(|| cell * bins + (((value - start) / width) as usize).min(bins - 1))
+            })
+        };
+        let mut counts = vec![0.0; bins.pow(sides.len() as u32)];
+        (0..total).filter_map(cell).for_each(|cell| counts[cell] += 1.0);
+        Self { counts, grids, total: total as f64 }
     }
 
     fn edges(&self, side: usize, bins: &Range<usize>) -> Range<f64> {
@@ -64,15 +80,22 @@ impl Histogram {
         Series::new(mark, bins.step_by(joined).map(bar))
     }
 
-    /// A histogram of two coordinates.
+    /// The density of two coordinates.
     pub fn heatmap(&self) -> Heatmap {
         let bins = self.counts.len().isqrt();
         let cell = |x: usize, y: usize| self.counts[x * bins + y];
         let margin = |sum: &dyn Fn(usize) -> f64| occupied(&(0..bins).map(sum).collect::<Vec<_>>());
         let along = margin(&|x| (0..bins).map(|y| cell(x, y)).sum());
         let across = margin(&|y| (0..bins).map(|x| cell(x, y)).sum());
-        let values = across.clone().flat_map(|y| along.clone().map(move |x| cell(x, y))).collect();
-        Heatmap { x: self.edges(0, &along), y: self.edges(self.grids.len() - 1, &across), width: along.len(), values }
+        let volume = self.total * self.grids.iter().map(|(_, width)| width).product::<f64>();
+        let values = across.clone().flat_map(|y| along.clone().map(move |x| cell(x, y) / volume)).collect();
+        Heatmap {
+            label: "density".into(),
+            x: self.edges(0, &along),
+            y: self.edges(self.grids.len() - 1, &across),
+            width: along.len(),
+            values,
+        }
     }
 }
 

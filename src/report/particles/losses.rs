@@ -8,16 +8,26 @@ const MOST_POINTS: usize = 2000;
 /// A positive loss that changes by this factor is drawn on a logarithmic axis.
 const WIDE: f64 = 30.0;
 
-/// The curves that have any point, with their names.
+/// Whether the particles lack a variance, and a few of them decide the last loss. It may then have no mean.
+fn is_in_doubt(result: &SampleResult, curve: &MeanLoss) -> bool {
+    let is_unsettled = |last: usize| curve.loss[last].is_finite() && curve.loss_error[last].is_nan();
+    result.tails.as_ref().is_some_and(|tails| !tails.all_have_moment(2))
+        && curve.records().next_back().is_some_and(is_unsettled)
+}
+
+/// The curves that have any point and are not in doubt, with their names.
 pub fn named(result: &SampleResult) -> impl Iterator<Item = (&'static str, &MeanLoss)> {
     let curves = [("loss", &result.loss), ("test_loss", &result.test_loss)].into_iter();
     curves
         .filter_map(|(name, curve)| Some((name, curve.as_ref()?)))
-        .filter(|(_, curve)| curve.records().next().is_some())
+        .filter(|(_, curve)| curve.records().next().is_some() && !is_in_doubt(result, curve))
 }
 
 pub fn summarise(result: &SampleResult, summary: &mut Summary) {
     let Some(last) = result.loss.as_ref().and_then(|curve| curve.records().next_back()) else { return };
+    if result.loss.iter().chain(&result.test_loss).any(|curve| is_in_doubt(result, curve)) {
+        summary.note("under these tails the loss may have no mean, and it is left out");
+    }
     for (name, curve) in named(result) {
         summary.fact(name, curve.loss[last]);
         summary.fact(&format!("{name}_standard_error"), curve.loss_error[last]);

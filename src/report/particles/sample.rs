@@ -2,6 +2,7 @@
 
 use super::losses;
 use super::pooled;
+use super::tails;
 use crate::particles::results::{Averages, Distances, Escape, SampleResult};
 use crate::report::Summary;
 use crate::store::Status;
@@ -26,17 +27,17 @@ pub fn summarise(result: &SampleResult, summary: &mut Summary) {
     summary.fact("diverged", result.diverged[last]);
     add_notes(result, last, summary);
     losses::summarise(result, summary);
-    result.pooled.iter().for_each(|statistics| pooled::summarise(statistics, summary));
+    tails::shown_pooled(result).iter().for_each(|statistics| pooled::summarise(statistics, summary));
+    result.tails.iter().filter_map(tails::missing_moments).for_each(|note| summary.note(note));
     if result.is_few_chains() {
         return summary.fact("kept", result.kept);
     }
     let moments = [("mean", &result.mean), ("variance", &result.variance), ("third_cumulant", &result.third_cumulant)];
-    for (name, over_time) in moments {
-        match &over_time.row(last).to_vec()[..] {
-            [only] => summary.fact(name, *only),
-            all => summary.fact(name, all),
-        }
+    for ((name, over_time), order) in moments.into_iter().zip(1..) {
+        let shown = |(coordinate, &value)| if result.has_moment(coordinate, order) { value } else { f64::NAN };
+        summary.fact(name, tails::of_each(over_time.row(last).iter().enumerate().map(shown)));
     }
+    tails::summarise(result, summary);
     if let Some(distances) = &result.to_limit {
         add_w1(distances, last, summary);
     }
@@ -81,7 +82,7 @@ fn add_notes(result: &SampleResult, last: usize, summary: &mut Summary) {
         Status::Interrupted => {
             summary.note(format!("the statistics are those of the {count} particles that have come to this time"))
         }
-        _ if result.is_few_chains() => {}
+        _ if result.is_few_chains() || !result.has_moment(0, 2) => {}
         _ if result.mean.ncols() == 1 && laws.limit.is_none() && result.escape.is_none() => summary.note(
             "there is no w1, because p* was not found: that takes no `t`, noise that is linear in theta, \
              and a density with a mean that quadrature resolves",

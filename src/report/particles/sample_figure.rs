@@ -1,16 +1,21 @@
 //! The figure of a `sample`.
 
 use super::histogram::Histogram;
+use super::landscape::Plane;
 use super::losses;
 use super::pooled;
+use super::tail_figure::HeavyParticles;
+use super::tails::{missing_moments, shown_pooled};
 use super::title::{short, titled};
 use crate::number::significant;
 use crate::particles::ExactLaw;
+use crate::particles::model::Model;
 use crate::particles::results::{Distances, SampleResult};
-use crate::plot::{Figure, Mark, Panel, Scale, Series};
+use crate::plot::{COLOURS, ColourBar, Figure, Mark, Panel, Scale, Series};
 use ndarray::{Array2, Axis};
 
 const MOST_CURVES: usize = 8;
+const MOST_TAILS: usize = 4;
 const MOST_PATHS: usize = 100;
 const MOST_POINTS: usize = 2000;
 /// The share of a panel's width that particles in one place are drawn with.
@@ -20,6 +25,8 @@ const POINT_WIDTH: f64 = 0.05;
 struct SampleFigure<'a> {
     result: &'a SampleResult,
     last: usize,
+    model: Option<&'a Model>,
+    heavy: Option<HeavyParticles<'a>>,
 }
 
 /// A title that says so if only some curves are drawn.
@@ -31,16 +38,18 @@ fn columns(over_time: &Array2<f64>) -> Vec<Vec<f64>> {
     over_time.columns().into_iter().map(|column| column.to_vec()).collect()
 }
 
-pub fn figure(result: &SampleResult) -> Figure {
+/// With the `model`, densities of two coordinates show its potential.
+pub fn figure(result: &SampleResult, model: Option<&Model>) -> Figure {
     let last = result.last_record();
-    let drawn = SampleFigure { result, last };
+    let drawn = SampleFigure { result, last, model, heavy: HeavyParticles::of(result) };
     let count = result.count[last];
     let diverged = result.diverged[last];
     let mut panels = Vec::from_iter(losses::panel(result));
-    panels.extend(result.pooled.iter().filter(|_| diverged == 0).flat_map(pooled::panels));
+    panels.extend(shown_pooled(result).iter().filter(|_| diverged == 0).flat_map(pooled::panels));
     let is_ensemble = !result.is_few_chains();
     if is_ensemble {
         panels.extend(drawn.densities());
+        panels.extend(drawn.survival());
     }
     panels.extend(drawn.moments());
     panels.extend(
@@ -56,6 +65,9 @@ pub fn figure(result: &SampleResult) -> Figure {
         subject += &format!("; {} lost and {} drawn", short(diverged), short(count));
         let curve = result.diverged.iter().map(|&count| count as f64).collect();
         panels.insert(0, drawn.panel("Diverged", "particles", vec![curve], |_| String::new()));
+    }
+    if let Some(first) = panels.first_mut() {
+        first.notes.extend(result.tails.as_ref().and_then(missing_moments));
     }
     titled(&result.ensemble, &subject, panels)
 }
@@ -100,13 +112,16 @@ impl SampleFigure<'_> {
         let mut panels = Vec::new();
         if let Some((joint, pairs)) = result.joint.as_ref().zip(result.joint_coordinates.as_ref()) {
             for (joint, pair) in Histogram::all(joint, self.last).iter().zip(pairs.rows()) {
-                let [x, y] = [0, pair.len() - 1].map(|side| self.coordinate(pair[side] as usize));
-                let panel = Panel::new(format!("Density at time {time}; darker is denser"), x, y);
-                panels.push(Panel { heatmap: Some(joint.heatmap()), ..panel });
+                let pair = [0, pair.len() - 1].map(|side| (pair[side] as usize).min(self.dimension() - 1));
+                panels.push(self.joint_density(joint, pair));
             }
         }
-        let histograms = Histogram::all(&result.histogram, self.last);
-        let title = first_of(&format!("Particles at time {time}"), MOST_CURVES, self.dimension());
+        let histograms = match &self.heavy {
+            Some(heavy) => (0..self.dimension().min(MOST_CURVES)).map(|place| heavy.histogram(&[place])).collect(),
+            None => Histogram::all(&result.histogram, self.last),
+        };
+        let subject = if self.heavy.is_some() { "The bulk of the particles" } else { "Particles" };
+        let title = first_of(&format!("{subject} at time {time}"), MOST_CURVES, self.dimension());
         let mut density = Panel::new(title, "x", "density");
         for (place, histogram) in histograms.iter().take(MOST_CURVES).enumerate() {
             let mark = if self.dimension() == 1 { Mark::Bars } else { Mark::Line };
@@ -115,15 +130,47 @@ impl SampleFigure<'_> {
         }
         let laws = &result.ensemble.laws;
         match &laws.limit {
-            Some(law) => panels.extend(exact_panels(law, laws.posterior.as_ref(), &histograms[0], density)),
+            Some(law) => {
+                panels.extend(exact_panels(law, laws.posterior.as_ref(), &histograms[0], density, self.heavy.is_some()))
+            }
             None => panels.push(density),
         }
         panels
     }
 
+    fn joint_density(&self, stored: &Histogram, pair: [usize; 2]) -> Panel {
+        let result = self.result;
+        let map = self.heavy.as_ref().map_or_else(|| stored.heatmap(), |heavy| heavy.histogram(&pair).heatmap());
+        let median = |place| result.quantiles.as_ref().map_or(f64::NAN, |quantiles| quantiles.at(place, 0.5));
+        let medians: Vec<f64> = (0..self.dimension()).map(median).collect();
+        let plane = Plane { pair, through: &medians, time: result.start_time.unwrap_or(0.0) + result.time[self.last] };
+        let [x, y] = pair.map(|place| self.coordinate(place));
+        Panel {
+            series: Vec::from_iter(self.model.and_then(|model| plane.contours(model, &map))),
+            heatmap: Some(map),
+            ..Panel::new(format!("Density at time {}", self.time()), x, y)
+        }
+    }
+
+    fn survival(&self) -> Option<Panel> {
+        let labels = (0..self.dimension().min(MOST_TAILS)).map(|place| self.coordinate(place));
+        Some(self.heavy.as_ref()?.survival(first_of("Tails", MOST_TAILS, self.dimension()), labels))
+    }
+
+    /// Without the curves of moments that do not exist.
     fn moments(&self) -> Vec<Panel> {
-        let means = columns(&self.result.mean);
-        let deviations = columns(&self.result.variance.mapv(f64::sqrt));
+        let existing = |over_time: &Array2<f64>, order| {
+            let shown = |(place, curve)| if self.result.has_moment(place, order) { curve } else { Vec::new() };
+            columns(over_time).into_iter().enumerate().map(shown).collect()
+        };
+        let mut panels =
+            self.moment_panels(existing(&self.result.mean, 1), existing(&self.result.variance.mapv(f64::sqrt), 2));
+        panels.iter_mut().for_each(|panel| panel.series.retain(|series| !series.points.is_empty()));
+        panels.retain(|panel| !panel.series.is_empty());
+        panels
+    }
+
+    fn moment_panels(&self, means: Vec<Vec<f64>>, deviations: Vec<Vec<f64>>) -> Vec<Panel> {
         if self.dimension() == 1 {
             let label = |place: usize| ["mean", "standard deviation"][place].into();
             return vec![self.panel("Moments", "x", [means, deviations].concat(), label)];
@@ -151,8 +198,18 @@ impl SampleFigure<'_> {
         if let Some(paths) = result.path.clone().map(|paths| paths.into_f64().index_axis_move(Axis(2), 0)) {
             let drawn = paths.rows().into_iter().take(MOST_PATHS).enumerate();
             let quantity = if self.dimension() == 1 { "x" } else { "x[0]" };
+            let count = paths.nrows().min(MOST_PATHS);
+            let label = |place| if count > COLOURS { String::new() } else { format!("particle {place}") };
+            let values = (0..count).map(|place| place as f64).collect();
             panels.push(Panel {
-                series: drawn.map(|(place, path)| self.path(path.iter().copied()).colour(place)).collect(),
+                series: drawn
+                    .map(|(place, path)| self.path(path.iter().copied()).colour(place).label(label(place)))
+                    .collect(),
+                colour_bar: (count > COLOURS).then(|| ColourBar {
+                    label: "particle".into(),
+                    scale: Scale::Linear,
+                    values,
+                }),
                 ..Panel::new(first_of("Paths", MOST_PATHS, paths.nrows()), "time", quantity)
             });
         }
@@ -177,10 +234,17 @@ impl SampleFigure<'_> {
 }
 
 /// The four panels of the paper's Figure 1.
-fn exact_panels(law: &ExactLaw, posterior: Option<&ExactLaw>, histogram: &Histogram, mut density: Panel) -> [Panel; 4] {
+fn exact_panels(
+    law: &ExactLaw,
+    posterior: Option<&ExactLaw>,
+    histogram: &Histogram,
+    mut density: Panel,
+    is_heavy: bool,
+) -> [Panel; 4] {
     let quantile = |share: f64| law.x[law.cdf.partition_point(|&height| height < share).min(law.x.len() - 1)];
-    let low = histogram.reach().start.min(quantile(1e-3));
-    let high = histogram.reach().end.max(quantile(1.0 - 1e-3));
+    let outer = if is_heavy { 0.05 } else { 1e-3 };
+    let low = histogram.reach().start.min(quantile(outer));
+    let high = histogram.reach().end.max(quantile(1.0 - outer));
     let range = Some(low - 0.03 * (high - low)..high + 0.03 * (high - low));
     let curve = |x: &[f64], y: &[f64]| {
         Series::new(Mark::Line, x.iter().copied().zip(y.iter().copied()).step_by(law.x.len() / MOST_POINTS + 1))

@@ -1,5 +1,6 @@
 //! A sweep's particle runs: their final values, and their curves on shared axes.
 
+use super::colours::shade_by_setting;
 use super::rows::{JsonRow, labels, take_common};
 use crate::particles::results::{ConvergeResult, EnsembleResult, MeanLoss, SampleResult};
 use crate::plot::{Figure, Mark, Panel, Scale, Series};
@@ -9,10 +10,7 @@ use crate::store::Status;
 use crate::study::{Entry, RunState};
 use ndarray::Axis;
 
-/// More curves than colours cannot be told apart, whatever the legend says.
-const MOST_LABELS: usize = 9;
-
-/// Something that a result holds against time or the step size.
+/// Something that a result holds against time, the step size or a probability.
 pub(super) struct Curve {
     /// Its column in a table, and its panel in a figure.
     name: String,
@@ -25,8 +23,9 @@ pub(super) struct Curve {
 
 /// Records over time: of any loss, of the first coordinate and of each average.
 fn records(result: &SampleResult) -> Vec<Curve> {
-    let mut all =
-        vec![("mean".into(), result.mean.column(0).to_vec()), ("variance".into(), result.variance.column(0).to_vec())];
+    let moments = [(1, "mean", &result.mean), (2, "variance", &result.variance)];
+    let existing = moments.into_iter().filter(|&(order, ..)| result.has_moment(0, order));
+    let mut all: Vec<_> = existing.map(|(_, name, over_time)| (name.into(), over_time.column(0).to_vec())).collect();
     all.extend(result.to_limit.as_ref().map(|distances| ("w1".into(), distances.w1.to_vec())));
     all.extend(result.escape.as_ref().map(|one| ("escaped".into(), one.escaped.mapv(|count| count as f64).to_vec())));
     if let Some(averages) = &result.averages {
@@ -39,6 +38,14 @@ fn records(result: &SampleResult) -> Vec<Curve> {
         Curve { x, ..curve((name.into(), y)) }
     };
     losses::named(result).map(loss_curve).chain(all.into_iter().map(curve)).collect()
+}
+
+/// Those of the first coordinate, which stand in for moments that it lacks.
+fn quantiles(result: &SampleResult) -> Option<Curve> {
+    let quantiles = result.quantiles.as_ref().filter(|_| !result.has_moment(0, 2))?;
+    let x: Vec<f64> = quantiles.probability.iter().copied().filter(|one| (0.05..=0.95).contains(one)).collect();
+    let y = x.iter().map(|&probability| quantiles.at(0, probability)).collect();
+    Some(Curve { name: "quantile".into(), row: String::new(), against: "probability", x, y })
 }
 
 /// The measure of each row of a grid, against the step size.
@@ -56,19 +63,26 @@ fn rates(result: &ConvergeResult) -> Vec<Curve> {
 
 fn curves(result: &AnyResult) -> Vec<Curve> {
     match result {
-        AnyResult::Ensemble(EnsembleResult::Sample(result)) => records(result),
+        AnyResult::Ensemble(EnsembleResult::Sample(result)) => {
+            records(result).into_iter().chain(quantiles(result)).collect()
+        }
         AnyResult::Ensemble(EnsembleResult::Converge(result)) => rates(result),
         _ => Vec::new(),
     }
 }
 
-/// Where each record ends, any mean passage time, and each row's fitted slope.
+/// Where each record ends, any mean passage time and tail index, and each row's fitted slope.
 pub(super) fn final_values(result: &AnyResult) -> JsonRow {
-    let ends = curves(result).into_iter().filter(|curve| curve.row.is_empty());
+    let ends = curves(result).into_iter().filter(|curve| curve.against == "time");
     let mut row: JsonRow = ends.filter_map(|mut curve| Some((curve.name, curve.y.pop()?.into()))).collect();
     match result {
         AnyResult::Ensemble(EnsembleResult::Sample(result)) => {
             row.extend(result.escape.as_ref().map(|one| ("mean_passage_time".into(), one.mean_passage_time.into())));
+            if let Some((tails, quantiles)) = result.tails.as_ref().zip(result.quantiles.as_ref()) {
+                row.insert("median".into(), quantiles.at(0, 0.5).into());
+                row.insert("tail_index".into(), tails.tail_index[0].into());
+                row.insert("tail_index_error".into(), tails.tail_index_error[0].into());
+            }
         }
         AnyResult::Ensemble(EnsembleResult::Converge(result)) => {
             let of_w1 = result.wasserstein.as_ref().map(|wasserstein| &wasserstein.rates);
@@ -105,25 +119,28 @@ pub(super) fn figure(runs: Vec<Finished>, total: usize) -> Figure {
         own.retain(|key, _| !["noise", "method"].contains(&key.as_str()));
     }
     let mut panels: Vec<Panel> = Vec::new();
-    for (run, name) in runs.iter().zip(labels(&settings)) {
+    // The settings behind each panel's series, but for the rows of grids.
+    let mut owners: Vec<Vec<&JsonRow>> = Vec::new();
+    for ((run, name), own) in runs.iter().zip(labels(&settings)).zip(&settings) {
         for curve in &run.curves {
             let place = panels
                 .iter()
                 .position(|panel| panel.title == curve.name && panel.x_label == curve.against)
                 .unwrap_or_else(|| {
                     let scale = |is_log| if is_log { Scale::Log } else { Scale::Linear };
-                    let is_rate = curve.against != "time";
+                    let is_rate = curve.against == "step size";
                     let axes = Panel::new(&curve.name, curve.against, &curve.name);
                     panels.push(axes.scales(scale(is_rate), scale(is_rate || curve.name == "w1")));
+                    owners.push(Vec::new());
                     panels.len() - 1
                 });
             let parts = [name.as_str(), &curve.row].into_iter().filter(|part| !part.is_empty());
             let label = parts.collect::<Vec<_>>().join(", ");
             let series = Series::of(Mark::Line, &curve.x, &curve.y).colour(panels[place].series.len()).label(label);
             panels[place].series.push(series);
+            owners[place].extend(curve.row.is_empty().then_some(own));
         }
     }
-    let crowded = panels.iter_mut().filter(|panel| panel.series.len() > MOST_LABELS);
-    crowded.flat_map(|panel| &mut panel.series).for_each(|series| series.label.clear());
+    panels.iter_mut().zip(&owners).for_each(|(panel, rows)| shade_by_setting(panel, rows));
     Figure { title: format!("Complete runs: {} of {total}", runs.len()), columns: 3, panels }
 }

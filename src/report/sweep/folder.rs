@@ -15,7 +15,7 @@ use std::path::Path;
 
 /// The most warnings of one kind that are spelt out under a table, and under a figure.
 const MOST_ALIKE_IN_TEXT: usize = 20;
-const MOST_ALIKE_IN_FIGURE: usize = 4;
+pub(super) const MOST_ALIKE_IN_FIGURE: usize = 4;
 
 impl Summary {
     /// The summary of a sweep's folder, with no other study's runs in its fits.
@@ -29,7 +29,7 @@ pub fn summary(folder: &Path) -> Result<Summary> {
 }
 
 /// What tells a run of a folder from the others.
-fn entry_row(entry: &Entry) -> Result<JsonRow> {
+pub(super) fn entry_row(entry: &Entry) -> Result<JsonRow> {
     let mut row = settings_row(&entry.settings);
     // A model that was edited keeps its name, and its earlier runs stay in the folder.
     let identity = entry.result.as_ref().map(|result| result.table("identity")).transpose()?.unwrap_or_default();
@@ -196,6 +196,6 @@ pub fn figure(folder: &Path, number: Option<u8>) -> Result<Figure> {
             folder.display()
         );
     }
-    figure.panels[0].notes = notes;
+    figure.panels[0].notes.extend(notes);
     Ok(figure)
 }

@@ -1,13 +1,18 @@
 //! The summary and the figures of a sweep's folder.
 
+mod against;
 mod claims;
+mod colours;
 mod ensembles;
 mod folder;
+mod outcomes;
 mod paper;
 mod planned;
 mod rows;
 mod trained;
 mod warnings;
 
+pub use against::SweepAxes;
+pub(super) use against::figure as figure_against;
 pub(super) use folder::{figure, summary};
 pub use planned::{plan_summary, planned_runs};

@@ -1,5 +1,6 @@
 //! The settings of a sweep's runs as the rows of a table.
 
+use crate::number::significant;
 use serde_json::{Map, Value, json};
 use toml::Table;
 
@@ -42,9 +43,22 @@ pub fn labels(rows: &[JsonRow]) -> Vec<String> {
     let keys: Vec<&String> = rows.iter().take(1).flat_map(Map::keys).filter(|key| differs(key)).collect();
     let label = |row: &JsonRow| {
         let given = keys.iter().filter_map(|key| Some((key, row.get(*key).filter(|value| !value.is_null())?)));
-        let words: Vec<String> =
-            given.map(|(key, value)| format!("{key} = {}", value.to_string().replace('"', ""))).collect();
-        words.join(", ")
+        given.map(|(key, value)| format!("{key} = {}", words(value))).collect::<Vec<_>>().join(", ")
     };
     rows.iter().map(label).collect()
+}
+
+/// A setting as a label has it.
+pub fn words(value: &Value) -> String {
+    let text = value.to_string().replace('"', "");
+    // A fraction such as 2/3.
+    value.as_f64().filter(|_| value.is_f64() && text.len() > 15).map_or(text, |number| significant(number, 6))
+}
+
+/// A setting that is a number, or a list of one.
+pub fn number(value: &Value) -> Option<f64> {
+    match value.as_array().map(Vec::as_slice) {
+        Some([only]) => only.as_f64(),
+        _ => value.as_f64(),
+    }
 }
