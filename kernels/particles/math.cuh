@@ -44,6 +44,13 @@ template <class T> DEVICE T cos(T a) { return ::cos(a); }
 template <class T> DEVICE T tanh(T a) { return ::tanh(a); }
 template <class T> DEVICE T softplus(T a) { return add(max(a, T(0)), ::log1p(exp(-abs(a)))); }
 template <class T> DEVICE T sigmoid(T a) { return div(T(1), add(T(1), exp(-a))); }
+template <class T> DEVICE T floor(T a) { return ::floor(a); }
+template <class T> DEVICE T expm1(T a) { return ::expm1(a); }
+template <class T> DEVICE T log1p(T a) { return ::log1p(a); }
+template <class T> DEVICE T atan2(T a, T b) { return ::atan2(a, b); }
+template <class T> DEVICE T erf(T a) { return ::erf(a); }
+template <class T> DEVICE T erfc(T a) { return ::erfc(a); }
+template <class T> DEVICE T lgamma(T a) { return ::lgamma(a); }
 
 } // namespace op
 

@@ -23,6 +23,11 @@ impl BoundsSettings {
             model.name()
         );
         require!(self.noise.has_variance(), "--noise {} has no variance, and the theorems need one", self.noise);
+        require!(
+            model.definition.boundaries.is_empty(),
+            "{} has walls or a periodic coordinate, and the theorems are about the whole space",
+            model.name()
+        );
         let is_unbounded = self.noise.bound().is_none() && model.definition.thetas > 0;
         let law = if is_unbounded && model.definition.noise_is_linear { Law::Rademacher } else { self.noise };
         model.refuse_test_data("bounds")?;

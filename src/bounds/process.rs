@@ -37,7 +37,7 @@ impl<'a> ModelNoise<'a> {
         let rows = (0..all_rows).step_by(all_rows.div_ceil(SAMPLES)).map(|row| row as u32).collect();
         Ok(Self {
             model,
-            evaluator: model.evaluator()?,
+            evaluator: model.evaluator_of_run(step_size, noise_scale)?,
             quantiles,
             thetas,
             rows,

@@ -51,7 +51,7 @@ impl<'a> Dynamics<'a> {
     /// The same with whatever `extend` adds.
     pub fn program_with(&self, start: &Start, extend: impl FnOnce(&mut Chain) -> Result<()>) -> Result<Program> {
         let graph = Graph::default();
-        let model = self.model.instance(&graph);
+        let model = self.model.instance(&graph).with_noise_scale(self.noise.scale);
         let mut builder = ProgramBuilder::new(&model);
         let position = builder.position(name::POSITION, start);
         builder.observe(name::POSITION, &position);

@@ -102,6 +102,13 @@ fn forms(code: &Code, origin: f64) -> Vec<Form> {
 
 /// The kind of a line, and the form of the difference that it tests.
 fn condition(line: Line, forms: &[Form]) -> (Conditions, Form) {
+    // `floor` asks which whole numbers its operand has reached.
+    if let Line::Apply(Op::Floor, [operand, ..]) = line
+        && let form @ (Form::Linear { .. } | Form::Curved) = forms[operand]
+        && !matches!(form, Form::Linear { step: 0.0, .. })
+    {
+        return (Conditions::Curved, form);
+    }
     let Line::Apply(Op::Choose(test), [left, right, ..]) = line else { return (Conditions::None, Form::Varying) };
     let gap = forms[left].minus(forms[right]);
     match gap {
@@ -148,6 +155,10 @@ pub fn set(program: Program, origin: f64) -> Program {
                     let [then, otherwise] = if test == Test::Less { [later, otherwise] } else { [then, later] };
                     lines.apply(Op::Choose(test), &[left[0], right[0], then, otherwise])
                 }
+                (Line::Apply(Op::Floor, _), (Conditions::Curved, _)) => {
+                    let tries = around[operands(&old)[0]].map(|operand| lines.apply(Op::Floor, &[operand]));
+                    lines.apply(Op::Max, &tries)
+                }
                 _ => lines.push(line),
             };
             around.push([0, 1].map(|side| match old {
@@ -155,7 +166,7 @@ pub fn set(program: Program, origin: f64) -> Program {
                     let factor = lines.push(Line::Literal([1.0 - HAIR, 1.0 + HAIR][side]));
                     lines.apply(Op::Mul, &[factor, value])
                 }
-                Line::Apply(op, _) if forms[place] != Form::Varying && !matches!(op, Op::Choose(_)) => {
+                Line::Apply(op, _) if forms[place] != Form::Varying && !matches!(op, Op::Choose(_) | Op::Floor) => {
                     lines.push(redirected(old, |operand| around[operand][side]))
                 }
                 _ => value,

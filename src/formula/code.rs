@@ -125,6 +125,8 @@ impl Code {
         let cost = |line: &Line| match line {
             Line::Apply(Op::Div | Op::Sqrt | Op::Cell(_), _) | Line::Input(Input::Random(..)) => 4,
             Line::Apply(Op::Exp | Op::Log | Op::Sin | Op::Cos | Op::Tanh | Op::Softplus | Op::Sigmoid, _) => 16,
+            Line::Apply(Op::Expm1 | Op::Log1p | Op::Atan2, _) => 24,
+            Line::Apply(Op::Erf | Op::Erfc | Op::Lgamma, _) => 64,
             Line::Apply(..) => 1,
             _ => 0,
         };

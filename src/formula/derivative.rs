@@ -6,6 +6,7 @@
 use super::graph::Node;
 use super::{Expr, Op, Test};
 use std::collections::BTreeMap;
+use std::f64::consts::FRAC_2_SQRT_PI;
 
 #[derive(Clone, Copy, PartialEq)]
 struct Condition<'g> {
@@ -112,8 +113,18 @@ fn pull_back<'g>(op: Op, [a, b, c, d]: [Expr<'g>; 4], result: Expr<'g>, adjoint:
         Op::Tanh => scaled(one - result * result),
         Op::Softplus => scaled(a.map(Op::Sigmoid)),
         Op::Sigmoid => scaled(result * (one - result)),
+        Op::Expm1 => scaled(a.map(Op::Exp)),
+        Op::Log1p => scaled(a.choose(Test::Less, -one, a.constant(f64::NAN), one / (a + 1.0))),
+        Op::Atan2 => {
+            let square = a * a + b * b;
+            let share = square.select(adjoint / square, zero);
+            vec![(a, share * b, None), (b, -(share * a), None)]
+        }
+        Op::Erf => scaled((-(a * a)).map(Op::Exp) * FRAC_2_SQRT_PI),
+        Op::Erfc => scaled((-(a * a)).map(Op::Exp) * -FRAC_2_SQRT_PI),
+        Op::Lgamma => scaled(a.digamma()),
         Op::Choose(test) => vec![guarded(c, a, test, b, true), guarded(d, a, test, b, false)],
-        Op::Cell(_) => Vec::new(),
+        Op::Floor | Op::Cell(_) => Vec::new(),
         Op::Mean(_) => unreachable!("the derivative of a mean is the mean of the derivative"),
         Op::Neg | Op::Sub | Op::MulAdd | Op::MulSub => unreachable!("only lowering makes {op:?}"),
     }

@@ -222,6 +222,11 @@ impl<'g> Expr<'g> {
         self.map(Op::Sqrt)
     }
 
+    /// The angle of the point (`x`, self).
+    pub fn atan2(self, x: Self) -> Self {
+        self.graph.apply(Op::Atan2, &[self, x])
+    }
+
     pub fn min(self, other: Self) -> Self {
         self.graph.apply_commuting(Op::Min, [self, other])
     }

@@ -3,16 +3,22 @@
 //!
 //! `build.rs` includes this module to compile the built-in models, so it does no I/O.
 
+mod array;
 mod boundary;
 mod code;
 pub mod cuda;
 mod derivative;
+mod diffusion;
 mod fields;
+mod file;
+mod functions;
 mod graph;
+mod lookup;
 mod mean;
 mod model;
 mod op;
 mod parse;
+mod parts;
 mod pass;
 mod program;
 mod provided;
@@ -24,29 +30,23 @@ mod symbols;
 pub use boundary::Boundary;
 pub use code::{Code, Line};
 pub use fields::{Fields, name};
+pub use file::{MAX_DIMENSION, ModelFile};
 pub use graph::{Expr, Graph};
 pub use mean::RowRange;
-pub use model::{Definition, Instance, MAX_DIMENSION, ModelFile};
+pub use model::{Definition, Instance};
 pub use op::{Input, Op, Test, Variate, Word};
 pub use parse::Formula;
 pub use pass::{Pass, Turn};
 pub use program::{Program, Stage};
 pub use provided::{Provided, STEP_SIZE};
-pub use symbols::{Column, Parameter};
+pub use symbols::{Column, Parameter, Variable};
 
 /// The value of a formula over named numbers.
 pub fn constant(text: &str, names: &[(String, f64)]) -> crate::error::Result<f64> {
     let formula = Formula::parse("formula", text)?;
-    let graph = Graph::default();
     let scalar =
         |(name, value): &(String, f64)| Parameter { name: name.clone(), shape: Vec::new(), values: vec![*value] };
     let mut file = ModelFile::parse("drift = 0\ndiffusion = 0")?;
     file.parameters = names.iter().map(scalar).collect();
-    let definition = file.resolve(Vec::new())?;
-    let value =
-        definition.instance(&graph).value(&formula, &[graph.input(Input::State(0))], graph.input(Input::Step))?;
-    value
-        .known()
-        .filter(|_| !definition.needs(&formula, STEP_SIZE))
-        .ok_or_else(|| formula.mistake(0, "this formula must be a number, so it cannot use `x` or `t`"))
+    file.resolve(Vec::new())?.constant(&formula)
 }

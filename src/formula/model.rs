@@ -1,47 +1,16 @@
-//! Model files: their keys, and their formulas as parts of a graph.
+//! A model whose names have been checked, and its formulas as parts of a graph.
 
-use super::parse::is_name_letter;
-use super::scope::{MAX_THETAS, RESERVED, Scope};
-use super::symbols::{Column, Parameter, Symbols};
+use super::array::shape_text;
+use super::boundary::Enclosure;
+use super::diffusion::Diffusion;
+use super::file::{Force, ModelFile, NoiseFormulas};
+use super::lookup::Lookup;
+use super::provided::OBSERVED;
+use super::scope::Scope;
+use super::symbols::{Column, MAX_THETAS, Symbols};
 use super::{Boundary, Code, Expr, Formula, Graph, Input, Provided, STEP_SIZE};
-use crate::error::{Context, Result, refuse, require, suggestion};
-use std::collections::HashSet;
-use toml::{Table, Value};
-
-pub const MAX_DIMENSION: usize = 64;
-const KEYS: [&str; 10] =
-    ["description", "dimension", "potential", "drift", "loss", "data", "table", "diffusion", "noise", "parameters"];
-
-#[derive(Debug, Clone)]
-enum Force {
-    Potential(Formula),
-    Drift(Vec<Formula>),
-    Loss(Formula),
-}
-
-#[derive(Debug, Clone)]
-enum NoiseFormulas {
-    None,
-    Diagonal(Vec<Formula>),
-    /// In row-major order.
-    Matrix(Vec<Formula>),
-    General(Vec<Formula>),
-}
-
-/// A model file whose keys and syntax are right.
-#[derive(Debug, Clone)]
-pub struct ModelFile {
-    pub dimension: usize,
-    pub parameters: Vec<Parameter>,
-    /// The path of a finite sum's table, unless that is left to the caller.
-    pub data: Option<String>,
-    /// The keys that say how to read it.
-    pub dialect: Table,
-    /// Every key that decides a run, other than the parameters.
-    pub formulas: Table,
-    force: Force,
-    noise: NoiseFormulas,
-}
+use crate::error::{Result, refuse};
+use std::collections::BTreeSet;
 
 /// A model whose names all have a meaning.
 #[derive(Debug, Clone)]
@@ -58,6 +27,8 @@ pub struct Definition {
     pub is_posterior: bool,
     /// Whether the drift is the gradient of a potential, a loss or a log density, with no Stratonovich term added.
     pub has_potential: bool,
+    /// Whether it is read as Stratonovich's, and that adds to its drift.
+    pub has_stratonovich_term: bool,
     /// One for each coordinate, or none if they are all free.
     pub boundaries: Vec<Boundary>,
     /// Whether a formula is computed in another form than it was written in, so as not to overflow.
@@ -70,126 +41,41 @@ pub struct Definition {
     pub rows: u32,
     /// Those of `--test-data`, which follow them.
     pub test_rows: u32,
+    lookups: Vec<Lookup>,
 }
 
 impl ModelFile {
-    pub fn parse(source: &str) -> Result<Self> {
-        let mut table: Table = source.parse().or_input("it is not valid TOML")?;
-        if let Some(key) = table.keys().find(|key| !KEYS.contains(&key.as_str())) {
-            let hint = Some(suggestion(key, KEYS)).filter(|hint| !hint.is_empty());
-            refuse!("unknown key `{key}`{}", hint.unwrap_or("; a parameter belongs under [parameters]".into()));
-        }
-        let parameters = match table.remove("parameters") {
-            None => Vec::new(),
-            Some(Value::Table(all)) => all.iter().map(Parameter::parse).collect::<Result<_>>()?,
-            Some(_) => refuse!("`parameters` must be a table: write [parameters] and then `name = value` lines"),
-        };
-        let dimension = match table.get("dimension").map_or(Some(1), Value::as_integer) {
-            Some(dimension) if (1..=MAX_DIMENSION as i64).contains(&dimension) => dimension as usize,
-            _ => refuse!("`dimension` must be a whole number from 1 to {MAX_DIMENSION}"),
-        };
-        let force = match ["potential", "drift", "loss"].map(|key| table.get(key)) {
-            [Some(potential), None, None] => Force::Potential(formula("potential", potential)?),
-            [None, Some(drift), None] => Force::Drift(vector("drift", drift, dimension)?),
-            [None, None, Some(loss)] => Force::Loss(formula("loss", loss)?),
-            _ => refuse!("a model needs exactly one of `potential`, `drift` and `loss`, above any [parameters]"),
-        };
-        let is_sum = matches!(force, Force::Loss(_));
-        if let Some(key) = ["data", "table"].into_iter().find(|key| !is_sum && table.contains_key(*key)) {
-            refuse!("`{key}` is for a model with a `loss`");
-        }
-        let data = match table.remove("data") {
-            None => None,
-            Some(Value::String(path)) => Some(path),
-            Some(_) => refuse!("`data` must be the path of a CSV table, in quotes"),
-        };
-        let dialect = match table.remove("table") {
-            None => Table::new(),
-            Some(Value::Table(keys)) => keys,
-            Some(_) => refuse!("`table` holds keys such as `table.header = false`; the table's path is `data`"),
-        };
-        let noise = match (table.get("diffusion"), table.get("noise")) {
-            (Some(_), Some(_)) => refuse!("give `diffusion` or `noise`, not both"),
-            (Some(Value::Array(rows)), _) if rows.iter().any(Value::is_array) => {
-                NoiseFormulas::Matrix(matrix(rows, dimension)?)
-            }
-            (Some(diagonal), _) => NoiseFormulas::Diagonal(vector("diffusion", diagonal, dimension)?),
-            (_, Some(noise)) => NoiseFormulas::General(vector("noise", noise, dimension)?),
-            _ if is_sum => NoiseFormulas::None,
-            _ => refuse!("the model has no noise; add `diffusion = \"1\"` or a `noise`, above any [parameters]"),
-        };
-        table.remove("description");
-        Ok(Self { dimension, parameters, data, dialect, formulas: table, force, noise })
-    }
-
-    /// Replaces a parameter's values, keeping its shape.
-    pub fn set(&mut self, name: &str, values: &[f64]) -> Result<()> {
-        let hint = suggestion(name, self.parameters.iter().map(|parameter| parameter.name.as_str()));
-        let Some(parameter) = self.parameters.iter_mut().find(|parameter| parameter.name == name) else {
-            refuse!("the model has no parameter `{name}`{hint}");
-        };
-        let length = parameter.values.len();
-        require!(values.len() == length, "the parameter `{name}` has {length} values, and {} were given", values.len());
-        parameter.values = values.into();
-        Ok(())
-    }
-
-    /// Whether it has a `loss`, and so needs a table.
-    pub fn is_finite_sum(&self) -> bool {
-        matches!(self.force, Force::Loss(_))
-    }
-
-    /// Whether the loss reads a column as `row[k]`.
-    pub fn reads_by_place(&self) -> bool {
-        matches!(&self.force, Force::Loss(loss) if loss.root.free_names().contains(&"row"))
-    }
-
-    /// The names in the loss that can only be columns.
-    pub fn column_names(&self) -> Vec<&str> {
-        let Force::Loss(loss) = &self.force else { return Vec::new() };
-        let mut seen: HashSet<&str> = self
-            .parameters
-            .iter()
-            .map(|parameter| parameter.name.as_str())
-            .chain(RESERVED)
-            .chain([STEP_SIZE])
-            .collect();
-        loss.root.free_names().into_iter().filter(|name| seen.insert(name)).collect()
-    }
-
-    /// Checks every name, given the header of the table if there is one.
+    /// Checks every name and shape, given the header of the table if there is one.
     pub fn resolve(self, columns: Vec<String>) -> Result<Definition> {
-        let thetas = match self.noise {
-            NoiseFormulas::None => 0,
-            NoiseFormulas::General(_) => MAX_THETAS,
-            _ => self.dimension,
-        };
         let trial = Definition {
-            has_potential: !matches!(self.force, Force::Drift(_)),
-            file: self,
-            is_posterior: false,
-            boundaries: Vec::new(),
-            depends_on_step_size: false,
-            thetas,
+            thetas: MAX_THETAS,
             noise_is_linear: true,
             depends_on_time: false,
+            depends_on_step_size: false,
+            is_posterior: self.force.is_posterior(),
+            has_potential: false,
+            has_stratonovich_term: false,
+            boundaries: Vec::new(),
             is_stabilised: false,
             used_columns: Vec::new(),
             columns,
-            rows: 0,
             test_rows: 0,
+            rows: 1,
+            lookups: Vec::new(),
+            file: self,
         };
+        let file = &trial.file;
         let graph = Graph::default();
         let model = trial.instance(&graph);
-        let x: Vec<Expr> = (0..trial.file.dimension).map(|field| graph.input(Input::State(field))).collect();
-        let theta: Vec<Expr> = (0..thetas).map(|draw| graph.input(Input::Draw(draw))).collect();
+        let (x, theta) = trial.inputs(&graph);
         let time = graph.input(Input::Step);
         let drift = model.drift(&x, time, graph.input(Input::Slot))?;
         let noise = model.noise(&x, time, &theta)?;
+        let diffusion = model.diffusion(&x, time)?;
 
-        let mut thetas = thetas;
+        let mut thetas = diffusion.as_ref().map_or(0, Diffusion::thetas);
         let mut noise_is_linear = true;
-        if let NoiseFormulas::General(_) = trial.file.noise {
+        if let NoiseFormulas::General(_) = file.noise {
             let drawn = Code::new(&noise);
             let highest =
                 drawn.inputs().filter_map(|input| if let Input::Draw(draw) = input { Some(draw) } else { None });
@@ -197,84 +83,90 @@ impl ModelFile {
             thetas = highest + 1;
             noise_is_linear = drawn.is_linear_in_draws();
         }
-        let depends_on_time = Code::new(&[drift, noise].concat()).inputs().any(|input| input == Input::Step);
+        let has_stratonovich_term = file.is_stratonovich
+            && diffusion.is_some_and(|diffusion| diffusion.stratonovich_term(&x).iter().any(|term| !term.is(0.0)));
         let mut used: Vec<_> = model.symbols.used_columns.take().into_iter().collect();
         used.sort_by_key(|(_, cell)| *cell);
-        let used_columns = used.into_iter().map(|(column, _)| column).collect();
-        let is_stabilised = model.is_stabilised();
-        let depends_on_step_size = model.symbols.has_read_step_size.get();
+        trial.check_spare_parts()?;
         Ok(Definition {
             thetas,
             noise_is_linear,
-            depends_on_time,
-            depends_on_step_size,
-            is_stabilised,
-            used_columns,
+            depends_on_time: Code::new(&[drift, noise].concat()).inputs().any(|input| input == Input::Step),
+            depends_on_step_size: model.symbols.has_read_step_size.get(),
+            has_potential: !matches!(file.force, Force::Drift(_)) && !has_stratonovich_term,
+            has_stratonovich_term,
+            boundaries: Enclosure::resolve_all(&file.enclosures, file.dimension, |end| trial.constant(end))?,
+            is_stabilised: model.is_stabilised(),
+            used_columns: used.into_iter().map(|(column, _)| column).collect(),
+            lookups: model.symbols.lookups.take().into_values().collect(),
             ..trial
         })
     }
 }
 
-impl Parameter {
-    fn parse((name, value): (&String, &Value)) -> Result<Self> {
-        let is_name = name.chars().all(is_name_letter) && name.starts_with(|letter: char| !letter.is_numeric());
-        require!(is_name && !RESERVED.contains(&name.as_str()), "`{name}` cannot be the name of a parameter");
-        let (shape, items): (Vec<usize>, Vec<&Value>) = match value.as_array() {
-            None => (Vec::new(), vec![value]),
-            Some(rows) => match rows.first().and_then(Value::as_array).map(Vec::len) {
-                None => (vec![rows.len()], rows.iter().collect()),
-                Some(width) => {
-                    let even = rows.iter().filter_map(Value::as_array).filter(|row| row.len() == width);
-                    (vec![rows.len(), width], even.flatten().collect())
-                }
-            },
-        };
-        let values: Vec<f64> =
-            items.into_iter().filter_map(crate::number::of_toml).filter(|value| value.is_finite()).collect();
-        let hint =
-            if KEYS.contains(&name.as_str()) { "; if it is the model's, move it above [parameters]" } else { "" };
-        require!(
-            !values.is_empty() && values.len() == shape.iter().product::<usize>(),
-            "the parameter `{name}` must be a finite number, a list of them, or rows of equal length{hint}"
-        );
-        Ok(Self { name: name.clone(), shape, values })
-    }
-}
-
-fn formula(label: &str, value: &Value) -> Result<Formula> {
-    match value {
-        Value::String(text) => Formula::parse(label, text),
-        Value::Integer(_) | Value::Float(_) => Formula::parse(label, &value.to_string()),
-        _ => refuse!("`{label}` must be one formula, in quotes"),
-    }
-}
-
-/// A formula for each coordinate, or one for them all.
-fn vector(label: &str, value: &Value, dimension: usize) -> Result<Vec<Formula>> {
-    let Value::Array(items) = value else { return Ok(vec![formula(label, value)?]) };
-    require!(items.len() == dimension, "`{label}` has {} entries, and `dimension` is {dimension}", items.len());
-    items.iter().enumerate().map(|(place, item)| formula(&format!("{label}[{place}]"), item)).collect()
-}
-
-fn matrix(rows: &[Value], dimension: usize) -> Result<Vec<Formula>> {
-    require!(
-        rows.len() == dimension && rows.iter().all(Value::is_array),
-        "`diffusion` as a matrix must have {dimension} rows of {dimension} entries"
-    );
-    let rows = rows.iter().enumerate().map(|(place, row)| vector(&format!("diffusion[{place}]"), row, dimension));
-    Ok(rows.collect::<Result<Vec<_>>>()?.concat())
-}
-
 impl Definition {
-    /// Whether a formula reads this [provided](Instance::provide) name, which the model's own names shadow.
+    /// Whether a formula, or a definition that it uses, reads this [provided](Instance::provide) name. The model's own
+    /// names shadow those.
     pub fn needs(&self, formula: &Formula, name: &str) -> bool {
-        let is_parameter = self.file.parameters.iter().any(|parameter| parameter.name == name);
-        formula.uses(name) && !is_parameter && !self.columns.iter().any(|column| column == name)
+        let mut own = self.file.own_names().chain(self.columns.iter().map(String::as_str));
+        self.file.parts.names_in(formula).contains(&name) && !own.any(|own| own == name)
     }
 
     pub fn instance<'g>(&'g self, graph: &'g Graph) -> Instance<'g> {
-        let symbols = Symbols::new(graph, &self.file.parameters, &self.columns, &self.used_columns);
-        Instance { graph, definition: self, symbols }
+        let ModelFile { parameters, variables, parts, .. } = &self.file;
+        let symbols = Symbols::new(graph, parameters, variables, parts, &self.columns, &self.used_columns);
+        Instance { graph, definition: self, symbols, noise_scale: 1.0 }
+    }
+
+    /// Checks every index that a column gives, in a table of the [used columns](Self::used_columns) in row-major order.
+    pub fn check_indices(&self, table: &[f64]) -> Result<()> {
+        let rows = || table.chunks(self.used_columns.len()).enumerate();
+        self.lookups.iter().try_for_each(|lookup| rows().try_for_each(|(row, cells)| lookup.check(row, cells)))
+    }
+
+    /// The value of a formula in the parameters.
+    pub(super) fn constant(&self, formula: &Formula) -> Result<f64> {
+        let graph = Graph::default();
+        let value = self.instance(&graph).value(formula, &self.inputs(&graph).0, graph.input(Input::Step))?;
+        let value = value.known().filter(|_| !self.needs(formula, STEP_SIZE));
+        value.ok_or_else(|| {
+            formula.mistake(0, "this formula must be a number, so it cannot use `x`, `t` or `step_size`")
+        })
+    }
+
+    /// Any position, and any θ.
+    fn inputs<'g>(&self, graph: &'g Graph) -> (Vec<Expr<'g>>, Vec<Expr<'g>>) {
+        let x = (0..self.file.dimension).map(|field| graph.input(Input::State(field))).collect();
+        (x, (0..self.thetas).map(|draw| graph.input(Input::Draw(draw))).collect())
+    }
+
+    /// Builds the definitions that are only there for observables, in graphs of their own, so that they use no column.
+    fn check_spare_parts(&self) -> Result<()> {
+        let parts = &self.file.parts;
+        let mut checked: BTreeSet<usize> =
+            self.file.equations().into_iter().flat_map(|formula| parts.needed_by(formula)).collect();
+        for (place, part) in parts.all.iter().enumerate().rev() {
+            if checked.contains(&place) {
+                continue;
+            }
+            let needed: Vec<usize> =
+                parts.needed_by(&part.formula).into_iter().filter(|other| *other < place).chain([place]).collect();
+            let build = |has_row: bool| {
+                let graph = Graph::default();
+                let model = self.instance(&graph);
+                let (x, theta) = self.inputs(&graph);
+                for (name, is_vector, _) in OBSERVED {
+                    model.provide(name, if is_vector { Provided::Vector(x.clone()) } else { Provided::Scalar(x[0]) });
+                }
+                let mut scope = Scope::new(&model.symbols, &x, graph.input(Input::Step));
+                scope.theta = matches!(self.file.noise, NoiseFormulas::General(_)).then_some(&theta);
+                scope.row = has_row.then(|| graph.input(Input::Slot));
+                needed.iter().try_for_each(|&place| scope.define(place))
+            };
+            build(false).or_else(|_| build(self.file.is_finite_sum()))?;
+            checked.extend(needed);
+        }
+        Ok(())
     }
 }
 
@@ -283,9 +175,15 @@ pub struct Instance<'g> {
     pub graph: &'g Graph,
     pub definition: &'g Definition,
     symbols: Symbols<'g>,
+    noise_scale: f64,
 }
 
 impl<'g> Instance<'g> {
+    /// The model of a run that multiplies [`noise`](Self::noise) by this. Only a Stratonovich drift depends on it.
+    pub fn with_noise_scale(self, noise_scale: f64) -> Self {
+        Self { noise_scale, ..self }
+    }
+
     /// Gives a built-in name, such as `step_size` or `velocity`, its value in all formulas built from now on.
     pub fn provide(&self, name: &'static str, values: Provided<'g>) {
         self.symbols.provided.borrow_mut().insert(name, values);
@@ -298,52 +196,66 @@ impl<'g> Instance<'g> {
 
     /// A formula of the position, the time and the parameters.
     pub fn value(&self, formula: &Formula, x: &[Expr<'g>], time: Expr<'g>) -> Result<Expr<'g>> {
-        Scope::new(&self.symbols, formula, x, time).build()
+        Scope::new(&self.symbols, x, time).number(formula)
     }
 
+    /// U, unless the model has only a drift or is a finite sum.
     pub fn potential(&self, x: &[Expr<'g>], time: Expr<'g>) -> Option<Result<Expr<'g>>> {
-        let Force::Potential(potential) = &self.definition.file.force else { return None };
-        Some(self.value(potential, x, time))
+        match &self.definition.file.force {
+            Force::Potential(potential) => Some(self.value(potential, x, time)),
+            Force::LogDensity(log_density) => Some(self.value(log_density, x, time).map(|value| -value)),
+            _ => None,
+        }
     }
 
-    /// −∇U; for a finite sum, that of the loss on `row`, which other models ignore.
-    pub fn drift(&self, x: &[Expr<'g>], time: Expr<'g>, row: Expr<'g>) -> Result<Vec<Expr<'g>>> {
+    /// The Uᵢ of a finite sum, whose mean over the rows is U; for other models the [potential](Self::potential).
+    pub(super) fn term(&self, x: &[Expr<'g>], time: Expr<'g>, row: Expr<'g>) -> Option<Result<Expr<'g>>> {
+        let on_row = |formula| {
+            let mut scope = Scope::new(&self.symbols, x, time);
+            scope.row = Some(row);
+            scope.number(formula)
+        };
+        match &self.definition.file.force {
+            Force::Loss(loss) => Some(on_row(loss)),
+            Force::Posterior { log_prior, log_likelihood } => {
+                let prior = log_prior.as_ref().map_or(Ok(row.constant(0.0)), |prior| self.value(prior, x, time));
+                Some(prior.and_then(|prior| Ok(on_row(log_likelihood)? * -f64::from(self.definition.rows) - prior)))
+            }
+            _ => self.potential(x, time),
+        }
+    }
+
+    /// −∇U, or the `drift` as it is written; for a finite sum, that of the loss on `row`, which other models ignore.
+    pub fn force(&self, x: &[Expr<'g>], time: Expr<'g>, row: Expr<'g>) -> Result<Vec<Expr<'g>>> {
         if let Force::Drift(drift) = &self.definition.file.force {
-            return self.vector(drift, x, time, None);
+            return Scope::new(&self.symbols, x, time).vector(drift);
         }
         let x = &self.graph.point(x);
-        let term = self.term(x, time, row).expect("any other model has a potential or a loss")?;
-        Ok(term.gradient(x).into_iter().map(|slope| -slope).collect())
+        let loss = self.term(x, time, row).expect("a model without a drift has a loss")?;
+        Ok(loss.gradient(x).into_iter().map(|slope| -slope).collect())
     }
 
-    /// The potential, or the loss on `row`.
-    pub(super) fn term(&self, x: &[Expr<'g>], time: Expr<'g>, row: Expr<'g>) -> Option<Result<Expr<'g>>> {
-        let (formula, row) = match &self.definition.file.force {
-            Force::Drift(_) => return None,
-            Force::Potential(potential) => (potential, None),
-            Force::Loss(loss) => (loss, Some(row)),
-        };
-        let mut scope = Scope::new(&self.symbols, formula, x, time);
-        scope.row = row;
-        Some(scope.build())
+    /// Itô's drift: the [force](Self::force), and what a Stratonovich diffusion adds to it.
+    pub fn drift(&self, x: &[Expr<'g>], time: Expr<'g>, row: Expr<'g>) -> Result<Vec<Expr<'g>>> {
+        let force = self.force(x, time, row)?;
+        if !self.definition.has_stratonovich_term {
+            return Ok(force);
+        }
+        let x = &self.graph.point(x);
+        let terms = self.diffusion(x, time)?.expect("`calculus` needs a diffusion").stratonovich_term(x);
+        let factor = self.graph.parameter(self.noise_scale * self.noise_scale / 2.0);
+        Ok(force.into_iter().zip(terms).map(|(force, term)| force + factor * term).collect())
     }
 
     /// The ξ of these θ.
     pub fn noise(&self, x: &[Expr<'g>], time: Expr<'g>, theta: &[Expr<'g>]) -> Result<Vec<Expr<'g>>> {
-        Ok(match &self.definition.file.noise {
-            NoiseFormulas::None => vec![self.graph.literal(0.0); x.len()],
-            NoiseFormulas::General(noise) => self.vector(noise, x, time, Some(theta))?,
-            NoiseFormulas::Diagonal(diagonal) => self
-                .vector(diagonal, x, time, None)?
-                .into_iter()
-                .zip(theta)
-                .map(|(size, &theta)| size * theta)
-                .collect(),
-            NoiseFormulas::Matrix(entries) => {
-                let entries = entries.iter().map(|entry| self.value(entry, x, time)).collect::<Result<Vec<_>>>()?;
-                entries.chunks(x.len()).map(|row| self.graph.dot(row, theta)).collect()
-            }
-        })
+        if let NoiseFormulas::General(noise) = &self.definition.file.noise {
+            let mut scope = Scope::new(&self.symbols, x, time);
+            scope.theta = Some(theta);
+            return scope.vector(noise);
+        }
+        let diffusion = self.diffusion(x, time)?;
+        Ok(diffusion.map_or_else(|| vec![self.graph.literal(0.0); x.len()], |diffusion| diffusion.times(theta)))
     }
 
     /// The rows of MMᵀ, the covariance of a noise that is linear in θ.
@@ -353,21 +265,30 @@ impl<'g> Instance<'g> {
         Ok(rows.iter().map(|left| rows.iter().map(|right| self.graph.dot(left, right)).collect()).collect())
     }
 
-    /// One formula that serves every coordinate may call that coordinate `i`.
-    fn vector(
-        &self,
-        formulas: &[Formula],
-        x: &[Expr<'g>],
-        time: Expr<'g>,
-        theta: Option<&[Expr<'g>]>,
-    ) -> Result<Vec<Expr<'g>>> {
-        let names_coordinate = formulas.len() == 1 && !self.symbols.parameters.contains_key("i");
-        let entry = |(coordinate, formula)| {
-            let mut scope = Scope::new(&self.symbols, formula, x, time);
-            scope.theta = theta;
-            scope.indices.extend(names_coordinate.then_some(("i", coordinate)));
-            scope.build()
+    /// The matrix of a model with a `diffusion`.
+    fn diffusion(&self, x: &[Expr<'g>], time: Expr<'g>) -> Result<Option<Diffusion<'g>>> {
+        let mut scope = Scope::new(&self.symbols, x, time);
+        let formulas = match &self.definition.file.noise {
+            NoiseFormulas::None | NoiseFormulas::General(_) => return Ok(None),
+            NoiseFormulas::Diagonal(formulas) => formulas,
+            NoiseFormulas::Rows(rows) => {
+                let rows = rows.iter().map(|row| row.iter().map(|entry| scope.number(entry)).collect());
+                return Ok(Some(Diffusion::Rows(rows.collect::<Result<_>>()?)));
+            }
         };
-        formulas.iter().cycle().take(x.len()).enumerate().map(entry).collect()
+        if let [formula] = &formulas[..]
+            && !scope.names_coordinate(formula)
+            && let matrix = scope.array(formula, None)?
+            && let [height, width] = matrix.shape[..]
+        {
+            if height != x.len() || width > MAX_THETAS {
+                let wanted = format!("a matrix needs {} rows and at most {MAX_THETAS} columns", x.len());
+                return Err(
+                    formula.mistake(0, format_args!("this has the shape {}, and {wanted}", shape_text(&matrix.shape)))
+                );
+            }
+            return Ok(Some(Diffusion::Rows(matrix.values.chunks(width).map(Vec::from).collect())));
+        }
+        Ok(Some(Diffusion::Diagonal(scope.vector(formulas)?)))
     }
 }

@@ -103,6 +103,15 @@ pub enum Op {
     Tanh,
     Softplus,
     Sigmoid,
+    Floor,
+    Expm1,
+    Log1p,
+    /// The angle of the point (b, a).
+    Atan2,
+    Erf,
+    Erfc,
+    /// log |Γ(a)|.
+    Lgamma,
     /// c if the test holds for a and b, else d.
     Choose(Test),
     /// This column of the table's row a.
@@ -123,7 +132,7 @@ impl Op {
         match self {
             Self::Choose(_) => 4,
             Self::MulAdd | Self::MulSub => 3,
-            Self::Add | Self::Mul | Self::Div | Self::Min | Self::Max | Self::Sub => 2,
+            Self::Add | Self::Mul | Self::Div | Self::Min | Self::Max | Self::Atan2 | Self::Sub => 2,
             _ => 1,
         }
     }
@@ -146,6 +155,13 @@ impl Op {
             Self::Tanh => libm::tanh(a),
             Self::Softplus => a.max(0.0) + libm::log1p(libm::exp(-a.abs())),
             Self::Sigmoid => 1.0 / (1.0 + libm::exp(-a)),
+            Self::Floor => a.floor(),
+            Self::Expm1 => libm::expm1(a),
+            Self::Log1p => libm::log1p(a),
+            Self::Atan2 => libm::atan2(a, b),
+            Self::Erf => libm::erf(a),
+            Self::Erfc => libm::erfc(a),
+            Self::Lgamma => libm::lgamma(a),
             Self::Choose(test) if test.holds(a, b) => c,
             Self::Choose(_) => d,
             Self::Cell(column) => row[column],

@@ -1,7 +1,8 @@
 //! The syntax of formulas.
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, refuse};
 use std::fmt::Display;
+use toml::Value;
 
 const MAX_LENGTH: usize = 100_000;
 const MAX_NESTING: usize = 100;
@@ -9,7 +10,7 @@ const MAX_NESTING: usize = 100;
 const CONTEXT: usize = 50;
 
 /// Infix operators by level, the loosest first. Within a level, none is the start of a later one.
-const LEVELS: [&[&str]; 5] = [&["or"], &["and"], &["<=", ">=", "==", "!=", "<", ">"], &["+", "-"], &["*", "/"]];
+const LEVELS: [&[&str]; 5] = [&["or"], &["and"], &["<=", ">=", "==", "!=", "<", ">"], &["+", "-"], &["*", "/", "@"]];
 const COMPARISONS: usize = 2;
 
 /// A parsed formula. Its names are resolved when it is built into a graph.
@@ -33,14 +34,38 @@ pub(super) enum Syntax {
     Number(f64),
     /// Text in quotes, for comparing with a column.
     Label(String),
-    /// A name and its indices, if any.
-    Name(String, Vec<Tree>),
+    /// A name and its subscripts, if any.
+    Name(String, Vec<Subscript>),
+    Subscripted(Box<Tree>, Vec<Subscript>),
+    Transposed(Box<Tree>),
     Call(String, Vec<Tree>),
+    /// The argument `axis=…`.
+    Axis(Box<Tree>),
     Negative(Box<Tree>),
     Not(Box<Tree>),
-    Power(Box<Tree>, Box<Tree>),
+    /// The base and the exponent.
+    Power(Box<[Tree; 2]>),
     /// Operators of one level, kept flat so that a long sum is not a deep tree.
     Chain(Box<Tree>, Vec<(&'static str, Tree)>),
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum Subscript {
+    Index(Tree),
+    /// `start:stop:step`.
+    Slice(Box<[Option<Tree>; 3]>),
+    /// `None`.
+    NewAxis,
+}
+
+impl Subscript {
+    fn free_names(&self) -> Vec<&str> {
+        match self {
+            Self::Index(index) => index.free_names(),
+            Self::Slice(bounds) => bounds.iter().flatten().flat_map(Tree::free_names).collect(),
+            Self::NewAxis => Vec::new(),
+        }
+    }
 }
 
 impl Tree {
@@ -48,14 +73,23 @@ impl Tree {
     pub fn free_names(&self) -> Vec<&str> {
         match &self.syntax {
             Syntax::Number(_) | Syntax::Label(_) => Vec::new(),
-            Syntax::Name(name, indices) => indices.iter().flat_map(Self::free_names).chain([name.as_str()]).collect(),
-            Syntax::Call(name, arguments) => {
-                let bound = if name == "sum" { arguments[0].free_names() } else { Vec::new() };
-                let terms = arguments.iter().skip(usize::from(name == "sum"));
-                terms.flat_map(Self::free_names).filter(|name| !bound.contains(name)).collect()
+            Syntax::Name(name, subscripts) => {
+                subscripts.iter().flat_map(Subscript::free_names).chain([name.as_str()]).collect()
             }
-            Syntax::Negative(inner) | Syntax::Not(inner) => inner.free_names(),
-            Syntax::Power(base, exponent) => [base.free_names(), exponent.free_names()].concat(),
+            Syntax::Subscripted(inner, subscripts) => {
+                subscripts.iter().flat_map(Subscript::free_names).chain(inner.free_names()).collect()
+            }
+            Syntax::Call(name, arguments) => match &arguments[..] {
+                [index, term] if name == "sum" && !matches!(term.syntax, Syntax::Axis(_)) => {
+                    let bound = index.free_names();
+                    term.free_names().into_iter().filter(|name| !bound.contains(name)).collect()
+                }
+                _ => arguments.iter().flat_map(Self::free_names).collect(),
+            },
+            Syntax::Negative(inner) | Syntax::Not(inner) | Syntax::Transposed(inner) | Syntax::Axis(inner) => {
+                inner.free_names()
+            }
+            Syntax::Power(both) => both.iter().flat_map(Self::free_names).collect(),
             Syntax::Chain(first, rest) => {
                 rest.iter().map(|link| &link.1).chain([&**first]).flat_map(Self::free_names).collect()
             }
@@ -78,6 +112,15 @@ impl Formula {
                 Err(parser.mistake("expected an operator; a product needs its `*`"))
             }
             Some(next) => Err(parser.mistake(format_args!("`{next}` is not an operator"))),
+        }
+    }
+
+    /// From text, or from a number.
+    pub(super) fn of_toml(label: &str, value: &Value) -> Result<Self> {
+        match value {
+            Value::String(text) => Self::parse(label, text),
+            Value::Integer(_) | Value::Float(_) => Self::parse(label, &value.to_string()),
+            _ => refuse!("`{label}` must be one formula, in quotes"),
         }
     }
 
@@ -172,11 +215,63 @@ impl<'t> Parser<'t> {
         if self.take("+") {
             return self.nested(Self::signed);
         }
-        let base = self.atom()?;
+        let atom = self.atom()?;
+        let base = self.suffixed(atom)?;
         if self.take("^") || self.take("**") {
-            return Ok(Tree { at, syntax: Syntax::Power(base.into(), self.nested(Self::signed)?.into()) });
+            return Ok(Tree { at, syntax: Syntax::Power([base, self.nested(Self::signed)?].into()) });
         }
         Ok(base)
+    }
+
+    /// An atom with any subscripts and `.T` after it.
+    fn suffixed(&mut self, mut tree: Tree) -> Result<Tree> {
+        let at = tree.at;
+        let is_plain = |subscripts: &[Subscript]| subscripts.iter().all(|one| matches!(one, Subscript::Index(_)));
+        let syntax = loop {
+            if self.take(".T") {
+                break Syntax::Transposed(tree.into());
+            }
+            if !self.take("[") {
+                return Ok(tree);
+            }
+            let subscripts = self.list("]", Self::subscript)?;
+            match &mut tree.syntax {
+                // `A[i][j]` is `A[i, j]`, which need not write out a row.
+                Syntax::Name(_, earlier) if is_plain(earlier) => earlier.extend(subscripts),
+                _ => break Syntax::Subscripted(tree.into(), subscripts),
+            }
+        };
+        self.nested(|parser| parser.suffixed(Tree { at, syntax }))
+    }
+
+    fn subscript(&mut self) -> Result<Subscript> {
+        if self.take("None") {
+            return Ok(Subscript::NewAxis);
+        }
+        let start = if self.rest().starts_with(':') { None } else { Some(self.inner()?) };
+        match start {
+            Some(index) if !self.rest().starts_with(':') => Ok(Subscript::Index(index)),
+            _ => Ok(Subscript::Slice([start, self.later_bound()?, self.later_bound()?].into())),
+        }
+    }
+
+    /// The `:stop` or the `:step` of a slice.
+    fn later_bound(&mut self) -> Result<Option<Tree>> {
+        (self.take(":") && !self.rest().starts_with([':', ',', ']'])).then(|| self.inner()).transpose()
+    }
+
+    fn argument(&mut self) -> Result<Tree> {
+        let at = self.text.len() - self.rest().len();
+        if self.take("axis") && !self.rest().starts_with("==") && self.take("=") {
+            return Ok(Tree { at, syntax: Syntax::Axis(self.inner()?.into()) });
+        }
+        self.at = at;
+        self.inner()
+    }
+
+    /// A formula within brackets.
+    fn inner(&mut self) -> Result<Tree> {
+        self.nested(|parser| parser.level(0))
     }
 
     fn atom(&mut self) -> Result<Tree> {
@@ -185,7 +280,7 @@ impl<'t> Parser<'t> {
         let syntax = match rest.chars().next() {
             Some('(') => {
                 self.at += 1;
-                let inner = self.nested(|parser| parser.level(0))?;
+                let inner = self.inner()?;
                 return if self.take(")") { Ok(inner) } else { Err(self.mistake("expected an operator or `)`")) };
             }
             Some('0'..='9' | '.') => self.number()?,
@@ -198,13 +293,9 @@ impl<'t> Parser<'t> {
                 let name = &rest[..rest.find(|letter| !is_name_letter(letter)).unwrap_or(rest.len())];
                 self.at += name.len();
                 if self.take("(") {
-                    Syntax::Call(name.into(), self.list(")")?)
+                    Syntax::Call(name.into(), self.list(")", Self::argument)?)
                 } else {
-                    let mut indices = Vec::new();
-                    while self.take("[") {
-                        indices.extend(self.list("]")?);
-                    }
-                    Syntax::Name(name.into(), indices)
+                    Syntax::Name(name.into(), Vec::new())
                 }
             }
             Some(other) => return Err(self.mistake(format_args!("expected a number, a name or `(`, not `{other}`"))),
@@ -230,10 +321,10 @@ impl<'t> Parser<'t> {
         Ok(Syntax::Number(value))
     }
 
-    fn list(&mut self, closing: &str) -> Result<Vec<Tree>> {
+    fn list<T>(&mut self, closing: &str, item: fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let mut items = Vec::new();
         loop {
-            items.push(self.nested(|parser| parser.level(0))?);
+            items.push(item(self)?);
             if self.take(closing) {
                 return Ok(items);
             }

@@ -4,12 +4,12 @@ use super::Expr;
 
 pub const STEP_SIZE: &str = "step_size";
 
-/// The names that only observables may use, each with what a run needs in order to have it.
-pub(super) const OBSERVED: [(&str, &str); 4] = [
-    ("loss", "a model with a `loss`, a `potential` or a log density"),
-    ("test_loss", "--test-data"),
-    ("gradient", "a model with a `loss`, a `potential` or a log density"),
-    ("velocity", "--scheme baoab or badodab, or --momentum"),
+/// The names that only observables may use: whether each is a vector, and what a run needs in order to have it.
+pub(super) const OBSERVED: [(&str, bool, &str); 4] = [
+    ("loss", false, "a model with a `loss`, a `potential` or a log density"),
+    ("test_loss", false, "--test-data"),
+    ("gradient", true, "a model with a `loss`, a `potential` or a log density"),
+    ("velocity", true, "--scheme baoab or badodab, or --momentum"),
 ];
 
 /// The value that [`Instance::provide`](super::Instance::provide) gives a name.

@@ -79,6 +79,16 @@ impl<'g> Stabiliser<'g> {
         argument.map(Op::Log)
     }
 
+    /// As it stands, unless it is a form of `softplus`.
+    pub fn log1p(&mut self, argument: Expr<'g>) -> Expr<'g> {
+        let (factor, rest) = argument.factored();
+        let is_growth = rest.operands_of(Op::Exp).is_some() && factor.known().is_some_and(|factor| factor > 0.0);
+        if is_growth || rest.operands_of(Op::Sigmoid).is_some() && factor.is(-1.0) {
+            return self.log(argument + 1.0);
+        }
+        argument.map(Op::Log1p)
+    }
+
     pub fn quotient(&mut self, top: Expr<'g>, bottom: Expr<'g>) -> Expr<'g> {
         if !bottom.traits().has_exp_sum {
             return top / bottom;

@@ -1,8 +1,15 @@
-//! The symbol table that all of a model's formulas share: its parameters and the columns of its data.
+//! The symbol table that all of a model's formulas share: its own names and the columns of its data.
 
+use super::array::ExprArray;
+use super::lookup::Lookup;
+use super::parts::Parts;
 use super::{Expr, Graph, Op, Provided};
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+
+pub(super) const RESERVED: [&str; 9] = ["x", "t", "pi", "theta", "row", "dimension", "and", "or", "not"];
+pub(super) const MAX_THETAS: usize = 256;
 
 /// A number, a list or a matrix.
 #[derive(Debug, Clone)]
@@ -11,6 +18,25 @@ pub struct Parameter {
     pub shape: Vec<usize>,
     /// In row-major order.
     pub values: Vec<f64>,
+}
+
+/// A named part of the position.
+#[derive(Debug, Clone)]
+pub struct Variable {
+    pub name: String,
+    pub shape: Vec<usize>,
+    /// Those of its elements, in row-major order.
+    pub coordinates: Range<usize>,
+}
+
+pub(super) fn own_names<'n>(
+    parameters: &'n [Parameter],
+    variables: &'n [Variable],
+    parts: &'n Parts,
+) -> impl Iterator<Item = &'n str> {
+    let parameters = parameters.iter().map(|parameter| parameter.name.as_str());
+    let variables = variables.iter().map(|variable| variable.name.as_str());
+    parameters.chain(variables).chain(parts.all.iter().map(|part| part.name.as_str()))
 }
 
 /// A column of the table, as the loss reads it.
@@ -25,15 +51,18 @@ pub struct Column {
 pub(super) struct Symbols<'g> {
     pub graph: &'g Graph,
     /// In the order of the model's file.
-    pub declared: &'g [Parameter],
-    /// Each parameter by its name, with its nodes.
-    pub parameters: HashMap<&'g str, (&'g Parameter, Vec<Expr<'g>>)>,
+    declared: &'g [Parameter],
+    pub parameters: HashMap<&'g str, ExprArray<'g>>,
+    pub variables: &'g [Variable],
+    pub parts: &'g Parts,
     /// The table's header.
     pub columns: &'g [String],
     /// The places of the columns that have each name.
     pub places: HashMap<&'g str, Vec<usize>>,
     /// Each with the number that [`Op::Cell`] knows it by.
     pub used_columns: RefCell<HashMap<Column, usize>>,
+    /// By the index's node and the length of its axis.
+    pub lookups: RefCell<BTreeMap<(usize, usize), Lookup>>,
     pub provided: RefCell<HashMap<&'static str, Provided<'g>>>,
     pub has_read_step_size: Cell<bool>,
     /// The terms of the formulas built so far.
@@ -42,10 +71,17 @@ pub(super) struct Symbols<'g> {
 }
 
 impl<'g> Symbols<'g> {
-    pub fn new(graph: &'g Graph, declared: &'g [Parameter], columns: &'g [String], used_columns: &[Column]) -> Self {
+    pub fn new(
+        graph: &'g Graph,
+        declared: &'g [Parameter],
+        variables: &'g [Variable],
+        parts: &'g Parts,
+        columns: &'g [String],
+        used_columns: &[Column],
+    ) -> Self {
         let nodes = |parameter: &'g Parameter| {
             let values = parameter.values.iter().map(|&value| graph.parameter(value)).collect();
-            (parameter.name.as_str(), (parameter, values))
+            (parameter.name.as_str(), ExprArray { shape: parameter.shape.clone(), values })
         };
         let mut places: HashMap<_, Vec<_>> = HashMap::new();
         for (place, name) in columns.iter().enumerate() {
@@ -55,6 +91,9 @@ impl<'g> Symbols<'g> {
             graph,
             declared,
             parameters: declared.iter().map(nodes).collect(),
+            variables,
+            parts,
+            lookups: RefCell::default(),
             columns,
             places,
             used_columns: RefCell::new(used_columns.iter().cloned().zip(0..).collect()),
@@ -63,6 +102,17 @@ impl<'g> Symbols<'g> {
             terms: Cell::new(0),
             is_stabilised: Cell::new(false),
         }
+    }
+
+    pub fn own_names(&self) -> impl Iterator<Item = &'g str> + use<'g> {
+        own_names(self.declared, self.variables, self.parts)
+    }
+
+    /// Whether this is one of the model's own names, other than a parameter that is a number.
+    pub fn is_own_array(&self, name: &str) -> bool {
+        self.parameters
+            .get(name)
+            .map_or_else(|| self.own_names().any(|own| own == name), |array| !array.shape.is_empty())
     }
 
     /// The value of a column in a row of the table.

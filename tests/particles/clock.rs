@@ -38,6 +38,9 @@ fn conditions_hold_as_in_exact_arithmetic() {
         ("abs(t - 3.15) < 1.05", |t| (t - 315).abs() < 105),
         ("t^2 >= 4.41", |t| t >= 210),
         ("sin(2*pi*t/2.1) > 0", |t| 0 < t % 210 && t % 210 < 105),
+        ("mod(t, 2.1) < 0.7", |t| t % 210 < 70),
+        ("mod(floor(t / 0.7), 2) == 1", |t| t / 70 % 2 == 1),
+        ("mod(ceil(t), 3) == 0", |t| (t + 99) / 100 % 3 == 0),
     ];
     let lab = Lab::cpu();
     for (conditions, precision) in [(linear, "--precision f32"), (linear, "--precision f64"), (curved, "")] {

@@ -49,7 +49,8 @@ fn a_mistake_is_pointed_at() {
         ("clamp(x[0], 1)", 1, "takes 3 arguments"),
         ("x[2]", 3, "indices 0 to 1"),
         ("x[x[0]]", 3, "whole number"),
-        ("1 + x", 5, "takes one index"),
+        ("1 + x", 1, "must be one number"),
+        ("1 + x[0, 1]", 5, "takes one index"),
         ("θ + theta[0]", 1, "unknown name"),
         ("x[0] = 1", 6, "`==`"),
     ] {
@@ -204,7 +205,7 @@ proptest! {
     #[test]
     fn any_text_is_a_formula_or_a_clear_mistake(
         tokens in prop::collection::vec(prop::sample::select(
-            "x|\"|exp(|log(|x[|]|(|)|,|+|-|*|/|^|**|<|==|=|!|1|0|2.5e|1e999|.|sum(i,|i|if(|max(|sqrt(|theta|row|t|not |and| |é|\n".split('|').collect::<Vec<_>>()
+            "x|\"|exp(|log(|x[|]|(|)|,|+|-|*|/|^|**|<|==|=|!|1|0|2.5e|1e999|.|sum(i,|i|if(|max(|sqrt(|theta|row|t|@|:|None|.T|axis=|roll(|mean(|not |and| |é|\n".split('|').collect::<Vec<_>>()
         ), 0..14)
     ) {
         let outcome = load(&format!("potential = '''{}'''\ndiffusion = 1", tokens.concat()));

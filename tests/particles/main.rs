@@ -22,6 +22,7 @@ macro_rules! on_both {
     )*};
 }
 
+mod arrays;
 mod clock;
 mod compaction;
 mod composition;
@@ -29,8 +30,10 @@ mod converge;
 mod cuda;
 mod figures;
 mod formulas;
+mod functions;
 mod laws;
 mod losses;
+mod models;
 mod passes;
 mod paths;
 mod pitfalls;

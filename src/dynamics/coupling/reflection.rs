@@ -13,7 +13,7 @@ use std::f64::consts::LN_2;
 /// between them, or makes them meet as often as any coupling can. c is as large as both allow, up to `largest`.
 pub fn reflection(dynamics: &Dynamics, starts: [&Start; 2], largest: Option<f64>) -> Result<Program> {
     let graph = Graph::default();
-    let model = dynamics.model.instance(&graph);
+    let model = dynamics.model.instance(&graph).with_noise_scale(dynamics.noise.scale);
     let mut builder = ProgramBuilder::new(&model);
     let [first, second] = dynamics.pair(&mut builder, starts);
     let x = &first.position;

@@ -11,7 +11,7 @@ use crate::random::Purpose;
 /// The fine chain takes `parts` steps, each in a substep, to one of the coarse chain, which is driven by their summed θ.
 pub fn shared_path(dynamics: &Dynamics, start: &Start, parts: u64) -> Result<Program> {
     let graph = Graph::default();
-    let model = dynamics.model.instance(&graph);
+    let model = dynamics.model.instance(&graph).with_noise_scale(dynamics.noise.scale);
     let mut builder = ProgramBuilder::new(&model);
     let [coarse, fine] = dynamics.pair(&mut builder, [start, &Start::Given]);
     builder.start.set(&fine.position, builder.start.next(&coarse.position));

@@ -246,7 +246,10 @@ fn every_operation(Chain { builder, position, interval }: &mut Chain) -> Result<
     let choices = [Test::Less, Test::AtMost, Test::Equal].map(|test| coin.choose(test, builder.literal(1.0), a, b));
     let others = [positive.sqrt(), positive.map(Op::Log), b / positive, a - b, -b, b - a * b, a * b, interval.time];
     let extremes = [a.min(b), a.max(b), a.min(missing), missing.max(b)];
-    builder.observe(name::AVERAGE, &[&unary[..], &choices, &others, &extremes].concat());
+    let special =
+        [a.map(Op::Expm1), a.map(Op::Erf), a.map(Op::Erfc), positive.map(Op::Log1p), positive.map(Op::Lgamma)];
+    let turns = [(coin * 1.5).map(Op::Floor), positive.atan2(b), b.atan2(positive)];
+    builder.observe(name::AVERAGE, &[&unary[..], &special, &turns, &choices, &others, &extremes].concat());
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use super::loaded::Model;
 use super::table::Table;
 use crate::error::Result;
-use crate::formula::{Code, Expr, Graph, Input};
+use crate::formula::{Code, Expr, Graph, Input, Provided, STEP_SIZE};
 
 /// A model at single points, in f64 and at time 0.
 pub struct Evaluator<'m> {
@@ -15,8 +15,14 @@ pub struct Evaluator<'m> {
 impl Model {
     #[doc(hidden)]
     pub fn evaluator(&self) -> Result<Evaluator<'_>> {
+        self.evaluator_of_run(f64::NAN, 1.0)
+    }
+
+    /// With the step size and the noise scale that the drift may depend on. The noise itself is not scaled.
+    pub(crate) fn evaluator_of_run(&self, step_size: f64, noise_scale: f64) -> Result<Evaluator<'_>> {
         let graph = Graph::default();
-        let model = self.definition.instance(&graph);
+        let model = self.definition.instance(&graph).with_noise_scale(noise_scale);
+        model.provide(STEP_SIZE, Provided::Scalar(graph.parameter(step_size)));
         let x: Vec<Expr> = (0..self.dimension()).map(|field| graph.input(Input::State(field))).collect();
         let theta: Vec<Expr> = (0..self.definition.thetas).map(|draw| graph.input(Input::Draw(draw))).collect();
         let time = graph.input(Input::Step);

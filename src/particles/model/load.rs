@@ -131,16 +131,23 @@ impl ModelSettings {
         }
         let mut settings = Self { model: Some(name.into()), model_source: Some(source), ..self.clone() };
         if !file.is_finite_sum() {
-            require!(self.data.is_none(), "--data is for a model with a `loss`, and {name} has none");
+            require!(
+                self.data.is_none(),
+                "--data is for a model with a `loss` or a `log_likelihood`, and {name} has none"
+            );
+            require!(
+                self.table.is_empty(),
+                "--table is for a model with a `loss` or a `log_likelihood`, and {name} has none"
+            );
             require!(self.test_data.is_none(), "--test-data is for a model with a table, and {name} has none");
-            require!(self.table.is_empty(), "--table is for a model with a `loss`, and {name} has none");
             return Ok(Model { definition: file.resolve(Vec::new()).or_input(name)?, table: None, settings });
         }
 
+        let key = file.row_key();
         let path = match (&self.data, &file.data) {
             (Some(path), _) => path.clone(),
             (None, Some(data)) => Path::new(name).with_file_name(data),
-            (None, None) => refuse!("{name}: `loss` needs `data`, the path of a CSV table, or else --data"),
+            (None, None) => refuse!("{name}: `{key}` needs `data`, the path of a CSV table, or else --data"),
         };
         let bytes = match built_in.filter(|_| self.data.is_none()).and_then(|_| BUILT_IN.get_file(&path)) {
             Some(table) => Cow::Borrowed(table.contents()),
@@ -157,13 +164,15 @@ impl ModelSettings {
         let is_by_place = file.reads_by_place();
         let sheet = Sheet::open(&text, dialect.clone(), &file.column_names()).or_input(path.display())?;
         let mut definition = file.resolve(sheet.header.clone()).or_input(name)?;
-        require!(!definition.used_columns.is_empty(), "{name}: `loss` uses no column of {}", path.display());
+        require!(!definition.used_columns.is_empty(), "{name}: `{key}` uses no column of {}", path.display());
         let mut table = sheet.read(&definition.used_columns, is_by_place).or_input(path.display())?;
         sheet.check_labels(&table, &definition.used_columns).or_input(path.display())?;
+        definition.check_indices(&table.values).or_input(path.display())?;
         definition.rows = table.rows;
         if let Some(path) = &self.test_data {
             settings.test_data = Some(absolute(path)?);
             let test = read_test_data(&read(path, MAX_TABLE_BYTES)?, dialect, &definition).or_input(path.display())?;
+            definition.check_indices(&test.values).or_input(path.display())?;
             definition.test_rows = test.rows;
             table.values.extend(test.values);
         }

@@ -3,8 +3,9 @@
 //! They use only correctly rounded operations, so every instruction set gives the same bits. The polynomials are
 //! Chebyshev fits, highest power first, good to the last place or two.
 
+use crate::formula::Op;
 use crate::particles::engine::real::{Precision, Real};
-use std::f64::consts::{FRAC_1_PI, LN_2, LOG2_E, PI};
+use std::f64::consts::{FRAC_1_PI, FRAC_PI_2, LN_2, LOG2_E, PI};
 
 /// A polynomial for f32 and one for f64.
 type Fits = [&'static [f64]; 2];
@@ -41,6 +42,17 @@ const LOGARITHM: Fits = [
       0.06616916103729839, -0.0715930776300252, 0.0769813905960958, -0.0833264971300386, 0.09090558863565067,
       -0.10000012799803608, 0.11111122928547465, -0.12499999996813993, 0.14285714065198032, -0.16666666663491467,
       0.20000000002056925, -0.25000000000033595, 0.3333333333332591, -0.4999999999999992, 1.0],
+];
+/// (atan r / r − 1)/r² in r², for |r| ≤ 1.
+#[rustfmt::skip]
+const ARCTANGENT: Fits = [
+    &[-0.0023869973, 0.013507771, -0.035871539, 0.062501694, -0.086568804, 0.11033764, -0.14278569, 0.19999739,
+      -0.33333332],
+    &[-1.1832505417555692e-05, 0.0001368724853148122, -0.0007518472526973822, 0.002622977891906089,
+      -0.006575683344151699, 0.012756172907694298, -0.020238706986393514, 0.027567942297344678, -0.033750132001619734,
+      0.03872640214042632, -0.04308119655330471, 0.04752086773576656, -0.05261265735709454, 0.05882074956371294,
+      -0.06666636435777692, 0.07692305354678655, -0.09090908969557403, 0.11111111107234799, -0.14285714285648404,
+      0.19999999999999554, -0.3333333333333333],
 ];
 
 /// What f64 leaves out of π and of log 2.
@@ -106,6 +118,14 @@ pub fn exp<T: Real>(x: T) -> T {
 }
 
 #[inline(always)]
+pub fn expm1<T: Real>(x: T) -> T {
+    let (whole, growth) = doublings(min(T::of(f64::from(T::EXPONENT_BIAS)), max(T::of(-40.0), x)));
+    let half = whole.mul_add(T::of(0.5), rounder()) - rounder();
+    let scale = power_of_two(half);
+    scale.mul_add(growth, scale - power_of_two(half - whole)) * power_of_two(whole - half)
+}
+
+#[inline(always)]
 pub fn tanh<T: Real>(x: T) -> T {
     let (whole, growth) = doublings(min(T::of(40.0), x.abs() + x.abs()));
     let scale = power_of_two(whole);
@@ -131,6 +151,13 @@ pub fn log<T: Real>(x: T) -> T {
     let value = if x.is_finite() { value } else { x };
     let value = if x == zero { T::of(f64::NEG_INFINITY) } else { value };
     if x < zero { T::of(f64::NAN) } else { value }
+}
+
+#[inline(always)]
+pub fn log1p<T: Real>(x: T) -> T {
+    let sum = T::of(1.0) + x;
+    let rounded_away = (x - (sum - T::of(1.0))) / sum;
+    log(sum) + if rounded_away.is_finite() { rounded_away } else { T::of(0.0) }
 }
 
 #[inline(always)]
@@ -169,6 +196,27 @@ pub fn sin<T: Real>(x: T) -> T {
 #[inline(always)]
 pub fn cos<T: Real>(x: T) -> T {
     wave(x, 0.5)
+}
+
+#[inline(always)]
+pub fn atan2<T: Real>(y: T, x: T) -> T {
+    let zero = T::of(0.0);
+    let one = T::of(1.0);
+    let shorter = min(x.abs(), y.abs());
+    let longer = max(x.abs(), y.abs());
+    // The quotient has no value at the origin, or between two infinities.
+    let ratio = if shorter == longer { one } else { shorter / longer };
+    let ratio = if longer == zero { zero } else { ratio };
+    let square = ratio * ratio;
+    let angle = (ratio * square).mul_add(polynomial(ARCTANGENT, square), ratio);
+    let angle = if x.abs() < y.abs() { T::of(FRAC_PI_2) - angle } else { angle };
+    (if one.copysign(x) < zero { T::of(PI) - angle } else { angle }).copysign(y)
+}
+
+/// The exception: a function that is computed one number at a time, in f64.
+#[inline(never)]
+pub fn special<T: Real>(op: Op, x: T) -> T {
+    T::of(op.evaluate([x.into(), 0.0, 0.0, 0.0], &[]))
 }
 
 #[inline(always)]

@@ -4,6 +4,7 @@ mod probe;
 
 use super::distance::Distribution;
 use crate::error::Result;
+use crate::formula::Boundary;
 use crate::particles::engine::tally::Layout;
 use crate::particles::model::Model;
 use crate::store::stored;
@@ -52,20 +53,36 @@ impl ExactLaw {
         }
         let program = probe::program(model, noise_scale, covariance)?;
         let mut probe = MeshEvaluator::new(&program, model);
-        if let Some(law) = Self::search(&mut probe, Mesh::around(start))? {
-            return Ok(Some(law));
+        let boundary = definition.boundaries.first().copied().unwrap_or(Boundary::Free);
+        let interval = boundary.ends();
+        if matches!(boundary, Boundary::Period { .. }) && !Self::has_no_flux(&mut probe, interval)? {
+            return Ok(None);
         }
-        probe.mesh_between_walls(start)?.map_or(Ok(None), |mesh| Self::search(&mut probe, mesh))
+        let law = Self::search(&mut probe, Mesh::within(start, interval), interval)?;
+        if law.is_some() || boundary != Boundary::Free {
+            return Ok(law);
+        }
+        probe.mesh_between_walls(start)?.map_or(Ok(None), |mesh| Self::search(&mut probe, mesh, interval))
+    }
+
+    /// Whether V and D meet themselves round a period, whose law is then the one between walls at its ends.
+    fn has_no_flux(probe: &mut MeshEvaluator, [low, high]: [f64; 2]) -> Result<bool> {
+        let nodes = (0..=NODES).map(|node| low + (high - low) * node as f64 / NODES as f64).collect();
+        let law = Self::integrate(&probe.at(nodes)?, low).filter(|law| law.x.len() > NODES);
+        Ok(law.is_some_and(|Self { effective_potential: heights, diffusion, .. }| {
+            (heights[NODES] - heights[0]).abs().max((diffusion[NODES] / diffusion[0] - 1.0).abs()) < AGREEMENT
+        }))
     }
 
     /// Narrows a mesh until it fits the law, which two finenesses must then agree on.
-    fn search(probe: &mut MeshEvaluator, mut mesh: Mesh) -> Result<Option<Self>> {
+    fn search(probe: &mut MeshEvaluator, mut mesh: Mesh, interval: [f64; 2]) -> Result<Option<Self>> {
         let mut solve = |mesh: Mesh, nodes| -> Result<Option<Self>> {
-            let law = Self::integrate(&probe.at(mesh.nodes(nodes))?, mesh.centre);
+            let nodes = mesh.nodes(nodes).into_iter().map(|x| x.clamp(interval[0], interval[1]));
+            let law = Self::integrate(&probe.at(nodes.collect())?, mesh.centre);
             Ok(law.map(|law| Self { has_wall: mesh.walls != [None; 2], ..law }))
         };
         for pass in 0..8 {
-            let Some(law) = solve(mesh, SEARCH_NODES)?.filter(|law| pass > 0 || law.is_confined()) else {
+            let Some(law) = solve(mesh, SEARCH_NODES)?.filter(|law| pass > 0 || law.is_confined(interval)) else {
                 return Ok(None);
             };
             let wider = mesh;
@@ -78,7 +95,8 @@ impl ExactLaw {
         let (Some(law), Some(rough)) = (solve(mesh, NODES)?, solve(mesh, SEARCH_NODES + 1)?) else { return Ok(None) };
 
         let apart = law.distribution().distance(&rough.distribution()).w1;
-        Ok((law.has_light_ends() && apart < AGREEMENT * (law.quantile(0.99) - law.quantile(0.01))).then_some(law))
+        Ok((law.has_light_ends(interval) && apart < AGREEMENT * (law.quantile(0.99) - law.quantile(0.01)))
+            .then_some(law))
     }
 
     /// The law on the stretch around `centre` where the model has values.
@@ -128,19 +146,25 @@ impl ExactLaw {
     }
 
     /// Whether V rises steadily far out. Where it only oscillates, the search's coarse mesh would invent a well.
-    fn is_confined(&self) -> bool {
+    fn is_confined(&self, interval: [f64; 2]) -> bool {
         let median = self.quantile(0.5);
         let heights = &self.effective_potential;
         let rises = |node: usize| {
             (heights[node] - heights[node - 1]) * (self.x[node] - median) >= 0.0 || heights[node].is_infinite()
         };
-        self.has_light_ends()
+        self.has_light_ends(interval)
             && (1..self.x.len()).filter(|&node| (self.x[node] - median).abs() > REACH / 10.0).all(rises)
     }
 
-    fn has_light_ends(&self) -> bool {
+    /// Whether the mesh leaves out no mass of the model's interval.
+    fn has_light_ends(&self, [low, high]: [f64; 2]) -> bool {
         let importance = self.importance();
-        importance[0].max(importance[importance.len() - 1]) < NEGLIGIBLE / 4.0
+        let last = self.x.len() - 1;
+        let is_light = |node: usize, neighbour: usize, end: f64| {
+            let is_at_end = (self.x[node] - end).abs() < AGREEMENT * (self.x[node] - self.x[neighbour]).abs();
+            is_at_end || importance[node] < NEGLIGIBLE / 4.0
+        };
+        is_light(0, 1, low) && is_light(last, last - 1, high)
     }
 
     fn fitting_mesh(&self) -> Mesh {

@@ -35,6 +35,12 @@ impl Mesh {
         Self { centre: start, scale: FINEST_SCALE, ends: [start - REACH, start + REACH], walls: [None; 2] }
     }
 
+    /// The part of [`around`](Self::around) that lies in an interval.
+    pub fn within(start: f64, [low, high]: [f64; 2]) -> Self {
+        let mesh = Self::around(start.clamp(low, high));
+        Self { ends: mesh.ends.map(|end| end.clamp(low, high)), ..mesh }
+    }
+
     pub fn nodes(self, count: usize) -> Vec<f64> {
         let [first, last] = self.ends.map(|end| libm::asinh((end - self.centre) / self.scale));
         let node =
@@ -158,7 +164,7 @@ impl<'a> MeshEvaluator<'a> {
 /// A program that stays where it is put, and after one step shows the drift, D and, if there is a formula for it, U.
 pub fn program(model: &Model, noise_scale: f64, covariance: f64) -> Result<Program> {
     let graph = Graph::default();
-    let instance = model.definition.instance(&graph);
+    let instance = model.definition.instance(&graph).with_noise_scale(noise_scale);
     let mut builder = ProgramBuilder::new(&instance);
     let x = builder.position(name::POSITION, &Start::Given);
     let time = graph.literal(0.0);

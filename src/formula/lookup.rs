@@ -1,0 +1,59 @@
+//! Indices that come from a table's columns.
+
+use super::{Code, Expr, Line, Op, Test};
+use crate::error::{Result, require};
+
+/// An index within this of a whole number is that number.
+const TOLERANCE: f64 = 1e-9;
+
+/// An index that differs from row to row, and so is checked when the table has been read.
+#[derive(Debug, Clone)]
+pub(super) struct Lookup {
+    index: Code,
+    length: usize,
+    /// The message that shows its place and its range.
+    mistake: String,
+}
+
+impl Lookup {
+    /// `None` unless the index depends on cells and known values alone.
+    pub fn new(index: Expr, length: usize, mistake: String) -> Option<Self> {
+        let index = Code::new(&[index]);
+        let mut is_of_row: Vec<bool> = Vec::new();
+        for line in &index.lines {
+            is_of_row.push(match line {
+                Line::Literal(_) | Line::Uniform(_) | Line::Apply(Op::Cell(_), _) => true,
+                Line::Apply(op, operands) => operands[..op.arity()].iter().all(|&operand| is_of_row[operand]),
+                _ => false,
+            });
+        }
+        is_of_row[index.outputs[0]].then_some(Self { index, length, mistake })
+    }
+
+    /// A negative index is refused too: it is more likely a label of −1 than a place from the end.
+    pub fn check(&self, row: usize, cells: &[f64]) -> Result<()> {
+        let index = self.index.evaluate(|_| 0.0, cells)[0];
+        require!(
+            (index - index.round()).abs() <= TOLERANCE && (0.0..self.length as f64).contains(&index.round()),
+            "its data row {} gives an index of {index}; {}",
+            row + 1,
+            self.mistake
+        );
+        Ok(())
+    }
+}
+
+/// The option at an index that a [`Lookup`] checks. As a sum, its gradient costs one choice an option.
+pub(super) fn pick<'g>(index: Expr<'g>, options: impl Iterator<Item = Expr<'g>>) -> Expr<'g> {
+    let zero = index.constant(0.0);
+    // A computed index may miss its whole number in f32.
+    let whole = if index.is_cell() { index } else { (index + 0.5).map(Op::Floor) };
+    let term = |(place, option)| whole.choose(Test::Equal, index.constant(place as f64), option, zero);
+    index.graph.sum(options.enumerate().map(term))
+}
+
+impl Expr<'_> {
+    pub(super) fn is_cell(self) -> bool {
+        matches!(self.node(), super::graph::Node::Apply(Op::Cell(_), _))
+    }
+}
