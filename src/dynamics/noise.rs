@@ -33,6 +33,11 @@ impl Noise {
              which do not grow as δ^(1/α)",
             self.law
         );
+        require!(
+            self.law.has_variance() || !model.definition.has_stratonovich_term,
+            "--noise {} has no variance, so the drift that a Stratonovich diffusion adds has no meaning",
+            self.law
+        );
         let one = builder.literal(1.0);
         let size = self.size(interval.size)?;
         // A law scales its values for free, which serves where ξ is linear in them.

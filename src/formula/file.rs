@@ -100,11 +100,12 @@ impl ModelFile {
             Some(_) => refuse!("`table` holds keys such as `table.header = false`; the table's path is `data`"),
         };
         let noise = NoiseFormulas::parse(&table, &force, dimension)?;
-        let is_stratonovich = match table.get("calculus").map(Value::as_str) {
-            None | Some(Some("ito")) => false,
-            Some(Some("stratonovich")) => true,
-            _ => refuse!("`calculus` must be \"ito\" or \"stratonovich\""),
-        };
+        let is_stratonovich =
+            match table.get("calculus").map(|name| name.as_str().unwrap_or("").to_lowercase()).as_deref() {
+                None | Some("ito" | "itô") => false,
+                Some("stratonovich") => true,
+                _ => refuse!("`calculus` must be \"ito\" or \"stratonovich\""),
+            };
         require!(
             !is_stratonovich || table.contains_key("diffusion"),
             "`calculus` says how to read a `diffusion`, and this model has none"

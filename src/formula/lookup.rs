@@ -1,5 +1,6 @@
 //! Indices that come from a table's columns.
 
+use super::graph::Node;
 use super::{Code, Expr, Line, Op, Test};
 use crate::error::{Result, require};
 
@@ -54,6 +55,6 @@ pub(super) fn pick<'g>(index: Expr<'g>, options: impl Iterator<Item = Expr<'g>>)
 
 impl Expr<'_> {
     pub(super) fn is_cell(self) -> bool {
-        matches!(self.node(), super::graph::Node::Apply(Op::Cell(_), _))
+        matches!(self.node(), Node::Apply(Op::Cell(_), _))
     }
 }

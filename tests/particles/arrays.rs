@@ -139,6 +139,9 @@ fn what_a_row_cannot_give_is_refused() {
         let line = format!("sample {} --data classes.csv {flags}", source(&format!("dimension = 3\n{model}")));
         lab.scratch.refuses(&lab.line(&line, "run.h5"), words);
     }
+    lab.scratch.write("more.csv", "label\n0\n7\n");
+    let line = format!("sample {} --data classes.csv --test-data more.csv", source("dimension = 3\nloss = 'x[label]'"));
+    lab.scratch.refuses(&lab.line(&line, "run.h5"), "more.csv: its data row 2 gives an index of 7");
     let line = source("dimension = 2\nloss = '(x[0] + x[1] * x - y)^2 + sum(x^2)'");
     lab.scratch.refuses(&lab.line(&format!("sample {line} --data line.csv"), "run.h5"), "`x` is a column here");
 }

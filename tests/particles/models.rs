@@ -155,6 +155,13 @@ fn keys_that_do_not_go_together() {
 }
 
 #[test]
+fn jumps_have_no_stratonovich_term() {
+    let lab = Lab::cpu();
+    let model = source("drift = 0\ndiffusion = 'x'\ncalculus = 'Stratonovich'");
+    lab.scratch.refuses(&lab.line(&format!("sample {model} --noise stable:1.5"), "run.h5"), "Stratonovich diffusion");
+}
+
+#[test]
 fn bounds_sees_the_drift_that_a_run_would_have() {
     let lab = Lab::cpu();
     let assess = |model: &str| {

@@ -33,8 +33,6 @@ const OTHER_NAMES: [(&str, &str); 10] = [
     ("gammaln", "lgamma"),
 ];
 
-pub(super) const AXIS_USE: &str = "`axis=` is the last argument of `roll`, or of a reduction such as `sum(A, axis=0)`";
-
 pub(super) fn function_names<'n>() -> impl Iterator<Item = &'n str> {
     let names = FUNCTIONS.iter().map(|function| function.0);
     names.chain(REDUCTIONS.iter().map(|reduction| reduction.0)).chain(["roll"])

@@ -20,6 +20,9 @@ const MAX_NODES: usize = 200_000;
 const MAX_TERMS: usize = 2_000_000;
 const MAX_MODEL_TERMS: usize = 30_000_000;
 
+const LABEL_USE: &str = "a label can only be compared with a column, by `==` or `!=`, as in `(sex == 'M')`";
+const AXIS_USE: &str = "`axis=` is the last argument of `roll`, or of a reduction such as `sum(A, axis=0)`";
+
 /// What formulas can see at one point, time and row.
 pub(super) struct Scope<'a, 'g> {
     symbols: &'a Symbols<'g>,
@@ -155,8 +158,8 @@ impl<'a, 'g> Scope<'a, 'g> {
         self.count(1)?;
         let value = match &tree.syntax {
             Syntax::Number(value) => graph.literal(*value).into(),
-            Syntax::Label(_) => return Err(self.mistake(tree, names::LABEL_USE)),
-            Syntax::Axis(_) => return Err(self.mistake(tree, calls::AXIS_USE)),
+            Syntax::Label(_) => return Err(self.mistake(tree, LABEL_USE)),
+            Syntax::Axis(_) => return Err(self.mistake(tree, AXIS_USE)),
             Syntax::Name(name, subscripts) => self.name(tree, name, subscripts, None)?,
             Syntax::Subscripted(inner, subscripts) => {
                 let array = self.value(inner)?;

@@ -1,8 +1,8 @@
 //! What a name stands for.
 
-use super::Scope;
 use super::calls::function_names;
 use super::subscripts::{Edge, Indexed};
+use super::{LABEL_USE, Scope};
 use crate::error::{Result, suggestion};
 use crate::formula::array::ExprArray;
 use crate::formula::parse::{Subscript, Syntax, Tree};
@@ -10,7 +10,6 @@ use crate::formula::provided::{OBSERVED, STEP_SIZE, is_provided};
 use crate::formula::symbols::{Column, MAX_THETAS, RESERVED};
 use crate::formula::{Expr, Provided};
 
-pub(super) const LABEL_USE: &str = "a label can only be compared with a column, by `==` or `!=`, as in `(sex == 'M')`";
 const ROW_USE: &str = "only `loss` and `log_likelihood` may use";
 
 impl<'a, 'g> Scope<'a, 'g> {

@@ -31,6 +31,8 @@ impl Plane<'_> {
         let heights = match &model.table {
             _ if model.dimension() != self.through.len() || self.pair[0] == self.pair[1] => return None,
             None => self.potential(model, &nodes).ok()??,
+            // The drift is then not the gradient of the loss.
+            Some(_) if model.definition.has_stratonovich_term => return None,
             Some(table)
                 if table.rows as usize * model.dimension() <= MOST_TERMS && !model.definition.depends_on_time =>
             {
