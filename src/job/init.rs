@@ -18,6 +18,8 @@ pub(super) fn changes(before: &Table, now: &Table) -> Vec<String> {
         _ if key.starts_with("init") => None,
         // No step depends on it.
         "test_data" => None,
+        // `converge` has a list, as text, where `sample` has one number.
+        _ if before.trim_matches('"') == now.trim_matches('"') => None,
         // These are known by their hashes.
         "model" => Some("the model's formulas differ".into()),
         "data" | "data_hash" => Some("the data differ".into()),

@@ -1,6 +1,6 @@
 //! The files that no run may write: its own inputs, and those that are named like something else.
 
-use super::spec::RunSpec;
+use super::spec::{RunSpec, absolute};
 use crate::error::{Result, refuse, require};
 use crate::store::{self, Reader};
 use std::ffi::OsStr;
@@ -13,6 +13,9 @@ pub(super) fn check_output(output: &Path, spec: &RunSpec) -> Result<()> {
 }
 
 fn check_name(path: &Path) -> Result<()> {
+    // HDF5 would refuse it only once there is work to save.
+    let whole = absolute(path)?;
+    require!(whole.to_str().is_some(), "{}: the path of a result must be UTF-8", whole.display());
     let is_ours = |ending| {
         !["png", "svg", "csv", "toml", "json", "gz"].iter().any(|other| OsStr::eq_ignore_ascii_case(ending, other))
     };

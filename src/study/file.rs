@@ -104,7 +104,8 @@ fn source(name: &str, base: &Path) -> Result<StudySource> {
             suggestion(name, known.clone())
         );
     }
-    if path.extension().is_some_and(|ending| ending == "h5") {
+    // A result may have any name, but a pipe can be opened only once.
+    if path.extension().is_some_and(|ending| ending == "h5") || (path.is_file() && Reader::open(&path).is_ok()) {
         return Reader::open(&path).map(StudySource::Result);
     }
     let text = std::fs::read_to_string(&path).or_input(format_args!("cannot read {} as UTF-8 TOML", path.display()))?;

@@ -150,6 +150,7 @@ fn init_names_every_setting_that_it_changes() {
     assert!(changes("same.h5").is_null());
     let converge = "converge ornstein-uhlenbeck --device cpu --init a.h5 --step-sizes 0.2,0.1 --time 1 -o c.h5";
     assert!(scratch.succeed(converge).says(dropped).stdout.contains("the model's formulas differ"));
+    assert!(!changes("c.h5").to_string().contains("draws"), "both have one draw");
 
     scratch.succeed(&format!("{train} --steps 1 -o net.h5"));
     scratch.succeed(&format!("{} --init net.h5 --steps 1 -o next.h5", train.replace(" --batch 8", "")));

@@ -1,13 +1,15 @@
 //! An output is never lost to a second run, another configuration or a foreign file.
 
-use crate::common::Scratch;
+use crate::common::{Ran, Scratch};
 use crate::support::*;
 use hdf5::types::VarLenUnicode;
 use langevin::internal::device::Device;
 use langevin::internal::job::{Earlier, Job, RunSpec};
 use langevin::internal::store::{Status, Stored};
 use langevin::{Control, Destination, RunOptions};
+use std::ffi::OsStr;
 use std::fs::{self, Permissions};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
 const SMALL: &str = "sample --device cpu --particles 100 --steps 10";
@@ -200,6 +202,24 @@ fn nonsense_is_refused_and_writes_nothing() {
     }
     scratch.refuses("sample --shard 4/4 -o run.h5", "I from 0");
     assert_eq!(fs::read_dir(scratch.path("")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_path_that_hdf5_cannot_write_is_refused_before_any_work() {
+    let scratch = Scratch::new();
+    let folder = scratch.path("").join(OsStr::from_bytes(b"caf\xe9"));
+    fs::create_dir(&folder).unwrap();
+    let mut command = scratch.command("sample --device cpu --particles 10 --steps 1");
+    let ran = Ran::of(command.current_dir(folder)).exits(2).says("must be UTF-8");
+    assert!(!ran.stderr.contains("running"));
+}
+
+#[test]
+fn a_result_is_repeated_whatever_its_ending() {
+    let scratch = Scratch::new();
+    scratch.succeed("sample --device cpu --particles 10 --steps 1 -o run.nc");
+    scratch.succeed("sweep run.nc --device cpu");
+    assert_same_bits(&results_in(&scratch.path("run"))[0], &scratch.path("run.nc"));
 }
 
 #[test]
