@@ -57,6 +57,7 @@ mod api;
 mod bounds;
 mod cli;
 mod control;
+mod coverage;
 mod device;
 mod dynamics;
 mod error;

@@ -20,6 +20,11 @@ impl Estimate {
         Self { value, error: (variance / count).sqrt(), freedom: count - 1.0 }
     }
 
+    /// This estimate, whose error is withheld as NaN unless it `covers`.
+    pub fn with_error_if(self, covers: bool) -> Self {
+        if covers { self } else { Self { error: f64::NAN, ..self } }
+    }
+
     /// This estimate with an independent uncertainty added, by Welch and Satterthwaite's rule.
     pub fn widened_by(self, other: Self) -> Self {
         let error = self.error.hypot(other.error);

@@ -10,6 +10,7 @@ pub mod info;
 pub mod noise;
 mod open;
 mod probe;
+mod reliability;
 pub mod train;
 mod weights;
 

@@ -5,6 +5,10 @@ use crate::resume::interrupt;
 use crate::{TINY, contents, files};
 use langevin::internal::net::data::synthetic;
 
+/// What the probes estimate. The last two need more of the probes than the others do.
+const ESTIMATES: [&str; 6] =
+    ["trace", "trace_total", "noise_scale", "bf16_ratio_total", "effective_rank", "bf16_distance"];
+
 #[test]
 fn without_augmentation_every_method_has_the_covariance_of_its_kappa() {
     let scratch = Scratch::new();
@@ -22,6 +26,46 @@ fn without_augmentation_every_method_has_the_covariance_of_its_kappa() {
         assert_near(ratio[place], 1.0, 3.5 * error[place], method);
     }
     assert_eq!(ratio.len(), 5);
+}
+
+#[test]
+fn errors_are_withheld_where_a_few_images_make_the_noise_and_larger_probes_restore_them() {
+    let scratch = Scratch::new();
+    let train = "train --device cpu --data synthetic --test-subset 1 --net 'P P fc32' --augment none --batch 16 \
+                 --step-size 0.05 --evaluate-every 150 --trace-every 150";
+    assert!(!scratch.succeed(&format!("{train} --epochs 0 -o early.h5")).stdout.contains("no standard error"));
+    assert!(scratch.succeed(&format!("{train} --epochs 150 -o late.h5")).stdout.contains("no standard error"));
+    let errors = scratch.open("late.h5").array::<f64>("trace_total_error").unwrap();
+    assert!(errors[0] > 0.0 && errors[1].is_nan(), "{errors:?}");
+    scratch.succeed("plot late.h5");
+
+    // The probes' estimates that have errors, and the summary.
+    let measure = |arguments: &str| {
+        let ran = scratch.succeed(&format!("noise {arguments} --device cpu --force -o noise.h5"));
+        let file = scratch.open("noise.h5");
+        let has_error = |name: &&str| {
+            assert!(file.array::<f64>(name).unwrap().iter().all(|value| *value > 0.0), "{name} is still shown");
+            file.array::<f64>(&format!("{name}_error")).unwrap().iter().all(|error| error.is_finite())
+        };
+        (ESTIMATES.into_iter().filter(has_error).collect::<Vec<_>>(), ran.stdout)
+    };
+    for (arguments, with_errors, words) in [
+        ("early.h5 --method sgd", &ESTIMATES[..], None),
+        ("early.h5 --method-samples 0 --samples 40", &[], Some("at least 50 probes")),
+        ("early.h5 --method sgd --method-samples 40", &ESTIMATES, Some("sgd has only 40 samples")),
+        ("late.h5 --method-samples 0 --probe-batch 256", &ESTIMATES, None),
+        ("late.h5 --method-samples 0 --samples 4000", &ESTIMATES[..4], Some("the rank may be too high")),
+        ("late.h5 --method-samples 0", &[], Some("raise --probe-batch from 1")),
+        ("late.h5 --method sgd --batch 1", &[], Some("withheld for sgd")),
+    ] {
+        let (found, summary) = measure(arguments);
+        assert_eq!(found, with_errors, "{arguments}");
+        assert!(words.map_or(!summary.contains("withheld"), |words| summary.contains(words)), "{summary}");
+    }
+    for name in ["method_trace_error", "covariance_ratio_error", "skewness_error", "excess_kurtosis_error"] {
+        assert!(scratch.open("noise.h5").array::<f64>(name).unwrap().iter().all(|error| error.is_nan()), "{name}");
+    }
+    scratch.succeed("plot noise.h5");
 }
 
 #[test]

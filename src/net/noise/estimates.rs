@@ -6,6 +6,7 @@ use super::samples::{DIRECTIONS, Samples};
 use crate::job::RunInfo;
 use crate::net::backend::NetPrecision;
 use crate::net::info::NetworkInfo;
+use crate::net::reliability::{has_error, is_even, is_nearly_normal};
 use crate::regression::Estimate;
 use ndarray::{Array1, Array2};
 
@@ -65,35 +66,43 @@ pub struct Subject {
 pub fn result(run: RunInfo, subject: Subject, design: &NoiseDesign, samples: &Samples) -> NoiseResult {
     let Subject { network, epoch, layers, gradient_square } = subject;
     let main = if design.precision == NetPrecision::F32 { &samples.f32 } else { &samples.bf16 };
-    let each_layer = |estimate: &dyn Fn(usize) -> Estimate| (0..layers.len()).map(estimate).collect::<Array1<_>>();
-    let paired = |above: &[f64], below: &[f64]| jackknife([above, below], |[above, below]| above / below);
     let totals = main.row_sums();
     let exact_totals = samples.f32.row_sums();
-    let total = Estimate::mean_of(&totals);
     let overlap = block_means(&samples.overlap.values);
+    let trace_of_square = Estimate::mean_of(&overlap).value;
+    // The images that decide tr H decide each tensor's part too. The rank and the distance rest on rarer ones.
+    let trace_covers = has_error(&totals);
+    let rank_covers = trace_covers && is_nearly_normal(&totals, trace_of_square);
+    let mean = |squares: &[f64]| Estimate::mean_of(squares).with_error_if(trace_covers);
+    let paired = |above: &[f64], below: &[f64]| {
+        jackknife([above, below], |[above, below]| above / below).with_error_if(trace_covers)
+    };
+    let each_layer = |estimate: &dyn Fn(usize) -> Estimate| (0..layers.len()).map(estimate).collect::<Array1<_>>();
+    let total = mean(&totals);
 
     // All of H stands in for the augmentation's share of it, so this error errs on the large side.
     let along: Vec<f64> =
         samples.along_gradient.values.iter().map(|along| along * along * gradient_square.abs()).collect();
     let images = network.data_size as f64;
-    let variance = 2.0 * Estimate::mean_of(&along).value / images + Estimate::mean_of(&overlap).value / images.powi(2);
+    let variance = 2.0 * Estimate::mean_of(&along).value / images + trace_of_square / images.powi(2);
     let error = if design.augment { variance.sqrt() } else { 0.0 };
     let gradient_square = Estimate { value: gradient_square, error, freedom: f64::INFINITY };
     let positive_square = if gradient_square.value > 0.0 { gradient_square.value } else { f64::NAN };
-    let rounding = [&samples.rounding.values[..], &exact_totals];
+    let rank = jackknife([&block_means(&totals), &overlap], |[trace, square]| trace * trace / square);
+    let distance = jackknife([&samples.rounding.values, &exact_totals], |[rounding, total]| (rounding / total).sqrt());
     NoiseResult {
         run,
         network,
         epoch,
-        trace: each_layer(&|layer| Estimate::mean_of(&main.column(layer))).into(),
+        trace: each_layer(&|layer| mean(&main.column(layer))).into(),
         bf16_ratio: each_layer(&|layer| paired(&samples.bf16.column(layer), &samples.f32.column(layer))).into(),
         layer: layers,
         trace_total: total.into(),
         gradient_square: gradient_square.into(),
         noise_scale: quotient(total, Estimate { value: positive_square, ..gradient_square }).into(),
-        effective_rank: jackknife([&block_means(&totals), &overlap], |[trace, square]| trace * trace / square).into(),
+        effective_rank: rank.with_error_if(rank_covers).into(),
         bf16_ratio_total: paired(&samples.bf16.row_sums(), &exact_totals).into(),
-        bf16_distance: jackknife(rounding, |[rounding, total]| (rounding / total).sqrt()).into(),
+        bf16_distance: distance.with_error_if(rank_covers).into(),
         methods: (!design.methods.is_empty()).then(|| method_noise(design, samples, total)),
         probes: samples.f32.count(),
     }
@@ -102,13 +111,15 @@ pub fn result(run: RunInfo, subject: Subject, design: &NoiseDesign, samples: &Sa
 fn method_noise(design: &NoiseDesign, samples: &Samples, total: Estimate) -> MethodNoise {
     let methods = || design.methods.iter().map(|(method, _)| method);
     let covariance: Array1<f64> = methods().map(|method| method.covariance(design.step_size)).collect();
-    let traces: Array1<_> =
-        samples.methods.iter().map(|steps| Estimate::mean_of(&block_means(&steps.square.values))).collect();
+    let trace = |squares: &[f64]| Estimate::mean_of(&block_means(squares)).with_error_if(has_error(squares));
+    let traces: Array1<_> = samples.methods.iter().map(|steps| trace(&steps.square.values)).collect();
     let ratio = |(trace, kappa): (&Estimate, &f64)| {
         quotient(*trace, Estimate { value: kappa * total.value, error: kappa * total.error, ..total })
     };
     let shapes = Array2::from_shape_fn((traces.len(), DIRECTIONS.len()), |(method, direction)| {
-        shape(&samples.methods[method].projection.column(direction))
+        let steps = &samples.methods[method];
+        let covers = is_even(&steps.square.values);
+        shape(&steps.projection.column(direction)).map(|estimate| estimate.with_error_if(covers))
     });
     MethodNoise {
         method: methods().map(|method| method.name().to_string()).collect(),

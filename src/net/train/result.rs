@@ -72,7 +72,7 @@ stored! {
         pub trace_step: Array1<u64>,
         /// tr H.
         pub trace_total: Array1<f64>,
-        /// Its standard error.
+        /// Its standard error; NaN where it is withheld.
         pub trace_total_error: Array1<f64>,
         /// The names of the tensors.
         #[stored(axes(&["layer"]))]

@@ -12,7 +12,7 @@ use crate::net::backend::{NetBackend, Problem, Score};
 use crate::net::data::Split;
 use crate::net::info::NetworkInfo;
 use crate::net::open::open_continuing;
-use crate::net::{probe, weights};
+use crate::net::{probe, reliability, weights};
 use crate::regression::Estimate;
 use crate::settings::Item;
 use crate::store::{self, Output, Reader, Status, Stored, Writer};
@@ -208,7 +208,7 @@ impl<'a> Training<'a> {
             totals.push(squares.iter().sum());
             by_layer.iter_mut().zip(squares).for_each(|(mean, square)| *mean += square / TRACE_PROBES as f64);
         }
-        let total = Estimate::mean_of(&totals);
+        let total = Estimate::mean_of(&totals).with_error_if(reliability::has_error(&totals));
         Ok(Trace { total: total.value, error: total.error, by_layer })
     }
 

@@ -1,13 +1,10 @@
 //! When a standard error can be given: ±1.96 of it must hold the true value about 95% of the time.
 
+use crate::coverage::{FEWEST, has_normal_mean};
 use crate::particles::engine::tally::Moments;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
-/// From this many normal values on, the interval covers 94.4% of the time.
-pub const FEWEST: f64 = 50.0;
-/// The largest skewness of a mean for which its law is near enough to normal. An event needs 45 hits to pass.
-const MOST_SKEW: f64 = 0.15;
 /// Where only the extremes are known: the share of a variance that one particle may carry, among many and among few.
 const MOST_FROM_ONE: [f64; 2] = [0.05, 0.15];
 /// Between those, a particle may be this many deviations out, as the farthest of a normal sample is.
@@ -51,10 +48,10 @@ fn check_count(count: f64, inflation: f64) -> Result<(), Withheld> {
 /// The standard error of the mean of some values.
 pub fn of_mean(moments: &Moments, inflation: f64) -> Result<f64, Withheld> {
     check_count(moments.count, inflation)?;
-    let skew = moments.cubes / moments.squares / moments.squares.sqrt() * inflation.sqrt();
+    let is_normal = has_normal_mean(moments.squares, moments.cubes, inflation);
     match moments.least == moments.most {
         true => Err(Withheld::OneValue),
-        false if skew.abs() <= MOST_SKEW => Ok(moments.standard_error() * inflation.sqrt()),
+        false if is_normal => Ok(moments.standard_error() * inflation.sqrt()),
         false => Err(Withheld::Extremes),
     }
 }

@@ -1,17 +1,17 @@
 //! A measurement of gradient noise.
 
 use super::network;
+use crate::coverage::FEWEST;
 use crate::net::noise::{Measured, MethodNoise, NoiseResult};
 use crate::number::significant;
 use crate::plot::{Figure, Mark, Panel, Scale, Series};
 use crate::report::Summary;
+use crate::store::Status;
 use ndarray::{Array1, ArrayView2, Axis};
 use serde_json::json;
 
 /// The shift of tr H that rounding to bf16 is meant to stay within.
 const BF16_TOLERANCE: f64 = 0.02;
-/// Below this many samples, third and fourth moments say little.
-const FEW_SAMPLES: u64 = 32;
 
 pub fn summarise(result: &NoiseResult, summary: &mut Summary) {
     let NoiseResult { run, trace, bf16_ratio: ratio, gradient_square, bf16_ratio_total, .. } = result;
@@ -34,8 +34,16 @@ pub fn summarise(result: &NoiseResult, summary: &mut Summary) {
     if gradient_square.value < 2.0 * gradient_square.error {
         summary.note("the mean gradient is lost in the noise of augmentation, so the noise scale is not resolved");
     }
-    if (bf16_ratio_total.value - 1.0).abs() > BF16_TOLERANCE + 2.0 * bf16_ratio_total.error {
+    let excess = (bf16_ratio_total.value - 1.0).abs() - BF16_TOLERANCE;
+    if excess > 2.0 * bf16_ratio_total.error {
         summary.note("bf16 moves tr H by more than 2% at these weights; consider training with --precision f32");
+    } else if excess > 0.0 && bf16_ratio_total.error.is_nan() {
+        summary.note("bf16 may move tr H by more than 2% at these weights");
+    }
+    // An unfinished run has only to go on.
+    if run.status != Status::Interrupted {
+        note_withheld(result, summary);
+        result.methods.iter().for_each(|methods| note_withheld_of_methods(methods, summary));
     }
     let row = |(at, layer): (usize, &String)| {
         json!({
@@ -49,6 +57,28 @@ pub fn summarise(result: &NoiseResult, summary: &mut Summary) {
         if methods.method.iter().any(|name| name == "gaussian") && run.config.get("augment") != Some(&"none".into()) {
             summary.note("gaussian's κ is exact only with --augment none");
         }
+    }
+}
+
+fn is_withheld(measured: Measured<f64>) -> bool {
+    measured.value.is_finite() && measured.error.is_nan()
+}
+
+/// Says why the probes give no standard errors, where they do not.
+fn note_withheld(result: &NoiseResult, summary: &mut Summary) {
+    let batch = result.run.config.get("probe_batch").map_or_else(String::new, |batch| format!(" from {batch}"));
+    if is_withheld(result.trace_total) && (result.probes as f64) < FEWEST {
+        summary.note(format!("standard errors are withheld: they take at least {FEWEST} probes; raise --samples"));
+    } else if is_withheld(result.trace_total) {
+        summary.note(format!(
+            "standard errors are withheld: a few images make most of the noise, so tr H may be too low and the \
+             effective rank far too high; raise --probe-batch{batch}, or else --samples"
+        ));
+    } else if is_withheld(result.effective_rank) {
+        summary.note(format!(
+            "the errors of the effective rank and the bf16 distance are withheld: a few images decide them, and the \
+             rank may be too high; raise --probe-batch{batch}"
+        ));
     }
 }
 
@@ -70,8 +100,24 @@ fn summarise_methods(noise: &MethodNoise, summary: &mut Summary) {
         })
     };
     summary.table("shapes", skewness.value.indexed_iter().map(shape));
-    for (method, samples) in method.iter().zip(&noise.method_samples).filter(|(_, samples)| **samples < FEW_SAMPLES) {
-        summary.note(format!("{method} has only {samples} samples; --method {method} --method-samples N takes more"));
+}
+
+fn note_withheld_of_methods(noise: &MethodNoise, summary: &mut Summary) {
+    let mut uneven = Vec::new();
+    for (at, method) in noise.method.iter().enumerate() {
+        let samples = noise.method_samples[at];
+        if (samples as f64) < FEWEST {
+            summary.note(format!(
+                "{method} has only {samples} samples, and an error of its trace takes {FEWEST}; --method {method} \
+                 --method-samples N takes more"
+            ));
+        } else if is_withheld(Measured { value: noise.method_trace.value[at], error: noise.method_trace.error[at] }) {
+            uneven.push(method.as_str());
+        }
+    }
+    if !uneven.is_empty() {
+        let methods = uneven.join(", ");
+        summary.note(format!("errors are withheld for {methods}: a few steps decide them; raise --method-samples"));
     }
 }
 

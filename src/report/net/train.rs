@@ -37,6 +37,12 @@ pub fn summarise(result: &TrainResult, summary: &mut Summary) {
     if let Some(Traces { trace_epoch: epoch, trace_total: total, trace_total_error: error, .. }) = &result.traces {
         let row = |place: usize| json!({"epoch": epoch[place], "trace": total[place], "error": error[place]});
         summary.table("traces", (0..epoch.len()).map(row));
+        if total.iter().zip(error).any(|(total, error)| total.is_finite() && error.is_nan()) {
+            summary.note(
+                "where tr H has no standard error, a few images make most of the noise and it may be too low; \
+                 `langevin noise` with a larger --probe-batch measures it at the end or at a snapshot",
+            );
+        }
     }
     if let Some((path, folder)) = run.path.as_ref().zip(result.snapshots.as_ref()) {
         summary.fact("snapshots", path.with_file_name(folder).to_string_lossy());
