@@ -82,6 +82,7 @@ mod version;
 pub use api::{converge, noise, sample, train};
 pub use control::{Control, Progress, RunEvent};
 pub use device::DeviceChoice;
+pub use dynamics::{Optimizer, OptimizerSettings, ScheduleSettings, SchemeName};
 pub use error::{Error, Result};
 pub use gpu::widen_hardware_queues;
 pub use job::{Destination, RunInfo, RunOptions, Shard};

@@ -104,6 +104,11 @@ impl<'g> ProgramBuilder<'g> {
         self.lasting.iter().map(|&field| self.fields[field]).collect()
     }
 
+    /// The [`variable`](Self::variable) of this name, if there is one.
+    pub fn named(&self, name: &str) -> Option<Vec<Expr<'g>>> {
+        self.variables.find(name).map(|places| self.state()[places].into())
+    }
+
     /// Adds channels, which are tallied at each record.
     pub fn observe(&mut self, name: &str, values: &[Expr<'g>]) {
         self.channel_names.push(name, values.len());

@@ -4,21 +4,36 @@ use super::builder::{ProgramBuilder, plus, scaled};
 use super::schedule::Interval;
 use crate::error::Result;
 use crate::formula::{Expr, Input, Test, Variate, Word};
-use crate::method::{Method, Plan};
+use crate::method::Method;
 use crate::random::{Law, Purpose};
 
 /// An estimate g of ∇U.
 #[derive(Debug, Clone, Copy)]
-pub enum Gradient {
+pub enum Gradient<'a> {
     /// ∇U itself, from the model's formula; for a finite sum, the mean over all rows.
     Exact,
-    /// Σ (c/δ) ∇Uᵢ over what a method draws from a table of so many rows. A step may take one such estimate.
-    Minibatch { method: Method, rows: u32 },
+    Minibatch(Minibatch<'a>),
 }
 
-impl Gradient {
+/// Σ (c/δ) ∇Uᵢ over what a method draws from a table. A step may take one such estimate, at its start.
+#[derive(Debug, Clone, Copy)]
+pub struct Minibatch<'a> {
+    pub method: Method,
+    pub rows: u32,
+    /// With it, the estimate is ∇U(ŵ) + Σ (c/δ)(∇Uᵢ(x) − ∇Uᵢ(ŵ)).
+    pub control_variate: Option<&'a ControlVariate>,
+}
+
+/// A point ŵ, and −∇U there.
+#[derive(Debug, Clone)]
+pub struct ControlVariate {
+    pub point: Vec<f64>,
+    pub force: Vec<f64>,
+}
+
+impl Gradient<'_> {
     pub fn method(self) -> Option<Method> {
-        if let Self::Minibatch { method, .. } = self { Some(method) } else { None }
+        if let Self::Minibatch(minibatch) = self { Some(minibatch.method) } else { None }
     }
 
     /// −δ·g(x), at any point x. The step is part of a method's coefficients, and so costs no multiplication.
@@ -29,22 +44,37 @@ impl Gradient {
         interval: Interval<'g>,
     ) -> Result<Vec<Expr<'g>>> {
         match self {
-            Self::Exact => Ok(scaled(&builder.model.exact_drift(x, interval.time)?, interval.size)),
-            Self::Minibatch { method, rows } => {
-                let step_size = interval.size.known().expect("a method's coefficients are constants");
-                weighted_drifts(builder, x, interval.time, &method.plan(step_size, rows))
+            Self::Exact => Ok(scaled(&self.force(builder, x, interval)?, interval.size)),
+            Self::Minibatch(minibatch) => weighted_drifts(builder, x, interval, minibatch),
+        }
+    }
+
+    /// −g(x).
+    pub(super) fn force<'g>(
+        self,
+        builder: &mut ProgramBuilder<'g>,
+        x: &[Expr<'g>],
+        interval: Interval<'g>,
+    ) -> Result<Vec<Expr<'g>>> {
+        match self {
+            Self::Exact => builder.model.exact_drift(x, interval.time),
+            Self::Minibatch(_) => {
+                Ok(scaled(&self.displacement(builder, x, interval)?, builder.literal(1.0) / interval.size))
             }
         }
     }
 }
 
-/// −Σ c ∇Uᵢ(x), with a substep for each slot of the plan.
+/// −Σ c ∇Uᵢ(x), with a substep for each slot of the method's plan.
 fn weighted_drifts<'g>(
     builder: &mut ProgramBuilder<'g>,
     x: &[Expr<'g>],
-    time: Expr<'g>,
-    plan: &Plan,
+    Interval { time, size, factor, nominal }: Interval<'g>,
+    Minibatch { method, rows, control_variate }: Minibatch,
 ) -> Result<Vec<Expr<'g>>> {
+    let plan = &method.plan(nominal, rows);
+    // The factors on a group's base and on its jitter, under a schedule.
+    let scales = |group| method.follows_root(group).map(|is_root| if is_root { factor.sqrt() } else { factor });
     let graph = builder.model.graph;
     let slot = builder.slot();
     let zero = builder.literal(0.0);
@@ -68,14 +98,18 @@ fn weighted_drifts<'g>(
         (1..plan.groups().len()).fold(value(0), later)
     };
     let row = of_group(&|group| if plan.groups()[group].in_order == 1 { slot - firsts[group] } else { drawn[0] });
-    let drift = builder.model.drift(x, time, row)?;
-    let mut coefficient = of_group(&|group| graph.parameter(plan.groups()[group].base));
+    let mut drift = builder.model.drift(x, time, row)?;
+    let constants = |values: &[f64]| values.iter().map(|&value| graph.parameter(value)).collect::<Vec<_>>();
+    if let Some(ControlVariate { point, .. }) = control_variate {
+        drift = plus(&drift, &scaled(&builder.model.drift(&constants(point), time, row)?, graph.literal(-1.0)));
+    }
+    let mut coefficient = of_group(&|group| graph.parameter(plan.groups()[group].base) * scales(group)[0]);
 
     // The mean of a group's z is known only at its end, so its share is taken off in the step.
-    let mut corrections = vec![zero; x.len()];
+    let mut corrections = control_variate.map_or(vec![zero; x.len()], |at| scaled(&constants(&at.force), size));
     for (place, group) in plan.groups().iter().enumerate().filter(|(_, group)| group.jitter != 0.0) {
         let member = of_group(&|other| graph.literal(f64::from(other == place)));
-        let jitter = member * normal[0] * graph.parameter(group.jitter);
+        let jitter = member * normal[0] * graph.parameter(group.jitter) * scales(place)[1];
         coefficient = coefficient + jitter;
         let mean_jitter = builder.sums(&[jitter])[0] / graph.parameter(group.count.into());
         corrections = plus(&corrections, &scaled(&builder.sums(&scaled(&drift, member)), -mean_jitter));

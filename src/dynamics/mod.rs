@@ -4,26 +4,30 @@
 //! and turns into a [`Program`](crate::formula::Program). Nothing here does I/O or knows a device, so `build.rs` includes
 //! this module to compile the built-in models.
 
+mod boundary;
 mod builder;
 mod chain;
 pub mod clock;
 pub mod coupling;
+mod diffusion;
 mod escape;
-mod euler;
+mod factor;
 mod gradient;
 mod noise;
 mod running_sums;
 mod schedule;
 mod scheme;
+mod schemes;
 mod stage;
 mod step;
 
 pub use builder::{DIVERGENCE, ProgramBuilder, Start, plus, scaled};
 pub use chain::{Chain, Dynamics};
-pub use euler::Euler;
-pub use gradient::Gradient;
+pub use factor::{Factor, ScheduleSettings};
+pub use gradient::{ControlVariate, Gradient, Minibatch};
 pub use noise::Noise;
 pub use running_sums::RunningSums;
 pub use schedule::Schedule;
 pub use scheme::{Scheme, State};
+pub use schemes::{Euler, Optimizer, OptimizerSettings, SchemeName, resolved_friction};
 pub use step::Step;

@@ -1,6 +1,7 @@
 //! Sums over the steps of each chain, from which a run's pooled moments come.
 
 use super::chain::Chain;
+use super::stage::StageBuilder;
 use crate::error::Result;
 use crate::formula::Expr;
 use serde::{Deserialize, Serialize};
@@ -52,9 +53,11 @@ impl<'g> Chain<'g> {
         &mut self,
         formulas: impl FnOnce(&[Expr<'g>], Expr<'g>) -> Result<Vec<Expr<'g>>>,
     ) -> Result<RunningSums> {
-        let Self { builder, position, interval } = self;
-        let mut values = builder.step.next(position);
-        values.extend(formulas(&values, interval.end())?);
+        let mut values = self.builder.step.next(&self.position);
+        self.provide_velocity(&self.builder.step);
+        values.extend(formulas(&values, self.interval.end())?);
+        self.provide_velocity(&StageBuilder::default());
+        let Self { builder, position, .. } = self;
         let correlated = if position.len() <= MOST_CORRELATED { position.len() } else { 0 };
         let layout = RunningSums { first: builder.allocated(), quantities: values.len(), correlated };
         let pairs = layout.pairs();

@@ -14,6 +14,13 @@ pub struct State<'g> {
 }
 
 impl<'g> State<'g> {
+    /// The state whose every value is `combine` of this one's and the other's.
+    pub fn combined(mut self, other: &Self, combine: impl Fn(Expr<'g>, Expr<'g>) -> Expr<'g>) -> Self {
+        let own = self.position.iter_mut().chain(self.variables.values_mut().flatten());
+        own.zip(other.values()).for_each(|(own, other)| *own = combine(*own, other));
+        self
+    }
+
     pub(super) fn values(&self) -> Vec<Expr<'g>> {
         self.position.iter().chain(self.variables.values().flatten()).copied().collect()
     }
@@ -21,9 +28,28 @@ impl<'g> State<'g> {
 
 /// A way to step. It is written once, as formulas, and then runs on both devices, in couplings and up to an escape.
 pub trait Scheme: Sync {
-    /// The vectors that it keeps beside the position, each with its length. They start at 0, and are checkpointed.
-    fn variables(&self, _dimension: usize) -> Vec<(&'static str, usize)> {
+    fn name(&self) -> &'static str;
+
+    /// The vectors that it keeps beside the position, each with its length. They are checkpointed.
+    fn variables(&self, _dimension: usize, _has_exact_gradient: bool) -> Vec<(&'static str, usize)> {
         Vec::new()
+    }
+
+    /// The state before the first step, from one whose variables are 0. It refuses a model that it has no meaning for.
+    fn start<'g>(&self, state: State<'g>, _first: &mut Step<'_, 'g>) -> Result<State<'g>> {
+        Ok(state)
+    }
+
+    /// How many times as fast as the overdamped SDE it runs, which is also the factor on a minibatch's κ. `None` if its
+    /// limit is another equation.
+    fn speed(&self) -> Option<f64> {
+        Some(1.0)
+    }
+
+    /// The checks of f32 take single steps from bare positions. If those say nothing of this scheme, Euler stands in,
+    /// with this factor on its noise.
+    fn stand_in_noise(&self, _step_size: f64) -> Option<f64> {
+        None
     }
 
     /// The state after a step.

@@ -25,6 +25,14 @@ pub struct StageBuilder<'g> {
 impl<'g> StageBuilder<'g> {
     /// `count` fresh values of a law in each iteration, times `scale`. A purpose may serve only one call.
     pub fn draw(&mut self, law: Law, purpose: Purpose, scale: Expr<'g>, count: usize) -> Vec<Expr<'g>> {
+        // Several iterations' values are drawn at once, so a scale that changes cannot go into them.
+        if scale.known().is_none() {
+            return self
+                .draw(law, purpose, scale.constant(1.0), count)
+                .into_iter()
+                .map(|value| value * scale)
+                .collect();
+        }
         self.draw_with(purpose, law.per_block(), count, move |count| law.values(purpose, scale, count))
     }
 

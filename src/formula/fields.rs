@@ -13,6 +13,12 @@ pub mod name {
     pub const RUNNING: &str = "running";
     /// The steps that a particle has taken while running. As a channel it is NaN until the particle has stopped.
     pub const PASSAGE_STEPS: &str = "passage_steps";
+    /// That of an underdamped scheme, or the buffer of momentum.
+    pub const VELOCITY: &str = "velocity";
+    /// The proposals that a Metropolis rule has rejected.
+    pub const REJECTIONS: &str = "rejections";
+    /// Under a schedule, the sum of the factors on the step size so far.
+    pub const ELAPSED: &str = "elapsed";
     /// The formulas of `--average`.
     pub const AVERAGE: &str = "average";
     /// A finite sum's loss over all rows, and then any test loss.

@@ -44,9 +44,5 @@ pub use symbols::{Column, Parameter, Variable};
 /// The value of a formula over named numbers.
 pub fn constant(text: &str, names: &[(String, f64)]) -> crate::error::Result<f64> {
     let formula = Formula::parse("formula", text)?;
-    let scalar =
-        |(name, value): &(String, f64)| Parameter { name: name.clone(), shape: Vec::new(), values: vec![*value] };
-    let mut file = ModelFile::parse("drift = 0\ndiffusion = 0")?;
-    file.parameters = names.iter().map(scalar).collect();
-    file.resolve(Vec::new())?.constant(&formula)
+    Definition::of_numbers(names)?.constant(&formula)
 }

@@ -7,7 +7,7 @@ use super::file::{Force, ModelFile, NoiseFormulas};
 use super::lookup::Lookup;
 use super::provided::OBSERVED;
 use super::scope::Scope;
-use super::symbols::{Column, MAX_THETAS, Symbols};
+use super::symbols::{Parameter, Column, MAX_THETAS, Symbols};
 use super::{Boundary, Code, Expr, Formula, Graph, Input, Provided, STEP_SIZE};
 use crate::error::{Result, refuse};
 use std::collections::BTreeSet;
@@ -105,6 +105,15 @@ impl ModelFile {
 }
 
 impl Definition {
+    /// A model that only gives names to some numbers, for formulas that are no part of any model.
+    pub fn of_numbers(names: &[(String, f64)]) -> Result<Self> {
+        let scalar =
+            |(name, value): &(String, f64)| Parameter { name: name.clone(), shape: Vec::new(), values: vec![*value] };
+        let mut file = ModelFile::parse("drift = 0\ndiffusion = 0")?;
+        file.parameters = names.iter().map(scalar).collect();
+        file.resolve(Vec::new())
+    }
+
     /// Whether a formula, or a definition that it uses, reads this [provided](Instance::provide) name. The model's own
     /// names shadow those.
     pub fn needs(&self, formula: &Formula, name: &str) -> bool {

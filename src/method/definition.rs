@@ -56,6 +56,12 @@ impl Method {
         }
     }
 
+    /// Whether a group's `base` and its `jitter` go with the root of the step size, while the method's own parameter is
+    /// fixed. Otherwise they go with the step size.
+    pub fn follows_root(self, group: usize) -> [bool; 2] {
+        [matches!(self, Self::LargeNoise { .. }) && group > 0, matches!(self, Self::Gaussian { .. })]
+    }
+
     /// The draws of one step of size `step` over `rows` examples.
     pub fn plan(self, step: f64, rows: u32) -> Plan {
         let drawn =

@@ -66,6 +66,10 @@ pub enum Purpose {
     Reflection = 8,
     /// The accept-or-reflect draw of a maximal coupling.
     Meeting = 9,
+    /// The θ before the first step, of a scheme that uses two.
+    FirstNoise = 10,
+    /// The accept-or-reject draw of a Metropolis rule.
+    Acceptance = 11,
 }
 
 impl Purpose {

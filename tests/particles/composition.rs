@@ -18,6 +18,10 @@ on_both!(a_gradient_at_a_computed_point_is_right, named_state_is_held_at_an_esca
 struct Midpoint;
 
 impl Scheme for Midpoint {
+    fn name(&self) -> &'static str {
+        "midpoint"
+    }
+
     fn step<'g>(&self, state: State<'g>, step: &mut Step<'_, 'g>) -> Result<State<'g>> {
         let x = &state.position;
         let middle = plus(x, &scaled(&step.drift(x)?, step.builder.literal(0.5)));
@@ -30,7 +34,11 @@ impl Scheme for Midpoint {
 struct Counting;
 
 impl Scheme for Counting {
-    fn variables(&self, _: usize) -> Vec<(&'static str, usize)> {
+    fn name(&self) -> &'static str {
+        "counting"
+    }
+
+    fn variables(&self, _: usize, _: bool) -> Vec<(&'static str, usize)> {
         vec![("count", 1), ("spare", 5)]
     }
 

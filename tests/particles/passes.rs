@@ -2,7 +2,7 @@
 
 use crate::Lab;
 use crate::common::assert_near;
-use langevin::internal::dynamics::{Chain, Dynamics, Gradient, Start, plus};
+use langevin::internal::dynamics::{Chain, Dynamics, Gradient, Minibatch, Start, plus};
 use langevin::internal::formula::{Code, Graph, Input, Program, Turn};
 use langevin::internal::method::Method;
 use langevin::internal::particles::engine::accumulator::Accumulator;
@@ -59,7 +59,7 @@ fn spread() -> Start {
 }
 
 /// Keeps the start, the loss there, and the loss where an exact step leads.
-fn keep_losses(Chain { builder, position, interval }: &mut Chain) -> langevin::Result<()> {
+fn keep_losses(Chain { builder, position, interval, .. }: &mut Chain) -> langevin::Result<()> {
     let kept = builder.variable("kept", 4);
     let start = builder.start.next(position);
     let loss = builder.model.objective(&start, interval.time).unwrap()?;
@@ -84,15 +84,16 @@ fn means_are_right_in_every_stage(lab: &Lab) {
 
     // Within a substep, each of whose three slots adds the loss at a point that moves with the slot.
     let model = regression(lab, 50);
-    let gradient = Gradient::Minibatch { method: Method::Sgd { batch: 3 }, rows: 50 };
+    let gradient = Gradient::Minibatch(Minibatch { method: Method::Sgd { batch: 3 }, rows: 50, control_variate: None });
     let dynamics = Dynamics { gradient, ..Dynamics::plain(&model.definition, 0.5) };
-    let program = dynamics.program_with(&Start::Point(vec![0.5, 1.0]), |Chain { builder, position, interval }| {
-        let point = [position[0] + builder.slot(), position[1]];
-        let sums = builder.sums(&[builder.model.objective(&point, interval.time).unwrap()?]);
-        let kept = builder.variable("kept", 1);
-        builder.step.set(&kept, sums);
-        Ok(())
-    });
+    let program =
+        dynamics.program_with(&Start::Point(vec![0.5, 1.0]), |Chain { builder, position, interval, .. }| {
+            let point = [position[0] + builder.slot(), position[1]];
+            let sums = builder.sums(&[builder.model.objective(&point, interval.time).unwrap()?]);
+            let kept = builder.variable("kept", 1);
+            builder.step.set(&kept, sums);
+            Ok(())
+        });
     let expected: f64 = [0.5, 1.5, 2.5].map(|u| by_hand(50, [u, 1.0])[0]).iter().sum();
     assert_near(states::<f64>(lab, &model, &program.unwrap(), 3, 1)[2][2], expected, 1e-13, "in a substep");
 }

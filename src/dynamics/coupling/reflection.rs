@@ -4,7 +4,7 @@ use super::linear::{cholesky, distance, least_eigenvalue};
 use crate::dynamics::builder::{ProgramBuilder, Start, plus, scaled};
 use crate::dynamics::chain::Dynamics;
 use crate::dynamics::step::Increment;
-use crate::error::Result;
+use crate::error::{Result, require};
 use crate::formula::{Graph, Input, Program, Test, Variate, Word, name};
 use crate::random::{Law, Purpose};
 use std::f64::consts::LN_2;
@@ -12,13 +12,17 @@ use std::f64::consts::LN_2;
 /// Two chains with Gaussian noise. Of M² = c²I + N², the scheme gives both the same N part; the c part is reflected
 /// between them, or makes them meet as often as any coupling can. c is as large as both allow, up to `largest`.
 pub fn reflection(dynamics: &Dynamics, starts: [&Start; 2], largest: Option<f64>) -> Result<Program> {
+    require!(
+        dynamics.scheme.variables(1, true).is_empty() && dynamics.model.boundaries.is_empty(),
+        "--coupling reflection mirrors the noise of the position, so it takes --scheme euler or tamed, and no boundaries"
+    );
     let graph = Graph::default();
     let model = dynamics.model.instance(&graph).with_noise_scale(dynamics.noise.scale);
     let mut builder = ProgramBuilder::new(&model);
     let [first, second] = dynamics.pair(&mut builder, starts);
     let x = &first.position;
     let y = &second.position;
-    let interval = dynamics.schedule.interval(&graph);
+    let interval = dynamics.schedule.interval(&mut builder)?;
     let covariances = [model.covariance(x, interval.time)?, model.covariance(y, interval.time)?];
     let mut share = least_eigenvalue(&covariances[0])?.min(least_eigenvalue(&covariances[1])?);
     if let Some(largest) = largest {

@@ -4,12 +4,16 @@ use super::linear::distance;
 use crate::dynamics::builder::{ProgramBuilder, Start};
 use crate::dynamics::chain::Dynamics;
 use crate::dynamics::step::Increment;
-use crate::error::Result;
-use crate::formula::{Graph, Program, name};
+use crate::error::{Result, require};
+use crate::formula::{Boundary, Graph, Program, name};
 use crate::random::Purpose;
 
 /// The fine chain takes `parts` steps, each in a substep, to one of the coarse chain, which is driven by their summed θ.
 pub fn shared_path(dynamics: &Dynamics, start: &Start, parts: u64) -> Result<Program> {
+    require!(
+        !dynamics.model.boundaries.iter().any(|boundary| matches!(boundary, Boundary::Period { .. })),
+        "--coupling shared-path takes no periodic coordinate, where close chains can seem a period apart"
+    );
     let graph = Graph::default();
     let model = dynamics.model.instance(&graph).with_noise_scale(dynamics.noise.scale);
     let mut builder = ProgramBuilder::new(&model);
@@ -17,7 +21,10 @@ pub fn shared_path(dynamics: &Dynamics, start: &Start, parts: u64) -> Result<Pro
     builder.start.set(&fine.position, builder.start.next(&coarse.position));
     builder.substeps = parts;
 
-    let whole = dynamics.schedule.interval(&graph);
+    let whole = dynamics.schedule.interval(&mut builder)?;
+    for state in [&coarse, &fine] {
+        dynamics.start(&mut builder, state, whole, Increment::Theta(Vec::new()))?;
+    }
     let part = whole.part(builder.slot(), parts);
     let size = part.size.sqrt() * graph.parameter(dynamics.noise.scale);
     let theta = builder.substep.draw(dynamics.noise.law, Purpose::Noise, size, dynamics.model.thetas);

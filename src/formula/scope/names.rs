@@ -79,7 +79,9 @@ impl<'a, 'g> Scope<'a, 'g> {
                     subscripts,
                 )
             }
-            (_, _, None, ..) if places.is_empty() && is_provided(name) => {
+            (_, _, None, ..)
+                if places.is_empty() && (is_provided(name) || self.symbols.provided.borrow().contains_key(name)) =>
+            {
                 let value = self.provided(tree, name)?;
                 self.part_of(tree, name, value, subscripts)
             }

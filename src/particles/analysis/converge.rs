@@ -29,6 +29,9 @@ pub struct ConvergeAnalysis {
     pub covariances: Vec<f64>,
     pub covariance: f64,
     pub fine_step: f64,
+    /// The rows that do not approach p* as the overdamped SDE does.
+    #[serde(default)]
+    pub underdamped_rows: Vec<usize>,
 }
 
 /// The tallies of each cell that has come to its end with every particle.
@@ -138,7 +141,8 @@ impl ConvergeAnalysis {
         let remaining = start.map_or(0.0, |start| relaxation::remaining(law, &start[0], self.time));
         Array2::from_shape_fn(cells.dim(), |(row, column)| {
             let Distance { w1, floor, .. } = distances[(row, column)];
-            let is_early = remaining > STILL_TO_MOVE * w1.max(CLEAR_OF_FLOOR * floor);
+            let is_early =
+                !self.underdamped_rows.contains(&row) && remaining > STILL_TO_MOVE * w1.max(CLEAR_OF_FLOOR * floor);
             // Chains behind a barrier do not move, but they stay far from the law whatever the step. So do those of
             // another covariance, which are left to show it.
             let least = distances.row(row).fold(f64::INFINITY, |least, one| one.w1.min(least));

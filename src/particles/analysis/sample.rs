@@ -7,6 +7,7 @@ use crate::dynamics::DIVERGENCE;
 use crate::formula::name;
 use crate::job::RunInfo;
 use crate::particles::engine::accumulator::Accumulator;
+use crate::particles::engine::backend::RecordGrid;
 use crate::particles::engine::ensemble::Shape;
 use crate::particles::engine::histograms::Histograms;
 use crate::particles::engine::real::Real;
@@ -32,6 +33,17 @@ pub struct SampleAnalysis {
     /// The law or the method.
     pub noise: String,
     pub covariance: Option<f64>,
+    /// That of the limit SDE, where it is another.
+    pub limit_covariance: Option<f64>,
+    /// The scheme or the optimizer, unless it is Euler.
+    pub scheme: Option<String>,
+    /// How many times as fast as the overdamped SDE it runs, or 0 if its limit is another equation.
+    #[serde(default = "as_fast")]
+    pub speed: f64,
+    /// Under a schedule, the sum of the factors on the step size at each record.
+    pub elapsed: Option<Vec<f64>>,
+    /// The same at each row of paths that have their own stride.
+    pub elapsed_in_paths: Option<Vec<f64>>,
     /// Each one's name and formula.
     pub averages: Vec<[String; 2]>,
     pub escape: Option<String>,
@@ -40,6 +52,10 @@ pub struct SampleAnalysis {
     pub coordinates: Vec<String>,
     #[serde(default)]
     pub noise_tail: Option<NoiseTail>,
+}
+
+fn as_fast() -> f64 {
+    1.0
 }
 
 /// A result in the making.
@@ -55,6 +71,11 @@ struct Statistics<'a, T> {
 }
 
 impl SampleAnalysis {
+    fn times(&self, grid: RecordGrid, elapsed: &Option<Vec<f64>>) -> Array1<f64> {
+        let steps = |row| elapsed.as_ref().map_or(grid.step_of(row) as f64, |sums| sums[row]);
+        (0..grid.rows()).map(|row| steps(row) * self.step_size).collect()
+    }
+
     /// All but the positions and the paths.
     pub fn result<T: Real>(
         &self,
@@ -81,7 +102,6 @@ impl SampleAnalysis {
             let formulas = self.averages.iter().map(|[name, _]| name.clone()).collect();
             pooled(pool, [self.coordinates.clone(), formulas], tallies.last().diverged(), &mut ensemble)
         });
-        let path_grid = shape.strided_paths.map(|_| shape.path_sets()[shape.stored_paths()].grid);
         let last = FinalPositions { shape, accumulator, inflation };
         let tails = last.tails(self.noise_tail.as_ref(), run.status == Status::Complete);
 
@@ -98,7 +118,14 @@ impl SampleAnalysis {
             noise: self.noise.clone(),
             covariance: self.covariance,
             start_time: self.start_time,
-            time: step.mapv(|step| step as f64 * self.step_size),
+            limit_covariance: self.limit_covariance,
+            scheme: self.scheme.clone(),
+            time: self.times(shape.records, &self.elapsed).slice_move(ndarray::s![..tallies.rows()]),
+            velocity_variance: shape.channels.find(name::VELOCITY).map(|v| statistics.over_time(v, Moments::variance)),
+            acceptance_rate: shape.channels.find(name::REJECTIONS).map(|channel| {
+                let rejections = statistics.over_time(channel, Moments::average);
+                1.0 - &rejections.column(0) / &step.mapv(|step| step.max(1) as f64)
+            }),
             step,
             count: tallies.iter().map(|record| record.moments[0].count as u64).collect(),
             diverged: tallies.iter().map(|record| record.diverged()).collect(),
@@ -114,12 +141,12 @@ impl SampleAnalysis {
             averages,
             escape,
             pooled,
-            path_time: path_grid
-                .map(|grid| (0..grid.rows()).map(|row| grid.step_of(row) as f64 * self.step_size).collect()),
+            path_time: shape.path_grid().map(|grid| self.times(grid, &self.elapsed_in_paths)),
             histogram: Histograms::of(tallies, "histogram").expect("a sample has histograms"),
             joint: Histograms::of(tallies, "joint"),
             joint_coordinates: joint.map(|set| ndarray::arr2(&set.channels).mapv(|channel| channel as u32)),
             position: None,
+            velocity: None,
             path: None,
             kept: accumulator.finished(shape).count(),
         };
@@ -146,6 +173,11 @@ impl<T: Real> Statistics<'_, T> {
             self.warnings.push(format!("{subject} has no standard error: {reason}"));
             f64::NAN
         })
+    }
+
+    /// The steps up to a record, each counted with its factor.
+    fn elapsed(&self, row: usize) -> f64 {
+        self.analysis.elapsed.as_ref().map_or(self.shape.records.step_of(row) as f64, |sums| sums[row])
     }
 
     fn over_time(&self, channels: Range<usize>, statistic: fn(&Moments) -> f64) -> Array2<f64> {
@@ -192,7 +224,7 @@ impl<T: Real> Statistics<'_, T> {
 
         // An unfinished path counts with the whole length of the run, so the mean is then a lower bound.
         let last = tallies.last();
-        let length = shape.records.steps as f64;
+        let length = self.elapsed(tallies.rows() - 1);
         let count = last.moments[0].count - passage(last).count;
         let all =
             passage(last).merged(Moments { count, mean: length, least: length, most: length, ..Moments::default() });
@@ -241,7 +273,9 @@ impl<T: Real> Statistics<'_, T> {
         if mixing::is_still(tallies, shape.dimension) {
             return Some("nothing moved: the particles are at every record where they started".into());
         }
-        let should_settle = analysis.start_time.is_none() && analysis.escape.is_none();
-        should_settle.then(|| mixing::warning(tallies, shape.records, analysis.step_size, law)).flatten()
+        let should_settle = analysis.start_time.is_none() && analysis.escape.is_none() && analysis.elapsed.is_none();
+        should_settle
+            .then(|| mixing::warning(tallies, shape.records, analysis.step_size, analysis.speed, law))
+            .flatten()
     }
 }

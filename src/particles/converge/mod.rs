@@ -2,6 +2,7 @@
 
 mod prepare;
 mod rows;
+mod schemes;
 mod settings;
 
 pub use settings::{ConvergeSettings, Coupling, MethodChoice, Reference};

@@ -1,5 +1,6 @@
 //! From the settings of `converge` to an ensemble for each cell of its grid.
 
+use super::schemes::Schemes;
 use super::settings::{ConvergeSettings, Coupling, Reference};
 use crate::dynamics::{Dynamics, Schedule, Start, coupling};
 use crate::error::{Result, refuse, require};
@@ -51,7 +52,8 @@ impl ConvergeSettings {
         let mut sorted = self.step_sizes.clone();
         sorted.sort_by(f64::total_cmp);
         require!(sorted.is_sorted_by(|a, b| a < b), "--step-sizes must all differ");
-        let rows = self.rows(&setup)?;
+        let schemes = Schemes::new(self)?;
+        let rows = schemes.rows(self.rows(&setup)?)?;
         require!(
             (1..=MAX_CELLS).contains(&(rows.len() * sorted.len())),
             "a grid may have at most {MAX_CELLS} cells, and needs one"
@@ -65,7 +67,7 @@ impl ConvergeSettings {
         let step_size = measurement.fine_step;
         match measurement.measure {
             Measure::Fine => {
-                let fine = self.fine(&setup, step_size)?;
+                let fine = Dynamics { scheme: schemes.of_fine_run()?, ..self.fine(&setup, step_size)? };
                 ensembles.push(measurement.member(&fine)?);
                 finest.push(fine);
             }
@@ -85,6 +87,7 @@ impl ConvergeSettings {
                 covariances: cells.iter().filter_map(Dynamics::covariance).collect(),
                 covariance: self.covariance(),
                 fine_step: step_size,
+                underdamped_rows: (0..rows.len()).filter(|&row| rows[row].1[0].scheme.speed().is_none()).collect(),
             }),
             steps: 0,
             ensembles,
@@ -95,6 +98,7 @@ impl ConvergeSettings {
             formulas: Vec::new(),
             loss_curve: None,
         };
+        let resolved = Self { scheme: schemes.names.clone(), friction: schemes.friction, ..resolved };
         setup.into_experiment(&resolved, design)
     }
 
@@ -195,7 +199,9 @@ impl Measurement<'_> {
             "a step may have at most {MAX_SLOTS} draws"
         );
         let program = self.program(cell, parts)?;
-        let quiet = self.program(&cell.without_diffusion(), parts)?;
+        let stand_in = cell.stand_in();
+        let quiet = self.program(&stand_in.unwrap_or(*cell).without_diffusion(), parts)?;
+        let stand_in = stand_in.map(|stand_in| self.program(&stand_in, parts)).transpose()?;
         let records = match self.measure {
             Measure::Exact => MIXING_RECORDS,
             Measure::Reflection => REFLECTION_RECORDS,
@@ -213,7 +219,7 @@ impl Measurement<'_> {
         };
         let layout = Layout { limits: setup.limits(&program, self.laws.limit.as_ref()), histograms };
         let shape = Shape::new(&program, dimension, RecordGrid { steps, stride: steps.div_ceil(records) }, layout);
-        Ok(Member { program, quiet, shape })
+        Ok(Member { program, quiet, stand_in, shape })
     }
 
     /// On a shared path, the fine chain takes `parts` steps to each of the cell's.

@@ -1,5 +1,6 @@
 //! The settings of `converge`.
 
+use crate::dynamics::SchemeName;
 use crate::method::{MethodName, MethodSettings};
 use crate::number;
 use crate::particles::run::EnsembleSettings;
@@ -20,6 +21,12 @@ settings! {
         /// The length of every run [default: 150, or 10 against a fine run or with a coupling]
         #[setting(value("T"), positive, heading("Grid"))]
         pub time: Option<f64>,
+        /// The schemes to compare, as `sample` names them [default: euler]
+        #[setting(value("NAME,…"), heading("Grid"))]
+        pub scheme: Vec<SchemeName>,
+        /// The friction γ of baoab and badodab [default: 1]
+        #[setting(value("GAMMA"), positive, heading("Grid"))]
+        pub friction: Option<f64>,
         /// The noise laws to compare, as `sample` names them
         #[setting(value("LAW,…"), heading("Grid"))]
         pub noise: Vec<Law> = vec![Law::Gaussian],

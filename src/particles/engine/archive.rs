@@ -8,6 +8,7 @@ use super::pool::Pool;
 use super::real::Real;
 use super::tally::{HistogramSet, Moments, Tallies, columns};
 use crate::error::Result;
+use crate::formula::name;
 use crate::store::{Reader, Writer};
 use std::ops::Range;
 
@@ -28,6 +29,9 @@ impl<T: Real> Accumulator<T> {
         };
         let particle = ("particle", kept.len() / lasting);
         values("position", &[particle, ("dimension", dimension)], &columns(kept, lasting, 0..dimension))?;
+        if let Some(velocity) = shape.variables.find(name::VELOCITY) {
+            values("velocity", &[particle, ("dimension", dimension)], &columns(kept, lasting, velocity))?;
+        }
         values(
             "tally/state",
             &[particle, ("field", lasting - dimension)],

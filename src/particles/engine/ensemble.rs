@@ -72,6 +72,11 @@ impl Shape {
         self.strided_paths.is_some().into()
     }
 
+    /// The steps of the stored paths, unless they are those of the records.
+    pub fn path_grid(&self) -> Option<RecordGrid> {
+        self.strided_paths.map(|_| self.path_sets()[self.stored_paths()].grid)
+    }
+
     /// The particles numbered below this are observed between the records too.
     pub fn followed(&self) -> u64 {
         self.path_sets()[1].particles.max(self.pooling.as_ref().map_or(0, |pooling| pooling.traced))

@@ -225,7 +225,7 @@ fn stop(chain: &mut Chain, level: f64) -> Result<()> {
 }
 
 /// A mean over all rows, and one over some that end inside a block.
-fn observe_loss(Chain { builder, position, interval }: &mut Chain) -> Result<()> {
+fn observe_loss(Chain { builder, position, interval, .. }: &mut Chain) -> Result<()> {
     let loss = builder.model.objective(position, interval.time).expect("the model is a finite sum")?;
     let slopes = builder.model.drift(position, interval.time, loss.graph.input(Input::Row))?;
     builder.observe(name::AVERAGE, &[loss, (slopes[0] * loss).mean_over(RowRange { first: 3, count: 21 })]);
@@ -233,7 +233,7 @@ fn observe_loss(Chain { builder, position, interval }: &mut Chain) -> Result<()>
 }
 
 /// Channels that are smooth functions of a point in the plane, or of a random bit, and between them use every `Op`.
-fn every_operation(Chain { builder, position, interval }: &mut Chain) -> Result<()> {
+fn every_operation(Chain { builder, position, interval, .. }: &mut Chain) -> Result<()> {
     let a = position[0];
     let b = position[1];
     let coins = builder.variable("coin", 1);

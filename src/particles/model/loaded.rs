@@ -2,7 +2,7 @@
 
 use super::settings::ModelSettings;
 use super::table::Table;
-use crate::dynamics::Gradient;
+use crate::dynamics::{Gradient, Minibatch};
 use crate::error::{Result, require};
 use crate::formula::{Column, Definition, Expr, Formula, Graph, Input};
 use crate::job::RunSpec;
@@ -68,8 +68,10 @@ impl Model {
     }
 
     /// The gradient that a method estimates from the table, or else the exact one.
-    pub(crate) fn gradient(&self, method: Option<Method>) -> Gradient {
-        let minibatch = |(method, table): (Method, &Table)| Gradient::Minibatch { method, rows: table.rows };
+    pub(crate) fn gradient(&self, method: Option<Method>) -> Gradient<'static> {
+        let minibatch = |(method, table): (Method, &Table)| {
+            Gradient::Minibatch(Minibatch { method, rows: table.rows, control_variate: None })
+        };
         method.zip(self.table.as_ref()).map_or(Gradient::Exact, minibatch)
     }
 

@@ -210,10 +210,12 @@ impl<'a> Watch<'a> {
         if self.has_jumps { Ok(None) } else { self.lost_step(&positions, step, true) }
     }
 
-    /// The moments of the formulas that are recorded, which leaves out a passage time.
+    /// The moments of the formulas that are recorded, which leaves out a passage time and a scheme's variables.
     fn recorded<'r>(&self, record: Record<'r>) -> &'r [Moments] {
-        let passage = self.ensemble.shape.channels.find(name::PASSAGE_STEPS);
-        &record.moments[self.coordinates..passage.map_or(record.moments.len(), |channel| channel.start)]
+        let later = [name::PASSAGE_STEPS, name::VELOCITY, name::REJECTIONS];
+        let end =
+            later.iter().filter_map(|name| self.ensemble.shape.channels.find(name)).map(|places| places.start).min();
+        &record.moments[self.coordinates..end.unwrap_or(record.moments.len())]
     }
 
     /// Words for it, if f32 spoils a step from these positions, which the run came to in `steps`.

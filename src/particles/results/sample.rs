@@ -26,6 +26,10 @@ stored! {
         pub noise: String,
         /// κ, for a finite sum.
         pub covariance: Option<f64>,
+        /// With momentum β, the κ of the limit SDE: κ/(1 − β).
+        pub limit_covariance: Option<f64>,
+        /// The scheme or the optimizer, unless it is Euler.
+        pub scheme: Option<String>,
         /// The `t` of step 0, if the model uses `t`.
         pub start_time: Option<f64>,
         /// Of an interrupted run, the steps of the average particle.
@@ -56,6 +60,12 @@ stored! {
         /// The same on the rows of `test_data`.
         #[stored(prefix("test_"))]
         pub test_loss: Option<MeanLoss>,
+        /// The variance of the velocity, for a scheme that has one or for momentum.
+        #[stored(axes(&["time", "dimension"]))]
+        pub velocity_variance: Option<Array2<f64>>,
+        /// For MALA, the share of the steps so far that were not rejected.
+        #[stored(axes(&["time"]))]
+        pub acceptance_rate: Option<Array1<f64>>,
         /// At the last record, once the run has ended.
         pub quantiles: Option<Quantiles>,
         /// Absent if no tail is heavy. The moments above are those of these particles, even where the law has none.
@@ -87,6 +97,8 @@ stored! {
     apart {
         /// The last positions of the first `keep` particles: (particle, coordinate).
         pub position: Option<Reals<Ix2>>,
+        /// Their velocities, for a scheme that has one or for momentum.
+        pub velocity: Option<Reals<Ix2>>,
         /// The first `paths` particles at every record, or at every `path_time`: (particle, row, coordinate).
         pub path: Option<Reals<Ix3>>,
         /// The length of `position`, which a summary needs and does not read.
@@ -158,6 +170,7 @@ impl SampleResult {
         let file = Reader::open(path.as_ref())?.expect_kind("sample")?;
         let mut result = Self::without_particles(&file)?;
         result.position = result.read_reals(&file, "position")?;
+        result.velocity = result.read_reals(&file, "velocity")?;
         result.read_paths(&file)?;
         Ok(result)
     }

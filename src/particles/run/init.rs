@@ -39,7 +39,7 @@ impl Inheritance {
 
         let is_same_model = file.table("identity")?.get("model") == Some(&model.digest().into());
         let goes_on = model.definition.depends_on_time && (is_same_model || earlier.start_time.is_some());
-        let end = earlier.start_time.unwrap_or(0.0) + file.attribute::<u64>("steps")? as f64 * earlier.step_size;
+        let end = earlier.start_time.unwrap_or(0.0) + file.array::<f64>("time")?.last().unwrap_or(&0.0);
         let families = earlier.families.handed_on((positions.len() / dimension) as u64);
         Ok(Self { positions, time: if goes_on { end } else { 0.0 }, families })
     }

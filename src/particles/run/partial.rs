@@ -108,6 +108,10 @@ impl<T: Real> Partial<T> {
         let accumulator = &mut self.accumulators[0];
         let mut kept = std::mem::take(&mut accumulator.kept);
         kept.truncate(result.kept * shape.lasting);
+        result.velocity = shape.variables.find(name::VELOCITY).filter(|_| result.kept > 0).map(|places| {
+            let values = columns(&kept, shape.lasting, places).into();
+            T::reals(Array::from_shape_vec((result.kept, shape.dimension), values).expect("a row for each particle"))
+        });
         if shape.lasting > shape.dimension {
             kept = columns(&kept, shape.lasting, shape.variables.places(name::POSITION)).into();
         }

@@ -8,7 +8,7 @@ use super::settings::EnsembleSettings;
 use crate::dynamics::clock::{self, Conditions};
 use crate::dynamics::{DIVERGENCE, Dynamics, Euler, Noise, Schedule, Start};
 use crate::error::{Result, refuse, require};
-use crate::formula::{Program, Word};
+use crate::formula::{Boundary, Program, Word};
 use crate::job::{RunSpec, absolute};
 use crate::method::{MAX_SLOTS, Method, MethodName, MethodSettings};
 use crate::particles::engine::ensemble::Shape;
@@ -65,6 +65,8 @@ pub struct Member {
     pub program: Program,
     /// See [`WatchedPrograms::new`].
     pub quiet: Program,
+    /// The program of a [stand-in](Dynamics::stand_in), if the watch needs one.
+    pub stand_in: Option<Program>,
     pub shape: Shape,
 }
 
@@ -79,6 +81,15 @@ pub fn point(flag: &str, values: &[f64], dimension: usize) -> Result<Vec<f64>> {
         _ if values.len() == dimension => Ok(values.into()),
         _ => refuse!("--{flag} has {} values, and the model's dimension is {dimension}", values.len()),
     }
+}
+
+fn check_within_walls(model: &Model, x0: &[f64]) -> Result<()> {
+    for (boundary, x) in model.definition.boundaries.iter().zip(x0) {
+        if let Boundary::Walls { low, high } = boundary {
+            require!((low..=high).contains(&x), "the start {x} is beyond the walls at {low} and {high}; give --x0");
+        }
+    }
+    Ok(())
 }
 
 /// The steps that make up a time.
@@ -113,6 +124,7 @@ impl<'m> Setup<'m> {
             resolved.spread = point("spread", &settings.spread, dimension)?;
             if resolved.spread.iter().all(|&deviation| deviation == 0.0) {
                 resolved.spread.clear();
+                check_within_walls(model, &resolved.x0)?;
                 Start::Point(resolved.x0.clone())
             } else {
                 Start::Normal { mean: resolved.x0.clone(), deviation: resolved.spread.clone() }
@@ -132,7 +144,7 @@ impl<'m> Setup<'m> {
             gradient: self.model.gradient(method),
             noise: Noise { law, scale: self.resolved.noise_scale, draws },
             scheme: &Euler,
-            schedule: Schedule { step_size, start_time: self.start_time.unwrap_or(0.0) },
+            schedule: Schedule { step_size, start_time: self.start_time.unwrap_or(0.0), factor: None },
         }
     }
 
@@ -216,9 +228,10 @@ impl<'m> Setup<'m> {
         if self.resolved.precision == Some(Precision::F64) {
             return Ok(None);
         }
+        let dynamics = dynamics.stand_in().unwrap_or(*dynamics);
         // The pilot judges by means, which one far jump would decide. The watch looks at the bulk of the real run.
         let law = if dynamics.noise.law.has_variance() { dynamics.noise.law } else { Law::Gaussian };
-        let dynamics = Dynamics { noise: Noise { law, ..dynamics.noise }, ..*dynamics };
+        let dynamics = Dynamics { noise: Noise { law, ..dynamics.noise }, ..dynamics };
         let program = dynamics.program(&self.start)?;
         let quiet = dynamics.without_diffusion().program(&self.start)?;
         precision::f32_failure(self.model, &program, &quiet, &self.starts, steps.min(Word::most_rounds(0) / MAX_SLOTS))
@@ -254,11 +267,14 @@ impl<'m> Setup<'m> {
         let mut programs = Vec::new();
         let mut shapes = Vec::new();
         let mut watched = Vec::new();
-        for Member { program, quiet, shape } in ensembles {
+        for Member { program, quiet, stand_in, shape } in ensembles {
             let most = program.most_rounds();
             let substeps = shape.records.steps.saturating_mul(program.padded_substeps());
             require!(substeps <= most, "a particle may take at most 2^{} draws in all", most.ilog2());
-            watched.extend((precision == Precision::F32).then(|| WatchedPrograms::new(&program, quiet, has_jumps)));
+            watched.extend(
+                (precision == Precision::F32)
+                    .then(|| WatchedPrograms::new(stand_in.as_ref().unwrap_or(&program), quiet, has_jumps)),
+            );
             programs.push(program);
             shapes.push(shape);
         }

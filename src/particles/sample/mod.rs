@@ -2,7 +2,9 @@
 
 mod jumps;
 mod losses;
+mod parts;
 mod prepare;
+mod programs;
 mod records;
 mod settings;
 

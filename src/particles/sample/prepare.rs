@@ -2,12 +2,15 @@
 
 use super::jumps;
 use super::losses;
+use super::parts::StepParts;
+use super::programs::Programs;
 use super::settings::SampleSettings;
-use crate::dynamics::{Chain, Dynamics, RunningSums};
+use crate::dynamics::{Euler, Factor, Scheme};
 use crate::error::{Result, require};
-use crate::formula::{Formula, Program, name};
+use crate::formula::name;
 use crate::method::{Method, MethodName, MethodSettings};
 use crate::particles::analysis::SampleAnalysis;
+use crate::particles::engine::backend::RecordGrid;
 use crate::particles::engine::real::Precision;
 use crate::particles::model::Model;
 use crate::particles::precision::LARGEST_COUNT;
@@ -34,7 +37,9 @@ impl SampleSettings {
         let method = model.table.as_ref().map(|_| minibatch.resolve_unless_full(name, step_size, 1)).transpose()?;
         let method = method.flatten();
         let is_sum = model.table.is_some();
-        let dynamics = setup.dynamics(step_size, self.noise, self.draws, method);
+        let plain = setup.dynamics(step_size, self.noise, self.draws, method);
+        let parts = StepParts::new(self, &setup, &plain, steps)?;
+        let dynamics = parts.added_to(plain);
 
         let mut f32_failure = setup.f32_failure(&dynamics, steps)?;
         if self.escape.is_some() && steps > LARGEST_COUNT {
@@ -45,10 +50,17 @@ impl SampleSettings {
             f32_failure = Some("passage times would lose whole steps".into());
         }
         let averages = self.records.named_averages()?;
-        let ([program, quiet], sums) = self.programs(&setup, &dynamics)?;
+        let Programs { program, quiet, stand_in, sums } = Programs::new(self, &setup.start, &dynamics)?;
         let covariance = dynamics.covariance().or(is_sum.then_some(0.0));
-        let has_no_limit = self.escape.is_some() || !self.noise.has_variance();
-        let laws = if has_no_limit { Laws::default() } else { setup.laws(covariance.unwrap_or(0.0))? };
+        let limit_covariance = parts.limit_covariance(covariance.unwrap_or(0.0));
+        let laws = match limit_covariance {
+            _ if self.escape.is_some() || !self.noise.has_variance() => Laws::default(),
+            Some(covariance) => setup.laws(covariance)?,
+            None => Laws { limit: None, posterior: setup.laws(0.0)?.limit },
+        };
+        if program.channel_names.find(name::REJECTIONS).is_some() && steps > LARGEST_COUNT {
+            f32_failure = Some("the count of rejections would be lost".into());
+        }
         let records = self.records.resolve(&setup);
         let shape = records.shape(&setup, &program, setup.limits(&program, laws.limit.as_ref()), steps, sums)?;
         let warnings = [
@@ -56,6 +68,10 @@ impl SampleSettings {
             records.thinning_warning(&shape),
             jumps::warning(&dynamics, setup.particles, steps),
         ];
+        let elapsed_at = |grid: RecordGrid| {
+            let steps = (0..grid.rows()).map(|row| grid.step_of(row));
+            parts.factor.as_ref().map(|factor| factor.sums_before(steps)).transpose()
+        };
 
         let resolved = Self {
             ensemble: setup.resolved.clone(),
@@ -65,7 +81,7 @@ impl SampleSettings {
             method: is_sum.then_some(name),
             minibatch: method.map_or(minibatch, MethodSettings::of),
             records,
-            ..self.clone()
+            ..parts.resolved.clone()
         };
         let design = Design {
             formulas: averages.iter().map(|[_, formula]| formula).chain(&self.escape).cloned().collect(),
@@ -75,22 +91,32 @@ impl SampleSettings {
                 families: setup.families.clone(),
                 noise: if is_sum { setup.name_of(method.map(Method::name)) } else { self.noise.to_string() },
                 covariance,
+                limit_covariance: limit_covariance.filter(|&limit| covariance.is_some_and(|own| own != limit)),
+                scheme: Some(dynamics.scheme.name().into()).filter(|name| name != Euler.name()),
+                speed: dynamics.scheme.speed().unwrap_or(0.0),
+                elapsed: elapsed_at(shape.records)?,
+                elapsed_in_paths: shape.path_grid().map(elapsed_at).transpose()?.flatten(),
                 averages,
                 escape: self.escape.clone(),
                 coordinates: sums.map_or(Vec::new(), |_| coordinate_names(model)),
                 noise_tail: jumps::noise_tail(&dynamics, &setup.start, steps)?,
             }),
             steps,
-            loss_curve: is_sum
+            // A loss curve sees positions alone, and so not the sum of the steps.
+            loss_curve: (is_sum && !(parts.factor.is_some() && model.definition.depends_on_time))
                 .then(|| losses::curve(&dynamics, shape.records, self.records.record_every))
                 .transpose()?,
-            ensembles: vec![Member { program, quiet, shape }],
+            ensembles: vec![Member { program, quiet, stand_in, shape }],
             noises: vec![self.noise],
             laws,
             f32_failure,
             warnings: warnings.into_iter().flatten().collect(),
         };
-        setup.into_experiment(&resolved, design)
+        let mut experiment = setup.into_experiment(&resolved, design)?;
+        if parts.factor.as_ref().is_some_and(Factor::depends_on_length) {
+            experiment.spec.add_fact("steps", steps);
+        }
+        Ok(experiment)
     }
 
     fn check_burn_in(&self, steps: u64) -> Result<()> {
@@ -98,27 +124,6 @@ impl SampleSettings {
         require!(self.escape.is_none(), "--burn-in pools chains that run to the end, and --escape stops them");
         require!(burn_in < steps, "--burn-in {burn_in} leaves none of the {steps} steps to pool; raise --steps");
         Ok(())
-    }
-
-    /// The run's program, and the one without diffusion that the watch on the precision replays; and any pooled sums.
-    fn programs(&self, setup: &Setup, dynamics: &Dynamics) -> Result<([Program; 2], Option<RunningSums>)> {
-        let averages = self.records.average.iter().map(|average| Formula::parse("--average", average.formula.trim()));
-        let averages = averages.collect::<Result<Vec<_>>>()?;
-        let escape = self.escape.as_deref().map(|text| Formula::parse("--escape", text)).transpose()?;
-        let mut sums = None;
-        let program = dynamics.program_with(&setup.start, |chain| {
-            observe(chain, &averages)?;
-            let model = chain.builder.model;
-            if self.records.burn_in.is_some() {
-                sums =
-                    Some(chain.sum_over_steps(|x, time| {
-                        averages.iter().map(|one| model.observable(one, x, time)).collect()
-                    })?);
-            }
-            escape.as_ref().map_or(Ok(()), |escape| chain.stop_when(|x, time| model.observable(escape, x, time)))
-        })?;
-        let all = averages.iter().chain(&escape);
-        Ok(([program, dynamics.without_diffusion().program_with(&setup.start, |chain| observe(chain, all))?], sums))
     }
 
     /// The step size and the steps, from any two of those and the time.
@@ -148,11 +153,4 @@ fn coordinate_names(model: &Model) -> Vec<String> {
         1 => vec!["x".into()],
         dimension => (0..dimension).map(|place| format!("x[{place}]")).collect(),
     }
-}
-
-fn observe<'f>(chain: &mut Chain, formulas: impl IntoIterator<Item = &'f Formula>) -> Result<()> {
-    let value = |formula| chain.builder.model.observable(formula, &chain.position, chain.interval.time);
-    let values = formulas.into_iter().map(value).collect::<Result<Vec<_>>>()?;
-    chain.builder.observe(name::AVERAGE, &values);
-    Ok(())
 }

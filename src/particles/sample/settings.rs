@@ -1,6 +1,7 @@
 //! The settings of `sample`.
 
 use super::records::RecordSettings;
+use crate::dynamics::{OptimizerSettings, ScheduleSettings, SchemeName};
 use crate::method::{MethodName, MethodSettings};
 use crate::particles::run::EnsembleSettings;
 use crate::random::Law;
@@ -21,6 +22,15 @@ settings! {
         /// The length of the run, in place of --steps or of --step-size
         #[setting(value("T"), non_negative, config_only, heading("Steps"))]
         pub time: Option<f64>,
+        /// The schedule of the step size.
+        #[setting(heading("Steps"))]
+        pub schedule: ScheduleSettings,
+        /// How the SDE is discretised [default: euler]
+        #[setting(value("NAME"), heading("Steps"))]
+        pub scheme: Option<SchemeName>,
+        /// The friction γ of baoab and badodab [default: 1]
+        #[setting(value("GAMMA"), positive, heading("Steps"))]
+        pub friction: Option<f64>,
         /// The law of θ
         #[setting(value("LAW"), heading("Steps"), more_help(laws()))]
         pub noise: Law = Law::Gaussian,
@@ -36,6 +46,12 @@ settings! {
         /// That method's parameters.
         #[setting(heading("Minibatch noise"))]
         pub minibatch: MethodSettings,
+        /// Take each row's gradient relative to that at this point, and add the exact gradient there
+        #[setting(value("W,…"), allows_minus, heading("Minibatch noise"))]
+        pub control_variate: Vec<f64>,
+        /// What takes a finite sum's gradient estimate.
+        #[setting(heading("Optimizer"))]
+        pub optimizer: OptimizerSettings,
         /// What is recorded, and how often.
         #[setting(heading("Records"))]
         pub records: RecordSettings,

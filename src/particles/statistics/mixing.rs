@@ -22,8 +22,15 @@ pub fn is_still(tallies: &Tallies, dimension: usize) -> bool {
     tallies.rows() > 1 && (1..tallies.rows()).all(|row| facts(row).eq(facts(0)))
 }
 
-/// A warning, if the particles of a model without `t` have visibly not reached their long-run law.
-pub fn warning(tallies: &Tallies, records: RecordGrid, step_size: f64, law: Option<&ExactLaw>) -> Option<String> {
+/// A warning, if the particles of a model without `t` have visibly not reached their long-run law. They move
+/// `speed` times as fast as the overdamped SDE, or in another way if that is 0.
+pub fn warning(
+    tallies: &Tallies,
+    records: RecordGrid,
+    step_size: f64,
+    speed: f64,
+    law: Option<&ExactLaw>,
+) -> Option<String> {
     let of = |row: usize, coordinate: usize| {
         Distribution::binned(tallies.row(row), tallies.layout.binnings().nth(coordinate)?)
     };
@@ -60,8 +67,8 @@ pub fn warning(tallies: &Tallies, records: RecordGrid, step_size: f64, law: Opti
         }
     }
 
-    let (law, w1, _) = from_law.filter(|&(_, w1, spread)| w1 > FAR * spread && records.steps > 0)?;
-    let remaining = relaxation::remaining(law, &of(0, 0)?, records.steps as f64 * step_size);
+    let (law, w1, _) = from_law.filter(|&(_, w1, spread)| w1 > FAR * spread && records.steps > 0 && speed > 0.0)?;
+    let remaining = relaxation::remaining(law, &of(0, 0)?, records.steps as f64 * step_size * speed);
     (remaining > w1 / 2.0).then(|| {
         format!(
             "the run has not mixed: at this time even the limit is still W1 = {} from p*, as behind a barrier; run for \

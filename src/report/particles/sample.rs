@@ -10,12 +10,23 @@ use serde_json::json;
 
 /// From this many records on, a run that keeps paths is told how to keep only those.
 const MANY_RECORDS: usize = 10_000;
+/// The settings of a step that only some runs have.
+const STEP_SETTINGS: [&str; 8] =
+    ["scheme", "friction", "optimizer", "momentum", "nesterov", "control_variate", "schedule", "warmup"];
+/// MALA is most efficient at a rate of about 0.57, and hardly moves below this one.
+const LOW_ACCEPTANCE: f64 = 0.2;
 
 pub fn summarise(result: &SampleResult, summary: &mut Summary) {
     let last = result.last_record();
     summary.fact(if result.covariance.is_some() { "method" } else { "noise" }, result.noise.as_str());
     if let Some(covariance) = result.covariance {
         summary.fact("covariance", covariance);
+    }
+    if let Some(covariance) = result.limit_covariance {
+        summary.fact("limit_covariance", covariance);
+    }
+    for (key, value) in STEP_SETTINGS.iter().filter_map(|&key| Some((key, result.run.config.get(key)?))) {
+        summary.fact(key, json!(value));
     }
     summary.fact("step_size", result.step_size);
     summary.fact("steps", result.run.steps);
@@ -26,6 +37,12 @@ pub fn summarise(result: &SampleResult, summary: &mut Summary) {
     }
     summary.fact("diverged", result.diverged[last]);
     add_notes(result, last, summary);
+    if let Some(rate) = result.acceptance_rate.as_ref().map(|rates| rates[last]) {
+        summary.fact("acceptance_rate", rate);
+        if rate < LOW_ACCEPTANCE {
+            summary.note("most proposals were rejected, so the chains have hardly moved; take a smaller step");
+        }
+    }
     losses::summarise(result, summary);
     tails::shown_pooled(result).iter().for_each(|statistics| pooled::summarise(statistics, summary));
     result.tails.iter().filter_map(tails::missing_moments).for_each(|note| summary.note(note));
@@ -33,7 +50,8 @@ pub fn summarise(result: &SampleResult, summary: &mut Summary) {
         return summary.fact("kept", result.kept);
     }
     let moments = [("mean", &result.mean), ("variance", &result.variance), ("third_cumulant", &result.third_cumulant)];
-    for ((name, over_time), order) in moments.into_iter().zip(1..) {
+    let of_velocity = result.velocity_variance.as_ref().map(|variance| ("velocity_variance", variance));
+    for ((name, over_time), order) in moments.into_iter().zip(1..).chain(of_velocity.zip(Some(2))) {
         let shown = |(coordinate, &value)| if result.has_moment(coordinate, order) { value } else { f64::NAN };
         summary.fact(name, tails::of_each(over_time.row(last).iter().enumerate().map(shown)));
     }
@@ -83,6 +101,7 @@ fn add_notes(result: &SampleResult, last: usize, summary: &mut Summary) {
             summary.note(format!("the statistics are those of the {count} particles that have come to this time"))
         }
         _ if result.is_few_chains() || !result.has_moment(0, 2) => {}
+        _ if laws.limit.is_none() && has_other_noise(result) => {}
         _ if result.mean.ncols() == 1 && laws.limit.is_none() && result.escape.is_none() => summary.note(
             "there is no w1, because p* was not found: that takes no `t`, noise that is linear in theta, \
              and a density with a mean that quadrature resolves",
@@ -95,6 +114,12 @@ fn add_notes(result: &SampleResult, last: usize, summary: &mut Summary) {
              compare with a smaller step or a larger batch",
         );
     }
+}
+
+/// Whether its minibatch noise is not κH in an overdamped SDE, so that no p* was looked for.
+fn has_other_noise(result: &SampleResult) -> bool {
+    let is_changed = STEP_SETTINGS.iter().any(|key| result.run.config.contains_key(*key));
+    is_changed && result.covariance > Some(0.0) && result.limit_covariance.is_none()
 }
 
 fn add_w1(distances: &Distances, last: usize, summary: &mut Summary) {

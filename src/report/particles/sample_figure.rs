@@ -58,6 +58,9 @@ pub fn figure(result: &SampleResult, model: Option<&Model>) -> Figure {
     panels.extend(drawn.requested());
 
     let mut subject = format!("{}, step {}", result.noise, significant(result.step_size, 6));
+    if let Some(scheme) = &result.scheme {
+        subject = format!("{scheme}, {subject}");
+    }
     if count + diverged < result.ensemble.particles {
         subject += &format!("; {} have come to time {}", short(count + diverged), drawn.time());
     }
@@ -212,6 +215,12 @@ impl SampleFigure<'_> {
                 }),
                 ..Panel::new(first_of("Paths", MOST_PATHS, paths.nrows()), "time", quantity)
             });
+        }
+        if let Some(rates) = &result.acceptance_rate {
+            panels.push(self.panel("Acceptance", "share of the steps so far", vec![rates.to_vec()], |_| String::new()));
+        }
+        if let Some(variances) = &result.velocity_variance {
+            panels.push(self.panel("Velocity", "variance", columns(variances), |place| self.coordinate(place)));
         }
         if let Some(averages) = &result.averages {
             let label = |place: usize| {
