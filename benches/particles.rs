@@ -1,5 +1,5 @@
 //! Particle-steps a second of whole `sample` and `converge` runs, from the model file to the result on disk.
-//! `peers/particles.py` does Figure 1 and the 10-dimensional formula, without records.
+//! `peers/particles.py` does Figure 1 and the 10-dimensional formula, without records, and `peers/schemes.py` the schemes.
 
 use clap::Parser;
 use langevin::Result;
@@ -21,8 +21,9 @@ const USERS_FIGURE1: &str = r#"
     diffusion = "max(1, min(6, x/2 + 2))""#;
 /// What the peers do: steps, and no records on the way.
 const PLAIN: &str = "--record-every 1e9 --keep 0";
-/// The step size of every run with `--escape`.
+/// The step size of every run with `--escape` or a scheme.
 const STEP_SIZE: f64 = 0.01;
+const SGHMC_BATCH: u32 = 8;
 
 #[derive(Parser)]
 struct Arguments {
@@ -69,6 +70,24 @@ fn main_cells() -> Vec<Cell> {
         // A finite sum's rate counts each slot as a step.
         cell("table", "least-squares --batch 8 --particles"),
     ]
+}
+
+/// 1e5 chains in a double well. SGHMC's row i tilts it by `a`, which `table` holds.
+fn scheme_cells(table: &Path) -> Vec<Cell> {
+    let well = |diffusion| format!("potential = \"x^4/4 - x^2/2\"\ndiffusion = \"{diffusion}\"");
+    let cell = |name: &str, model: &str, flags: &str| Cell {
+        work: format!("scheme {name}"),
+        side: "langevin",
+        line: format!("sample {} {flags} {PLAIN} --step-size {STEP_SIZE} --particles 1e5 --steps", source(model)),
+    };
+    let plain = ["euler", "leimkuhler-matthews", "tamed", "mala", "baoab", "badodab"];
+    let mut cells: Vec<Cell> = plain.map(|name| cell(name, &well("1"), &format!("--scheme {name}"))).into();
+    let sum = format!("loss = \"x^4/4 - x^2/2 + a * x\"\ndiffusion = 1\ndata = {table:?}");
+    cells.extend([
+        cell("milstein", &well("sqrt(1 + x^2/4)"), "--scheme milstein"),
+        cell("sghmc", &sum, &format!("--scheme baoab --batch {SGHMC_BATCH}")),
+    ]);
+    cells
 }
 
 fn width_cells(table: &Path) -> Vec<Cell> {
@@ -122,7 +141,9 @@ fn run(cell: &Cell, size: f64, device: &Device, output: &Path) -> Result<(f64, f
         let mean_passage_time: f64 = Reader::open(output)?.attribute("mean_passage_time")?;
         return Ok((size.round() * mean_passage_time / STEP_SIZE, seconds));
     }
-    Ok((particle_steps, seconds))
+    // Its peer counts steps, not slots.
+    let slots = if cell.work == "scheme sghmc" { SGHMC_BATCH } else { 1 };
+    Ok((particle_steps / f64::from(slots), seconds))
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -130,6 +151,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let device = arguments.device.open(&langevin::Control::default())?;
     let folder = tempfile::tempdir()?;
     let mut cells = main_cells();
+    let tilts = (0..64).map(|row| format!("{}\n", (std::f64::consts::TAU * f64::from(row) / 64.0).cos()));
+    std::fs::write(folder.path().join("tilts.csv"), "a\n".to_owned() + &tilts.collect::<String>())?;
+    cells.extend(scheme_cells(&folder.path().join("tilts.csv")));
     if arguments.width {
         let rows = (0..1_000_000).map(|row| format!("{:.4},{:.4}\n", f64::from(row).sin(), f64::from(row).cos()));
         std::fs::write(folder.path().join("large.csv"), "dose,response\n".to_owned() + &rows.collect::<String>())?;

@@ -6,6 +6,7 @@ stages:
   pytorch-vgg19   and for the other
   particles       our ensembles, the cuRAND kernel and the card's ceilings
   frameworks      the ensembles in JAX, PyTorch, diffrax and Numba
+  schemes         the schemes in JAX, BlackJAX and diffrax
   layers          each layer, pass and tile, and the best selection table (only if named)
   cudnn           each layer and pass in cuDNN (only if named)
 """
@@ -18,7 +19,7 @@ from stages import STAGE_SECONDS, Log, Task, Visit, parser_of_visits, unfinished
 from verdicts import CPU_BATCHES, GPU_BATCHES, NETS, Results, print_report
 
 HERE = Path(__file__).resolve().parent
-USUAL_STAGES = ["training", "pytorch-cnn", "pytorch-vgg19", "particles", "frameworks"]
+USUAL_STAGES = ["training", "pytorch-cnn", "pytorch-vgg19", "particles", "frameworks", "schemes"]
 LAYER_STAGES = ["layers", "cudnn"]
 # A visit to a CPU is not short, and torch.compile takes long on few cores.
 CPU_PATIENCE = 12
@@ -55,12 +56,19 @@ def plan(arguments: argparse.Namespace, device: str, log: Log) -> dict[str, list
     def ensembles(side: str, *more: str) -> Task:
         return task(" ".join([side, *more]), "peers/particles.py", 90, "--side", side, *more)
 
+    def schemes(*more: str) -> list[Task]:
+        sides = ("jax", "blackjax", "diffrax")
+        return [
+            task(" ".join(["schemes", side, *more]), "peers/schemes.py", 120, "--side", side, *more) for side in sides
+        ]
+
     ours = task("particles", "particles", 150)
     frameworks = [ensembles(side) for side in ("jax", "torch", "diffrax")]
     stages = {
         # Each cell has a process of its own, because a fault spoils all that follows in one.
         "training": [Task(work, [HERE / "training", *flags, "--only", work], 60) for work in works],
         **{f"pytorch-{net}": pytorch(net) for net in NETS},
+        "schemes": schemes() + (schemes("--xla-on-avx2") if device == "cpu" else []),
         "layers": [task("layers", "layers", STAGE_SECONDS)],
         "cudnn": [task(f"cudnn {batch}", "peers/layers_cudnn.py", 90, f"--batches={batch}") for batch in GPU_BATCHES],
     }

@@ -10,6 +10,7 @@ OURS = "langevin"
 NETS = ("cnn", "vgg19")
 GPU_BATCHES = (32, 64, 128, 256, 512)
 CPU_BATCHES = (32, 256)
+SCHEMES = ("leimkuhler-matthews", "milstein", "tamed", "mala", "baoab", "badodab", "sghmc")
 
 # A name, what was measured, and the least that meets the target.
 Target = tuple[str, float, float]
@@ -48,6 +49,17 @@ class Results:
     def tflops(self, work: str) -> float:
         cell = self.by_work.get(work, {}).get(OURS)
         return cell.tflops if cell and cell.tflops else math.nan
+
+
+def scheme_targets(results: Results) -> list[Target]:
+    def lead(work: str) -> float:
+        peers = [side for side in results.by_work.get(work, {}) if side != OURS]
+        return min((results.ratio(work, peer) for peer in peers), default=math.nan)
+
+    return [
+        *((f"{scheme} / its fastest peer", lead(f"scheme {scheme}"), 5) for scheme in SCHEMES),
+        ("baoab / euler", results.rate("scheme baoab", OURS) / results.rate("scheme euler", OURS), 1 / 1.3),
+    ]
 
 
 def gpu_targets(results: Results) -> list[Target]:
@@ -111,7 +123,8 @@ def print_report(log: Log) -> None:
     print(f"langevin {log.visit['build']} on {log.visit['hardware']}\n")
     print_cells(results)
     rows = []
-    for name, found, least in gpu_targets(results) if log.visit["device"] == "cuda" else cpu_targets(results):
+    targets = gpu_targets(results) if log.visit["device"] == "cuda" else cpu_targets(results)
+    for name, found, least in targets + scheme_targets(results):
         verdict = "met" if found >= least else "missed" if found < least else "not run"
         rows.append([name, "" if math.isnan(found) else f"{found:.4g}", f"{least:.3g}", verdict])
     print_table(["target", "measured", "at least", ""], rows)

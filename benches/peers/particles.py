@@ -35,12 +35,16 @@ class Work:
     diffusion: Callable[[Any, Any], Any]
     # The mean of x² after STEPS steps from 0, which shows that a peer does the same work.
     mean_square: float
+    # The size of the ensemble, where the cell fixes it.
+    chains: int | None = None
 
     def step(self, xp: Any, x: Any, normal: Any) -> Any:
         return x + STEP * self.drift(xp, x) + ROOT_STEP * self.diffusion(xp, x) * normal
 
     def sizes(self, device: str) -> list[int]:
         """Ensembles that fit the cache, and that do not."""
+        if self.chains:
+            return [self.chains]
         return [values // self.dimension for values in ((1 << 22, 1 << 25) if device == "cuda" else (1 << 16,))]
 
 
@@ -204,23 +208,18 @@ XLA_ON_AVX2 = {"XLA_FLAGS": "--xla_cpu_max_isa=AVX2"}
 PEERS = {"jax": lax_scan, "diffrax": diffrax_euler, "torch": torch_compile, "numba": numba_loop}
 
 
-def time_side(side: str, device: str, seconds: float, only: str) -> None:
-    for work in (work for work in (FIGURE1, RING) if only in work.name):
-        if side == "curand":
-            rate = curand_rate(seconds) if work is FIGURE1 and device == "cuda" else 0
-        else:
-            rate = best_rate(work, PEERS[side](work, device), seconds)
-        if rate:
-            cell = {"work": work.name, "side": side, "rate": rate, "unit": "particle-steps/s"}
-            print(json.dumps(cell | {"setting": os.environ.get("XLA_FLAGS")}), flush=True)
+def report(work: Work, side: str, rate: float) -> None:
+    cell = {"work": work.name, "side": side, "rate": rate, "unit": "particle-steps/s"}
+    print(json.dumps(cell | {"setting": os.environ.get("XLA_FLAGS")}), flush=True)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def parse_arguments(description: str, sides: list[str]) -> argparse.Namespace:
+    """Also sets the variables that the frameworks read when they are imported."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--seconds", type=float, default=2.0, help="the timed span of each cell")
     parser.add_argument("--only", default="", help="time only the works that contain this text")
-    parser.add_argument("--side", choices=[*PEERS, "curand"], required=True)
+    parser.add_argument("--side", choices=sides, required=True)
     parser.add_argument("--xla-on-avx2", action="store_true", help="keep JAX and diffrax from AVX-512")
     arguments = parser.parse_args()
     # diffrax's checks call back to the host, which JAX then needs as a device too.
@@ -232,7 +231,17 @@ def main() -> None:
         cache = f"{tempfile.gettempdir()}/torchinductor_avx2_{os.getuid()}"
         os.environ.update(XLA_ON_AVX2, ATEN_CPU_CAPABILITY="avx2", TORCHINDUCTOR_CACHE_DIR=cache)
         os.environ.update(NUMBA_CPU_NAME="haswell", NUMBA_CPU_FEATURES="")
-    time_side(arguments.side, arguments.device, arguments.seconds, arguments.only)
+    return arguments
+
+
+def main() -> None:
+    arguments = parse_arguments(__doc__, [*PEERS, "curand"])
+    side, device, seconds = arguments.side, arguments.device, arguments.seconds
+    for work in (work for work in (FIGURE1, RING) if arguments.only in work.name):
+        if side != "curand":
+            report(work, side, best_rate(work, PEERS[side](work, device), seconds))
+        elif work is FIGURE1 and device == "cuda":
+            report(work, side, curand_rate(seconds))
 
 
 if __name__ == "__main__":
