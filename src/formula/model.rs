@@ -7,7 +7,7 @@ use super::file::{Force, ModelFile, NoiseFormulas};
 use super::lookup::Lookup;
 use super::provided::OBSERVED;
 use super::scope::Scope;
-use super::symbols::{Parameter, Column, MAX_THETAS, Symbols};
+use super::symbols::{Column, MAX_THETAS, Parameter, Symbols};
 use super::{Boundary, Code, Expr, Formula, Graph, Input, Provided, STEP_SIZE};
 use crate::error::{Result, refuse};
 use std::collections::BTreeSet;

@@ -44,6 +44,17 @@ fn a_result_is_drawn_against_a_setting_with_the_others_as_series() {
 }
 
 #[test]
+fn a_setting_that_some_runs_leave_out_tells_them_apart() {
+    let lab = Lab::cpu();
+    sweep(&lab, "steps = 20\nparticles = 100\nscheme = ['euler', 'tamed']\nwarmup = [0, 10]");
+    let panel = against(&lab, "warmup", "variance");
+    let dots = panel.series.iter().filter(|series| series.mark == Mark::Dots);
+    let mut found: Vec<_> = dots.map(|series| (series.label.as_str(), series.points.len())).collect();
+    found.sort_unstable();
+    assert_eq!(found, [("scheme = euler", 2), ("scheme = tamed", 2)]);
+}
+
+#[test]
 fn a_sweep_leaves_out_the_moments_that_do_not_exist() {
     let lab = Lab::cpu();
     sweep(&lab, "steps = 20\nparticles = 2e4\nnoise = ['gaussian', 'stable:1.5']");

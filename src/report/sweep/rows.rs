@@ -23,9 +23,21 @@ pub fn settings_row(settings: &Table) -> JsonRow {
     row
 }
 
+/// Settings that make a run another by their absence, and what that stands for. Others are absent where they do not apply.
+fn when_absent() -> JsonRow {
+    let values = json!({
+        "scheme": "euler", "optimizer": "sgd", "momentum": 0.0, "nesterov": false, "control_variate": "none",
+        "schedule": "1", "warmup": 0, "escape": "none", "init": "none", "burn_in": "none",
+    });
+    serde_json::from_value(values).expect("it is an object")
+}
+
 /// Removes the settings on which all rows that have them agree, and returns them. The rest become shared columns.
 pub fn take_common(rows: &mut [JsonRow]) -> JsonRow {
     let all: JsonRow = rows.iter().flat_map(Map::clone).collect();
+    for (key, value) in when_absent().into_iter().filter(|(key, _)| all.contains_key(key)) {
+        rows.iter_mut().for_each(|row| _ = row.entry(&key).or_insert_with(|| value.clone()));
+    }
     let mut common = all.clone();
     common.retain(|key, value| {
         !ALWAYS_SHOWN.contains(&key.as_str()) && rows.iter().filter_map(|row| row.get(key)).all(|other| other == value)
