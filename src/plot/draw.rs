@@ -1,7 +1,7 @@
 //! Draws a figure as SVG.
 
 use super::axis::{OVERSAMPLING, PlotAxis};
-use super::key::with_distinct_colours;
+use super::key;
 use super::legend::{self, Legend};
 use super::shades::{GREY, Shades, colour_of};
 use super::{Figure, Heatmap, Mark, Panel, Series};
@@ -11,7 +11,6 @@ use plotters::coord::ranged1d::ValueFormatter;
 use plotters::element::{Drawable, PointCollection};
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
-use std::collections::HashSet;
 use std::ops::Range;
 
 const FONT: &str = "DejaVu Sans, Verdana, sans-serif";
@@ -45,9 +44,9 @@ pub(super) fn svg(figure: &Figure) -> Result<String> {
     let width = PANEL_SIZE.0 * columns as u32;
     let panels_end = PANEL_SIZE.1 * rows as u32 + TITLE_HEIGHT;
     let letters = (f64::from(width - 2 * NOTE_MARGIN) / NOTE_LETTER) as usize;
-    let panels: Vec<Panel> = figure.panels.iter().map(with_distinct_colours).collect();
-    let mut seen = HashSet::new();
-    let notes = panels.iter().flat_map(|panel| &panel.notes).filter(|note| seen.insert(*note));
+    let mut panels = figure.panels.clone();
+    let keys = key::number_crowded(&mut panels);
+    let notes = keys.iter().chain(panels.iter().flat_map(|panel| &panel.notes));
     let notes: Vec<String> = notes.flat_map(|note| wrapped(note, letters)).collect();
     let height = panels_end + if notes.is_empty() { 0 } else { NOTE_LINE * notes.len() as u32 + NOTE_MARGIN };
     let large = (px(width.into()) as u32, px(height.into()) as u32);

@@ -1,18 +1,31 @@
-//! Tells series apart when there are more of them than colours.
+//! Tells series apart when a legend cannot: there are more of them than colours, or their labels are too long.
 
 use super::{ColourBar, Panel, Scale};
 
 /// The colours of the palette.
 pub const COLOURS: usize = 9;
-/// The most labels that a key spells out.
+/// The most labels that a key spells out, and the most letters that a legend has room for.
 const MOST_LISTED: usize = 60;
+const MOST_LETTERS: usize = 58;
 
-/// The panel as it is drawn. If its colours would repeat, a colour bar numbers them, and a note gives their labels.
-pub(super) fn with_distinct_colours(panel: &Panel) -> Panel {
-    let mut panel = panel.clone();
-    let colours = panel.series.iter().filter_map(|series| series.colour).max().map_or(0, |last| last + 1);
+/// Numbers the series of such panels, and returns the keys to those numbers. Panels share a key where they can.
+pub(super) fn number_crowded(panels: &mut [Panel]) -> Vec<String> {
+    let mut keys: Vec<(String, Vec<&str>)> = Vec::new();
+    for panel in panels {
+        let Some(key) = number_colours(panel).or_else(|| number_labels(panel)).map(spelt_out) else { continue };
+        match keys.iter_mut().find(|(known, _)| *known == key) {
+            Some((_, titles)) => titles.push(&panel.title),
+            None => keys.push((key, vec![&panel.title])),
+        }
+    }
+    keys.into_iter().map(|(key, titles)| format!("Key to {}: {key}", titles.join(", "))).collect()
+}
+
+/// If colours would repeat, gives the panel a colour bar, and takes a label for each colour.
+fn number_colours(panel: &mut Panel) -> Option<Vec<String>> {
+    let colours = panel.series.iter().filter_map(|series| series.colour).max()? + 1;
     if colours <= COLOURS || panel.colour_bar.is_some() {
-        return panel;
+        return None;
     }
     let mut labels = vec![String::new(); colours];
     for series in &mut panel.series {
@@ -20,10 +33,21 @@ pub(super) fn with_distinct_colours(panel: &Panel) -> Panel {
             *label = std::mem::take(&mut series.label);
         }
     }
-    let listed = labels.iter().zip(1..).take(MOST_LISTED).map(|(label, number)| format!("({number}) {label}"));
-    let more = if colours > MOST_LISTED { format!("; and so on to ({colours})") } else { String::new() };
-    panel.notes.insert(0, format!("Key: {}{more}", listed.collect::<Vec<_>>().join("; ")));
     let values = (1..=colours).map(|number| number as f64).collect();
     panel.colour_bar = Some(ColourBar { label: "number in the key".into(), scale: Scale::Linear, values });
-    panel
+    Some(labels)
+}
+
+/// If a label is too long, takes them all and leaves their numbers.
+fn number_labels(panel: &mut Panel) -> Option<Vec<String>> {
+    let is_long = panel.series.iter().any(|series| series.label.chars().count() > MOST_LETTERS);
+    let labelled = panel.series.iter_mut().filter(|series| !series.label.is_empty()).zip(1..);
+    is_long
+        .then(|| labelled.map(|(series, number)| std::mem::replace(&mut series.label, format!("({number})"))).collect())
+}
+
+fn spelt_out(labels: Vec<String>) -> String {
+    let listed = labels.iter().zip(1..).take(MOST_LISTED).map(|(label, number)| format!("({number}) {label}"));
+    let more = (labels.len() > MOST_LISTED).then(|| format!("and so on to ({})", labels.len()));
+    listed.chain(more).collect::<Vec<_>>().join("; ")
 }
