@@ -90,7 +90,8 @@ fn a_joint_density_has_mass_one_and_the_contours_of_the_potential() {
     for force in ["potential = 'x[0]^2 + 3*x[1]^2'", "loss = 'x[0]^2 + a*x[1]^2'\ndata = 'rows.csv'"] {
         lab.scratch.write("model.toml", format!("dimension = 2\ndiffusion = 1\n{force}"));
         lab.run("sample model.toml --steps 100 --particles 1e4");
-        let panel = report::figure(&lab.scratch.path("run.h5"), None).unwrap().panels.remove(0);
+        let panels = report::figure(&lab.scratch.path("run.h5"), None).unwrap().panels;
+        let panel = panels.into_iter().find(|panel| panel.heatmap.is_some()).unwrap();
         let map = panel.heatmap.unwrap();
         let area = (map.x.end - map.x.start) * (map.y.end - map.y.start);
         assert_near(area * map.values.iter().sum::<f64>() / map.values.len() as f64, 1.0, 0.002, "the mass");
