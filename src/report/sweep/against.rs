@@ -55,9 +55,7 @@ pub fn figure(folder: &Path, axes: &SweepAxes) -> Result<Figure> {
     let mut results = Vec::new();
     let mut warned = Vec::new();
     let mut total = 0;
-    for entry in
-        study::entries(folder)?.into_iter().filter(|entry| !matches!(entry.left_out, Some(LeftOut::Repeats(_))))
-    {
+    for entry in study::entries(folder)?.filter(|entry| !matches!(entry.left_out, Some(LeftOut::Repeats(_)))) {
         total += 1;
         if let (Some(file), RunState::Stored(Status::Complete)) = (&entry.result, &entry.state) {
             settings.push(entry_row(&entry)?);
