@@ -47,6 +47,7 @@ DEVICE void take_means(const Arguments& run, real* state, Body add_row) {
 template <class Substep, class Step> struct Joined {
     static_assert(Substep::PERIOD == 1 && Step::PERIOD == 1);
     static constexpr int PERIOD = 1, DRAWS = Substep::DRAWS + Step::DRAWS, UNROLL = 1;
+    static constexpr bool ENDS_STEP = true;
 
     static DEVICE void draw(const Arguments& run, u64 particle, u64 round, real* out) {
         Substep::draw(run, particle, round, out);
@@ -62,13 +63,35 @@ template <class Substep, class Step> struct Joined {
 // The draws of one round of a stage, for one particle.
 template <class Stage> using Draws = real[Stage::DRAWS > 0 ? Stage::PERIOD * Stage::DRAWS : 1];
 
+// The sums over steps of the products of every two factors, which follow the other fields in a particle's state. A few
+// stay in registers. Many stay in local memory, where a loop reaches them: spilling them would be slow to compile and
+// to run.
+constexpr int PRODUCTS = FACTORS * (FACTORS - 1) / 2;
+constexpr int PRODUCTS_UNROLLED = FACTORS <= 12 ? PRODUCTS + 1 : 1;
+using Products = real[PRODUCTS > 0 ? PRODUCTS : 1];
+
+DEVICE void add_products(const real* factors, Products& sums) {
+    // Indexing a copy leaves the state in registers.
+    real rows[FACTORS + 1];
+#pragma unroll
+    for (int row = 0; row < FACTORS; ++row)
+        rows[row] = factors[row];
+#pragma unroll PRODUCTS_UNROLLED
+    for (int row = 1, first = 0; row < FACTORS; first += row++)
+#pragma unroll
+        for (int column = 0; column < FACTORS - 1; ++column)
+            if (column < row)
+                sums[first + column] = op::muladd(rows[row], factors[column], sums[first + column]);
+}
+
 // The particles of one thread.
 template <int WIDTH> struct Particles {
     const Arguments& run;
-    u32 places[WIDTH]; // in a column; past its end for a particle that does not exist
+    Products (&products)[WIDTH]; // apart, since indexing a member would send all of them to local memory
+    u32 places[WIDTH];           // in a column; past its end for a particle that does not exist
     real state[WIDTH][FIELDS] = {};
 
-    DEVICE explicit Particles(const Arguments& run) : run(run) {
+    DEVICE Particles(const Arguments& run, Products (&products)[WIDTH]) : run(run), products(products) {
 #pragma unroll
         for (int which = 0; which < WIDTH; ++which) {
             const u32 index = (blockIdx.x * WIDTH + which) * THREADS + threadIdx.x;
@@ -89,12 +112,24 @@ template <int WIDTH> struct Particles {
                 visit(state[which], u64(places[which]));
     }
 
+    // Calls `visit` with each of their sums of products and its place in a state.
+    template <class Visit> DEVICE void each_product(Visit visit) {
+#pragma unroll
+        for (int which = 0; which < WIDTH; ++which)
+#pragma unroll PRODUCTS_UNROLLED
+            for (int pair = 0; pair < PRODUCTS; ++pair)
+                if (places[which] < run.particles)
+                    visit(products[which][pair], places[which] + u64(FIELDS + pair) * run.particles);
+    }
+
     // One iteration of one particle. `clock` gives an iteration's step and slot.
     template <class Stage, class Clock>
     DEVICE void update(int which, const Draws<Stage>& draws, u64 round, int phase, Clock clock) {
         real step, slot;
         clock(round * Stage::PERIOD + phase, step, slot);
         Stage::update(run, state[which], draws + phase * Stage::DRAWS, step, slot, state[which]);
+        if constexpr (PRODUCTS > 0 && Stage::ENDS_STEP)
+            add_products(state[which] + FIRST_FACTOR, products[which]);
     }
 
     template <class Stage, class Clock> DEVICE void whole_round(u64 round, Clock clock) {
@@ -145,7 +180,8 @@ template <int WIDTH> struct Particles {
 };
 
 template <class Start, class Substep, class Step, class Observe, int WIDTH> DEVICE void advance(const Arguments& run) {
-    Particles<WIDTH> particles(run);
+    Products products[WIDTH] = {};
+    Particles<WIDTH> particles(run, products);
     if (particles.places[0] >= run.particles)
         return;
     const Span& span = run.span;
@@ -156,6 +192,8 @@ template <class Start, class Substep, class Step, class Observe, int WIDTH> DEVI
             for (int field = 0; field < FIELDS; ++field)
                 state[field] = run.earlier[place + u64(field) * run.particles];
         });
+    if (run.earlier)
+        particles.each_product([&](real& sum, u64 at) { sum = run.earlier[at]; });
     if (span.starts)
         particles.template whole_round<Start>(0, by_step);
 
@@ -208,4 +246,5 @@ template <class Start, class Substep, class Step, class Observe, int WIDTH> DEVI
         for (int field = 0; field < FIELDS; ++field)
             run.state[place + u64(field) * run.particles] = state[field];
     });
+    particles.each_product([&](real sum, u64 at) { run.state[at] = sum; });
 }

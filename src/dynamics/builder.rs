@@ -1,8 +1,9 @@
 //! Builds a [`Program`] from named fields, draws and updates.
 
 use super::stage::StageBuilder;
-use crate::formula::{Code, Expr, Fields, Input, Instance, Op, Program, Test, name};
+use crate::formula::{Code, Expr, Fields, Input, Instance, Op, Program, Test, mixed_pairs, name};
 use crate::random::{Law, Purpose};
+use std::ops::Range;
 
 /// A coordinate beyond this has diverged. One limit serves both precisions, so they count alike.
 pub const DIVERGENCE: f64 = 1e30;
@@ -33,6 +34,8 @@ pub struct ProgramBuilder<'g> {
     channel_names: Fields,
     /// The coordinates that can diverge.
     positions: Vec<Expr<'g>>,
+    /// See [`Program::factors`].
+    pub(super) factors: Range<usize>,
 }
 
 impl<'g> ProgramBuilder<'g> {
@@ -49,6 +52,7 @@ impl<'g> ProgramBuilder<'g> {
             channels: Vec::new(),
             channel_names: Fields::default(),
             positions: Vec::new(),
+            factors: 0..0,
         }
     }
 
@@ -122,6 +126,7 @@ impl<'g> ProgramBuilder<'g> {
 
     /// New fields without a name, which a checkpoint holds and a finished particle does not.
     pub(super) fn allocate(&mut self, count: usize) -> Vec<Expr<'g>> {
+        assert!(self.factors.is_empty(), "the sums of products come last");
         let first = self.fields.len();
         self.fields.extend((first..first + count).map(|field| self.model.graph.input(Input::State(field))));
         self.fields[first..].into()
@@ -137,7 +142,7 @@ impl<'g> ProgramBuilder<'g> {
         let has_substeps = !self.substep.is_empty();
         Program {
             name: title.replace('-', "_"),
-            fields: self.fields.len(),
+            fields: self.fields.len() + mixed_pairs(self.factors.len()).count(),
             start: self.start.finish(&self.fields, 1),
             substep: has_substeps.then(|| self.substep.finish(&self.fields, self.substeps)),
             substeps: self.substeps,
@@ -145,6 +150,7 @@ impl<'g> ProgramBuilder<'g> {
             running: self.variables.find(name::RUNNING).map(|places| self.lasting[places.start]),
             observe: Code::new(&channels),
             channel_names: self.channel_names,
+            factors: self.factors,
             lasting: self.lasting,
             variables: self.variables,
         }

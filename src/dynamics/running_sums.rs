@@ -3,7 +3,7 @@
 use super::chain::Chain;
 use super::stage::StageBuilder;
 use crate::error::Result;
-use crate::formula::Expr;
+use crate::formula::{Expr, mixed_pairs};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -15,7 +15,8 @@ const MOST_CORRELATED: usize = 64;
 /// They are sums of offsets from an origin, which is the first value, so a mean far from 0 costs no digits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RunningSums {
-    /// The field that is 1 once there is an origin. The origins, the sums and the products follow it.
+    /// The field that is 1 once there is an origin. After it come the origins, the sums, the latest offsets of the
+    /// correlated quantities, and the sums of products.
     first: usize,
     /// The coordinates, and then any formulas.
     pub quantities: usize,
@@ -26,8 +27,7 @@ pub struct RunningSums {
 impl RunningSums {
     /// The factors of each product. The squares come first.
     pub fn pairs(&self) -> Vec<[usize; 2]> {
-        let mixed = (0..self.correlated).flat_map(|row| (0..row).map(move |column| [row, column]));
-        (0..self.quantities).map(|quantity| [quantity; 2]).chain(mixed).collect()
+        (0..self.quantities).map(|quantity| [quantity; 2]).chain(mixed_pairs(self.correlated)).collect()
     }
 
     pub fn fields(&self) -> Range<usize> {
@@ -43,7 +43,7 @@ impl RunningSums {
     }
 
     pub fn product(&self, pair: usize) -> usize {
-        self.sum(self.quantities) + pair
+        self.sum(self.quantities) + self.correlated + pair
     }
 }
 
@@ -60,18 +60,20 @@ impl<'g> Chain<'g> {
         let Self { builder, position, .. } = self;
         let correlated = if position.len() <= MOST_CORRELATED { position.len() } else { 0 };
         let layout = RunningSums { first: builder.allocated(), quantities: values.len(), correlated };
-        let pairs = layout.pairs();
         let has_origin = builder.allocate(1)[0];
         let origins = builder.allocate(values.len());
         let sums = builder.allocate(values.len());
-        let products = builder.allocate(pairs.len());
+        let factors = builder.allocate(correlated);
+        let squares = builder.allocate(values.len());
+        builder.factors = layout.product(0) - correlated..layout.product(0);
 
         let settled: Vec<_> = origins.iter().zip(&values).map(|(&old, &value)| has_origin.select(old, value)).collect();
         let offsets: Vec<_> = values.iter().zip(&settled).map(|(&value, &origin)| value - origin).collect();
         builder.step.set(&[has_origin], [has_origin.constant(1.0)]);
         builder.step.set(&origins, settled);
         builder.step.set(&sums, sums.iter().zip(&offsets).map(|(&sum, &offset)| sum + offset));
-        builder.step.set(&products, products.iter().zip(pairs).map(|(&sum, [i, j])| sum + offsets[i] * offsets[j]));
+        builder.step.set(&squares, squares.iter().zip(&offsets).map(|(&sum, &offset)| sum + offset * offset));
+        builder.step.set(&factors, offsets);
         Ok(layout)
     }
 }

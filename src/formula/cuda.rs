@@ -104,7 +104,12 @@ impl KernelSource {
 
     fn print_stages(&mut self, program: &Program, real: &str) {
         self.print(format!("using real = {};", if real == "f32" { "float" } else { "double" }));
-        self.print(format!("constexpr int FIELDS = {}, CHANNELS = {};", program.fields, program.channels()));
+        self.print(format!("constexpr int FIELDS = {}, CHANNELS = {};", program.products().start, program.channels()));
+        self.print(format!(
+            "constexpr int FIRST_FACTOR = {}, FACTORS = {};",
+            program.factors.start,
+            program.factors.len()
+        ));
         self.print(format!("constexpr bool SUBSTEPS = {};", program.substep.is_some() && program.substeps > 1));
         self.print(format!("constexpr int RUNNING = {};", program.running.map_or(-1, |field| field as i64)));
         self.print(format!("constexpr int STEPS_BETWEEN_LOOKS = {};", Program::STEPS_BETWEEN_LOOKS));
@@ -136,6 +141,7 @@ impl KernelSource {
         let draws = stage.draws_per_iteration();
         let unroll = if period * stage.update.cost() <= LONGEST_UNROLLED { period } else { 1 };
         self.print(format!("static constexpr int PERIOD = {period}, DRAWS = {draws}, UNROLL = {unroll};"));
+        self.print(format!("static constexpr bool ENDS_STEP = {};", matches!(name, "Step" | "AfterSubstep")));
         self.function("draw(const Arguments& run, u64 particle, u64 round, real* out)", &stage.draws);
         self.function(
             "update(const Arguments& run, const real* state, const real* draws, real step, real slot, real* out)",

@@ -37,7 +37,7 @@ pub use model::{Definition, Instance};
 pub use op::{Input, Op, Test, Variate, Word};
 pub use parse::Formula;
 pub use pass::{Pass, Turn};
-pub use program::{Program, Stage};
+pub use program::{Program, Stage, mixed_pairs};
 pub use provided::{Provided, STEP_SIZE};
 pub use symbols::{Column, Parameter, Variable};
 

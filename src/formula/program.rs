@@ -1,6 +1,7 @@
 //! What a backend runs for each particle. Every kind of study is one of these.
 
 use super::{Code, Fields, Input, Word, name};
+use std::ops::Range;
 
 /// A particle's life: `start`, then steps, each made of `substeps` runs of `substep` and one of `step`.
 #[derive(Debug, Clone)]
@@ -20,6 +21,9 @@ pub struct Program {
     pub step: Stage,
     /// A field that turns 0, and stays so, once steps no longer change a particle. Backends may then skip them.
     pub running: Option<usize>,
+    /// After each step, the product of every two of these fields is added to a sum. Those sums are the last fields, in
+    /// the order of [`mixed_pairs`], and in no code: thousands of them would take a GPU's compiler a minute.
+    pub factors: Range<usize>,
     /// The channels that are tallied at each record, all NaN for a particle that has diverged.
     pub observe: Code,
     pub channel_names: Fields,
@@ -36,6 +40,11 @@ pub struct Stage {
     pub draws: Code,
     /// From the state and one iteration's draws to the next state.
     pub update: Code,
+}
+
+/// Every two of so many things, as the places under a matrix's diagonal, row by row.
+pub fn mixed_pairs(count: usize) -> impl Iterator<Item = [usize; 2]> {
+    (0..count).flat_map(|row| (0..row).map(move |column| [row, column]))
 }
 
 impl Stage {
@@ -63,6 +72,11 @@ impl Program {
         self.variables.places(name::POSITION).len() + self.variables.places(name::SECOND_POSITION).len()
     }
 
+    /// The fields that are sums of products of the [`factors`](Self::factors).
+    pub fn products(&self) -> Range<usize> {
+        self.fields - mixed_pairs(self.factors.len()).count()..self.fields
+    }
+
     /// The most rounds for which no two draws share a counter.
     pub fn most_rounds(&self) -> u64 {
         let stages = self.substep.iter().chain([&self.start, &self.step]);
@@ -77,7 +91,7 @@ impl Program {
 
     /// A rough count of machine instructions in a step.
     pub fn cost(&self) -> f64 {
-        self.step.cost() as f64
+        (self.step.cost() + self.products().len()) as f64
             + self.substep.as_ref().map_or(0.0, |substep| self.substeps as f64 * substep.cost() as f64)
     }
 

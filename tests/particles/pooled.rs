@@ -53,6 +53,17 @@ fn every_later_step_is_pooled(lab: &Lab) {
     }
 }
 
+/// A GPU sums as many products as these in a loop.
+fn every_pair_of_many_coordinates_has_its_covariance(lab: &Lab) {
+    let model = source("dimension = 14\npotential = 'sum(i, x[i]^2) + sum(i, x[i] * i)^2 / 200'\ndiffusion = 1");
+    lab.run(&format!("sample {model} --particles 3 --steps 30 --burn-in 5 --paths 3 --path-every 1 --record-every 7"));
+    let result = SampleResult::open(lab.scratch.path("run.h5")).unwrap();
+    let draws = result.path.unwrap().into_f64().slice(s![.., 6.., ..]).to_shape((75, 14)).unwrap().into_owned();
+    let centred = &draws - draws.mean_axis(Axis(0)).unwrap();
+    let gaps = result.pooled.unwrap().covariance.unwrap() - centred.t().dot(&centred) / 75.0;
+    assert!(gaps.iter().all(|gap| gap.abs() < 1e-6), "{gaps}");
+}
+
 /// x ← 0.8x + √0.2 θ has the variance 1/1.8, and the autocorrelation time 9.
 fn the_error_is_that_of_the_exact_chain(lab: &Lab) {
     let (chains, steps) = lab.size((20_000.0, 2000.0), (8.0, 2000.0));
@@ -85,6 +96,7 @@ fn pooled_shards_merge(lab: &Lab) {
 
 on_both!(
     every_later_step_is_pooled,
+    every_pair_of_many_coordinates_has_its_covariance,
     the_error_is_that_of_the_exact_chain,
     a_pooled_run_resumes_to_the_same_bits,
     pooled_shards_merge,

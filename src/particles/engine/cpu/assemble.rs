@@ -1,6 +1,6 @@
 //! Turns a program's code into instructions over registers, each of which holds a value for a tile of particles.
 
-use crate::formula::{Code, Input, Line, Op, Pass, Program, RowRange, Stage, Turn, Variate, rewrite};
+use crate::formula::{Code, Input, Line, Op, Pass, Program, RowRange, Stage, Turn, Variate, mixed_pairs, rewrite};
 use std::collections::HashMap;
 
 /// The constants that the interpreter rewrites in every iteration.
@@ -92,7 +92,8 @@ impl Assembly {
         let mut assembler = Assembler { fields: program.fields, constants: vec![0.0; 2], ..Default::default() };
         let start = assembler.routine(&program.start);
         let substep = program.substep.as_ref().map(|substep| assembler.routine(substep));
-        let step = assembler.routine(&program.step);
+        let mut step = assembler.routine(&program.step);
+        step.updates.iter_mut().for_each(|update| update.rest.extend(products(program)));
         let first_channel = program.fields + program.step.draws.outputs.len();
         let observe = assembler.assemble(&program.observe, first_channel, 0, first_channel + program.channels());
         Self {
@@ -105,6 +106,15 @@ impl Assembly {
             first_channel,
         }
     }
+}
+
+/// What adds to the sums of products of a program's [factors](Program::factors).
+fn products(program: &Program) -> impl Iterator<Item = Instruction<StorageLocation>> {
+    mixed_pairs(program.factors.len()).zip(program.products()).map(|(pair, sum)| {
+        let [row, column] = pair.map(|factor| program.factors.start + factor);
+        let operands = [row, column, sum, sum].map(StorageLocation::Register);
+        Instruction { action: Action::Apply(Op::MulAdd), target: StorageLocation::Register(sum), operands }
+    })
 }
 
 #[derive(Default)]
