@@ -162,6 +162,15 @@ impl ModelFile {
         self.row_names().into_iter().filter(|name| seen.insert(name)).collect()
     }
 
+    /// How a formula writes each coordinate.
+    pub fn coordinate_names(&self) -> Vec<String> {
+        match (&self.variables[..], self.dimension) {
+            ([], 1) => vec!["x".into()],
+            ([], dimension) => (0..dimension).map(|place| format!("x[{place}]")).collect(),
+            (variables, _) => variables.iter().flat_map(Variable::element_names).collect(),
+        }
+    }
+
     /// Those of its parameters, variables and definitions.
     pub(super) fn own_names(&self) -> impl Iterator<Item = &str> {
         super::symbols::own_names(&self.parameters, &self.variables, &self.parts)

@@ -29,6 +29,17 @@ pub struct Variable {
     pub coordinates: Range<usize>,
 }
 
+impl Variable {
+    /// How a formula writes each element.
+    pub(super) fn element_names(&self) -> impl Iterator<Item = String> {
+        (0..self.coordinates.len()).map(|place| {
+            let index = |axis: usize| place / self.shape[axis + 1..].iter().product::<usize>() % self.shape[axis];
+            let indices: Vec<String> = (0..self.shape.len()).map(|axis| index(axis).to_string()).collect();
+            if indices.is_empty() { self.name.clone() } else { format!("{}[{}]", self.name, indices.join(", ")) }
+        })
+    }
+}
+
 pub(super) fn own_names<'n>(
     parameters: &'n [Parameter],
     variables: &'n [Variable],

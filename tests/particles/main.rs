@@ -39,6 +39,7 @@ mod passes;
 mod paths;
 mod pitfalls;
 mod pooled;
+mod posteriors;
 mod precision;
 mod refusals;
 mod reports;

@@ -114,6 +114,16 @@ fn f32_keeps_its_digits_in_a_long_run_far_from_0() {
     assert_near(last(&file, "pooled/variance") / path.var(0.0), 1.0, 1e-5, "the variance");
 }
 
+/// BAOAB gives a harmonic well the variances T and T(1 − δ²/4).
+#[test]
+fn a_velocity_is_pooled_too() {
+    let file = Lab::cpu().run(
+        "sample ornstein-uhlenbeck --scheme baoab --step-size 1 --particles 100 --steps 1e4 --burn-in 100 --average velocity",
+    );
+    assert_near(last(&file, "pooled/variance"), 0.5, 0.005, "the position");
+    assert_near(last(&file, "pooled/average_variance"), 0.375, 0.004, "the velocity");
+}
+
 #[test]
 fn another_length_is_recomputed_and_the_chains_are_those_of_a_plain_run() {
     let lab = Lab::cpu();

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 import xarray
 
-ROTATION = "dimension = 2\ndrift = ['-x[0] / 10 - x[1]', 'x[0] - x[1] / 10']\ndiffusion = 1"
 CHAINS = {
     "fast": "ornstein-uhlenbeck --step-size 0.5",
     "alternating": "ornstein-uhlenbeck --step-size 1.6",
     "slow": "ornstein-uhlenbeck --step-size 0.003",
     "hopping": "double-well --step-size 0.02",
     "stuck": "double-well --spread 1 --noise-scale 0.2",
-    "oscillating": "rotation.toml --step-size 0.05",
+    "oscillating": "ornstein-uhlenbeck --scheme baoab --friction 0.2 --step-size 0.1",
+    "rejecting": "double-well --scheme mala --step-size 0.5",
 }
 
 
@@ -34,7 +34,6 @@ def assert_agrees_with_arviz(path, burn_in):
 @pytest.mark.parametrize("chain", CHAINS)
 @pytest.mark.parametrize(("chains", "steps"), [(1, 1000), (1, 100_000), (4, 1001), (4, 100_000), (200, 3000)])
 def test_r_hat_and_ess_are_those_of_arviz(langevin, tmp_path, chain, chains, steps):
-    (tmp_path / "rotation.toml").write_text(ROTATION)
     sizes = f"--particles {chains} --paths {chains} --path-every 1 --steps {steps} --burn-in {steps // 10}"
     langevin(f"sample {CHAINS[chain]} {sizes} --average x[0]^2 --device cpu -o a")
     assert_agrees_with_arviz(tmp_path / "a", steps // 10)

@@ -93,6 +93,10 @@ impl SampleAnalysis {
             Statistics { analysis: self, shape, accumulator, tallies, first_particle, inflation, warnings: Vec::new() };
 
         let averages = (!self.averages.is_empty()).then(|| statistics.averages());
+        // A pooled run shows the averages over its steps in place of the last record's.
+        if accumulator.pool.is_some() {
+            statistics.warnings.clear();
+        }
         let escape = self.escape.as_ref().map(|condition| statistics.escape(condition));
         let has_ended = run.status != Status::Interrupted;
         let laws = [("w1", &ensemble.laws.limit), ("posterior w1", &ensemble.laws.posterior)];

@@ -98,7 +98,7 @@ impl SampleSettings {
                 elapsed_in_paths: shape.path_grid().map(elapsed_at).transpose()?.flatten(),
                 averages,
                 escape: self.escape.clone(),
-                coordinates: sums.map_or(Vec::new(), |_| coordinate_names(model)),
+                coordinates: sums.map_or(Vec::new(), |_| model.definition.file.coordinate_names()),
                 noise_tail: jumps::noise_tail(&dynamics, &setup.start, steps)?,
             }),
             steps,
@@ -145,12 +145,5 @@ impl SampleSettings {
                 Ok((step_size, steps))
             }
         }
-    }
-}
-
-fn coordinate_names(model: &Model) -> Vec<String> {
-    match model.dimension() {
-        1 => vec!["x".into()],
-        dimension => (0..dimension).map(|place| format!("x[{place}]")).collect(),
     }
 }

@@ -70,7 +70,7 @@ pub fn summarise(result: &SampleResult, summary: &mut Summary) {
     if let Some(escape) = &result.escape {
         add_escape(escape, last, summary);
     }
-    if let Some(averages) = &result.averages {
+    if let Some(averages) = result.averages.as_ref().filter(|_| result.pooled.is_none()) {
         add_averages(averages, last, result.count[last], summary);
     }
 }
