@@ -46,6 +46,11 @@ pub fn summarise(result: &SampleResult, summary: &mut Summary) {
     losses::summarise(result, summary);
     tails::shown_pooled(result).iter().for_each(|statistics| pooled::summarise(statistics, summary));
     result.tails.iter().filter_map(tails::missing_moments).for_each(|note| summary.note(note));
+    let has_pooled_averages = result.pooled.as_ref().is_some_and(|pooled| pooled.averages.is_some());
+    if has_pooled_averages && result.tails.as_ref().is_some_and(|tails| !tails.all_have_moment(3)) {
+        summary
+            .note("under these tails an unbounded formula may have no mean or variance, whatever its pooled row says");
+    }
     if result.is_few_chains() {
         return summary.fact("kept", result.kept);
     }
