@@ -43,7 +43,8 @@ fn by_hand(rows: usize, [u, v]: [f64; 2]) -> [f64; 3] {
 /// Each particle's last state.
 fn states<T: Real>(lab: &Lab, model: &Model, program: &Program, particles: u64, steps: u64) -> Vec<Vec<f64>> {
     let layout = Layout { limits: vec![Layout::UNLIMITED; program.channels()], histograms: Vec::new() };
-    let shape = Shape { keep: u64::MAX, ..Shape::new(program, 2, RecordGrid { steps, stride: 1 }, layout) };
+    let shape =
+        Shape { keep: u64::MAX, ..Shape::new(program, model.dimension(), RecordGrid { steps, stride: 1 }, layout) };
     let table = model.table.as_ref();
     let ensemble = Ensemble { program, table, seed: 3, shape: &shape, particles: 0..particles, starts: &[] };
     let mut accumulator = Accumulator::<T>::new(&shape, &ensemble.particles);
@@ -116,6 +117,25 @@ fn few_particles_have_the_bits_of_many() {
         for few in [1, 5, 37] {
             assert_eq!(states::<f32>(&lab, &model, &program, few, 3), many[..few as usize], "{rows} rows");
         }
+    }
+}
+
+#[test]
+fn a_wide_regression_has_the_bits_of_its_plain_code() {
+    let lab = Lab::cpu();
+    let cells = |row: usize| (0..7).map(|column| ((row * 7 + column).pow(2) % 23).to_string()).collect::<Vec<_>>();
+    let data = Some(lab.scratch.write("wide.csv", (0..300).map(|row| cells(row).join(",") + "\n").collect::<String>()));
+    let source = "dimension = 6\nloss = '(sum(i, row[i] * x[i]) / 9 - row[6])^2 / 99 + row[2] * x[0]^2'";
+    let model = ModelSettings { model_source: Some(source.into()), data, ..Default::default() }.load().unwrap();
+    let program = Dynamics::plain(&model.definition, 0.1).program(&Start::Point(vec![0.3; 6])).unwrap();
+    let table = model.table.as_ref().unwrap();
+    let mut expected = vec![0.3; 6];
+    for _ in 0..2 {
+        let input = |input| if let Input::State(field) = input { expected[field] } else { 0.0 };
+        expected = program.step.update.evaluate_on(input, |row| table.row(row));
+    }
+    for particles in [2, 700] {
+        assert!(states::<f64>(&lab, &model, &program, particles, 2).iter().all(|state| *state == expected));
     }
 }
 

@@ -1,6 +1,7 @@
 //! The CPU backend: a register machine over SIMD tiles of particles, on rayon.
 
 mod assemble;
+mod body;
 mod execute;
 mod interpreter;
 mod math;

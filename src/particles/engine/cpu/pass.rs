@@ -3,8 +3,9 @@
 //! Many particles fill the lanes, and all read the same row. A few have a pack each, whose lanes are blocks of rows.
 //! Both ways add in the order of [`RowRange`], and so give the same bits.
 
-use super::assemble::{AssembledPass, Instruction, StorageLocation};
-use super::execute::{Address, Execution, ExecutionContext};
+use super::assemble::{AssembledPass, StorageLocation};
+use super::body::{Body, vectorised};
+use super::execute::{Address, ExecutionContext};
 use super::pack::{LANES, Pack};
 use crate::formula::RowRange;
 use crate::particles::engine::real::Real;
@@ -29,8 +30,8 @@ pub struct LinkedPass<T> {
     /// The packs in a register.
     packs: usize,
     /// The body where all lanes have the same cells, and where they do not.
-    on_one_row: Vec<Instruction<Address>>,
-    on_blocks: Vec<Instruction<Address>>,
+    on_one_row: Body,
+    on_blocks: Body,
     /// The table as [group of blocks][row in the block][column], with a block in each lane.
     transposed: OnceLock<Vec<Pack<T>>>,
 }
@@ -45,13 +46,6 @@ impl<T: Real> LinkedPass<T> {
     pub fn new(pass: &AssembledPass, in_tile: impl Fn(StorageLocation) -> Address) -> Self {
         let first_cell = pass.means.len() + pass.given.len();
         let packs = (CACHE_BYTES / size_of::<Pack<T>>() / first_cell).clamp(PACKS.start, PACKS.end);
-        let address = |location| Address::of::<T>(location, pass.constants.len(), packs);
-        let with_shared_cells = |location| match location {
-            StorageLocation::Register(register) if (first_cell..first_cell + pass.columns).contains(&register) => {
-                Address { stride: 0, ..address(location) }
-            }
-            _ => address(location),
-        };
         Self {
             rows: pass.rows,
             means: pass.means.iter().copied().map(&in_tile).collect(),
@@ -60,8 +54,8 @@ impl<T: Real> LinkedPass<T> {
             constants: pass.constants.iter().map(|&value| Pack([T::of(value); LANES])).collect(),
             registers: pass.registers,
             packs,
-            on_one_row: pass.body.iter().map(|instruction| instruction.map(with_shared_cells)).collect(),
-            on_blocks: pass.body.iter().map(|instruction| instruction.map(address)).collect(),
+            on_one_row: Body::new::<T, T>(pass, packs),
+            on_blocks: Body::new::<T, Pack<T>>(pass, packs),
             transposed: OnceLock::new(),
         }
     }
@@ -86,12 +80,12 @@ impl<T: Real> LinkedPass<T> {
         context.packs = tile_packs;
     }
 
-    /// Whether it is faster to give the lanes to blocks of rows. Their cells must be copied, which costs half again.
+    /// Whether it is faster to give the lanes to blocks of rows. Their cells are vectors, and cost more to read.
     fn are_few(&self, particles: usize) -> bool {
         let cost = |packs: usize| packs + DISPATCH_COST * packs.div_ceil(self.packs);
         let block = self.rows.block() as usize;
         let sweeps = (self.rows.count as usize).div_ceil(block * LANES) * block;
-        3 * sweeps * cost(particles) < 2 * self.rows.count as usize * cost(particles.div_ceil(LANES))
+        5 * sweeps * cost(particles) < 4 * self.rows.count as usize * cost(particles.div_ceil(LANES))
     }
 
     /// For some of the tile's packs, with a particle in each lane.
@@ -114,18 +108,17 @@ impl<T: Real> LinkedPass<T> {
             self.clear_sums(memory);
             for row in block {
                 let cells = &context.table[row as usize * context.columns..][..self.columns];
-                context.simd.dispatch(
-                    #[inline(always)]
-                    || self.cells(memory).zip(cells).for_each(|(register, &cell)| register[0] = Pack([cell; LANES])),
-                );
-                execute(&self.on_one_row, memory, context);
+                // SAFETY: `run` has made room for the registers, and no group has more packs than they.
+                unsafe { self.on_one_row.run(cells, memory, context) };
             }
-            context.simd.dispatch(
+            vectorised(
+                context,
                 #[inline(always)]
                 || {
                     for (totals, sums) in totals.chunks_mut(lanes).zip(self.registers(memory, 0)) {
-                        let sums: &[T] = bytemuck::cast_slice(sums);
-                        totals.iter_mut().zip(sums).for_each(|(total, &sum)| *total += sum.into());
+                        for (total, &sum) in totals.iter_mut().zip(bytemuck::cast_slice::<_, T>(sums)) {
+                            *total += sum.into();
+                        }
                     }
                 },
             );
@@ -164,11 +157,8 @@ impl<T: Real> LinkedPass<T> {
             let mut last_sums = Vec::new();
             self.clear_sums(memory);
             for (offset, cells) in blocks.chunks(self.columns).enumerate() {
-                context.simd.dispatch(
-                    #[inline(always)]
-                    || self.cells(memory).zip(cells).for_each(|(register, &cell)| register[..packs].fill(cell)),
-                );
-                execute(&self.on_blocks, memory, context);
+                // SAFETY: as in `by_rows`.
+                unsafe { self.on_blocks.run(cells, memory, context) };
                 if offset + 1 == rows % block {
                     last_sums.extend(self.sums(memory, packs).map(|sums| sums.0[whole_blocks]));
                 }
@@ -205,11 +195,6 @@ impl<T: Real> LinkedPass<T> {
         memory[self.constants.len() + first * self.packs..].chunks_mut(self.packs)
     }
 
-    #[inline(always)]
-    fn cells<'m>(&self, memory: &'m mut [Pack<T>]) -> std::slice::ChunksMut<'m, Pack<T>> {
-        self.registers(memory, self.means.len() + self.given.len())
-    }
-
     /// The first packs of each sum.
     fn sums<'m>(&self, memory: &'m mut [Pack<T>], packs: usize) -> impl Iterator<Item = &'m Pack<T>> {
         self.registers(memory, 0).take(self.means.len()).flat_map(move |register| &register[..packs])
@@ -224,9 +209,4 @@ impl<T: Real> LinkedPass<T> {
 fn groups(count: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
     let groups = count.div_ceil(most);
     (0..groups).map(move |group| group * count / groups..(group + 1) * count / groups)
-}
-
-fn execute<T: Real>(body: &[Instruction<Address>], memory: &mut [Pack<T>], context: &ExecutionContext<T>) {
-    // SAFETY: `run` has made room for the registers that the body was linked for, and no group has more packs than they.
-    context.simd.dispatch(unsafe { Execution::new(body, memory, context, 0) });
 }
