@@ -74,10 +74,11 @@ impl<'g> Instance<'g> {
         Some(term.map(|term| term.mean_over(self.all_rows())))
     }
 
-    /// The mean loss over the test rows, if there are any.
+    /// The mean loss over the test rows, if there are any; for a posterior, minus their mean log likelihood.
     pub fn test_loss(&self, x: &[Expr<'g>], time: Expr<'g>) -> Option<Result<Expr<'g>>> {
         let rows = RowRange { first: self.definition.rows, count: self.definition.test_rows };
-        let term = (rows.count > 0).then(|| self.term(&self.graph.point(x), time, self.graph.input(Input::Row)))??;
+        let term =
+            (rows.count > 0).then(|| self.misfit(&self.graph.point(x), time, self.graph.input(Input::Row)))??;
         Some(term.map(|term| term.mean_over(rows)))
     }
 

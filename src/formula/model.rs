@@ -219,11 +219,7 @@ impl<'g> Instance<'g> {
 
     /// The Uᵢ of a finite sum, whose mean over the rows is U; for other models the [potential](Self::potential).
     pub(super) fn term(&self, x: &[Expr<'g>], time: Expr<'g>, row: Expr<'g>) -> Option<Result<Expr<'g>>> {
-        let on_row = |formula| {
-            let mut scope = Scope::new(&self.symbols, x, time);
-            scope.row = Some(row);
-            scope.number(formula)
-        };
+        let on_row = |formula| self.on_row(formula, x, time, row);
         match &self.definition.file.force {
             Force::Loss(loss) => Some(on_row(loss)),
             Force::Posterior { log_prior, log_likelihood } => {
@@ -232,6 +228,21 @@ impl<'g> Instance<'g> {
             }
             _ => self.potential(x, time),
         }
+    }
+
+    /// How badly a finite sum fits one row: its loss, or minus its log likelihood.
+    pub(super) fn misfit(&self, x: &[Expr<'g>], time: Expr<'g>, row: Expr<'g>) -> Option<Result<Expr<'g>>> {
+        match &self.definition.file.force {
+            Force::Loss(loss) => Some(self.on_row(loss, x, time, row)),
+            Force::Posterior { log_likelihood, .. } => Some(self.on_row(log_likelihood, x, time, row).map(|fit| -fit)),
+            _ => None,
+        }
+    }
+
+    fn on_row(&self, formula: &Formula, x: &[Expr<'g>], time: Expr<'g>, row: Expr<'g>) -> Result<Expr<'g>> {
+        let mut scope = Scope::new(&self.symbols, x, time);
+        scope.row = Some(row);
+        scope.number(formula)
     }
 
     /// −∇U, or the `drift` as it is written; for a finite sum, that of the loss on `row`, which other models ignore.

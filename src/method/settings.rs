@@ -65,11 +65,6 @@ impl MethodSettings {
         }
     }
 
-    /// The settings of the exact gradient.
-    pub(crate) fn full_batch() -> Self {
-        Self { batch: Some(Amount::All), ..Self::default() }
-    }
-
     /// [`resolve`](Self::resolve), but there is no method if each step takes every row.
     pub(crate) fn resolve_unless_full(
         &self,

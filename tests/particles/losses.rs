@@ -78,6 +78,27 @@ fn full_batch_langevin_has_the_posterior_as_its_limit() {
 }
 
 #[test]
+fn a_posterior_takes_every_row_and_is_tested_by_its_likelihood() {
+    let lab = Lab::cpu();
+    parabola(&lab, "");
+    let model = source("log_prior = '-x^2 / 2'\nlog_likelihood = '-(x - a)^2 / 2'\ndata = 'a.csv'");
+    let line = format!("sample {model} --x0 1 --steps 0 --particles 1");
+    let file = lab.run(&format!("{line} --test-data test.csv --average gradient"));
+    for (name, expected) in [("loss", 0.5 + 8.5), ("test_loss", 8.5), ("average", -2.0)] {
+        assert_near(last(&file, name), expected, 1e-6, name);
+    }
+    assert_eq!(file.text("noise").unwrap(), "full-batch langevin");
+    let identity = file.text("identity").unwrap();
+    drop(file);
+    let same = lab.run(&format!("{line} --test-data test.csv --average gradient --batch all")).text("identity");
+    assert_eq!(same.unwrap(), identity);
+    assert_eq!(lab.run(&format!("{line} --batch 2")).text("noise").unwrap(), "sgld");
+    lab.scratch.refuses(&lab.line(&format!("{line} --method svag --covariance 1"), "no.h5"), "give --batch a number");
+    let grid = lab.run(&format!("converge {model} --step-sizes 0.2,0.1 --time 4 --particles 100"));
+    assert!(grid.text("config").unwrap().contains("batch = \"all\""));
+}
+
+#[test]
 fn a_loss_curve_survives_extending_and_merging() {
     let lab = Lab::cpu();
     // So many rows that only some records are taken, and fewer of a longer run.

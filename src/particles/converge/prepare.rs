@@ -45,8 +45,9 @@ impl ConvergeSettings {
         self.validate()?;
         model.refuse_test_data("converge")?;
         let setup = Setup::new(model, &self.ensemble)?;
-        let minibatch = setup.with_default_batch(&self.minibatch);
-        if minibatch != self.minibatch && self.method.iter().all(|choice| choice.covariance.is_none()) {
+        let mut covariances = self.method.iter().map(|choice| choice.covariance).chain([self.minibatch.covariance]);
+        let minibatch = setup.with_default_batch(&self.minibatch, covariances.any(|given| given.is_some()));
+        if minibatch != self.minibatch {
             return Self { minibatch, ..self.clone() }.prepare(model);
         }
         let mut sorted = self.step_sizes.clone();

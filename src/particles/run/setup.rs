@@ -21,7 +21,7 @@ use crate::particles::statistics::bias;
 use crate::particles::statistics::exact::{ExactLaw, Laws};
 use crate::particles::statistics::uncertainty::Families;
 use crate::random::Law;
-use crate::settings::{Item, Settings};
+use crate::settings::{Amount, Item, Settings};
 use crate::{number, random};
 use sha2::{Digest, Sha256};
 
@@ -185,10 +185,10 @@ impl<'m> Setup<'m> {
         }
     }
 
-    /// A posterior's steps take every row, unless the settings ask for noise of the minibatch kind.
-    pub fn with_default_batch(&self, given: &MethodSettings) -> MethodSettings {
+    /// A posterior's steps take every row, unless a batch is given or `is_settled` by other settings.
+    pub fn with_default_batch(&self, given: &MethodSettings, is_settled: bool) -> MethodSettings {
         let is_posterior = self.model.definition.is_posterior && self.model.table.is_some();
-        if is_posterior && *given == MethodSettings::default() { MethodSettings::full_batch() } else { given.clone() }
+        MethodSettings { batch: given.batch.or((is_posterior && !is_settled).then_some(Amount::All)), ..given.clone() }
     }
 
     /// The limits of a program's channels: those that the law gives the first, and no others.

@@ -33,7 +33,7 @@ impl SampleSettings {
         let has_method = self.method.is_some() || self.minibatch != MethodSettings::default();
         setup.check_noise(self.noise != Law::Gaussian, self.draws != 1, has_method)?;
         let name = self.method.unwrap_or(MethodName::Sgd);
-        let minibatch = setup.with_default_batch(&self.minibatch);
+        let minibatch = setup.with_default_batch(&self.minibatch, name == MethodName::Gaussian);
         let method = model.table.as_ref().map(|_| minibatch.resolve_unless_full(name, step_size, 1)).transpose()?;
         let method = method.flatten();
         let is_sum = model.table.is_some();
