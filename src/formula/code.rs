@@ -3,7 +3,7 @@
 //! Multiplications are fused with additions here and nowhere else, so a step rounds alike however it is unrolled.
 
 use super::graph::Node;
-use super::{Expr, Input, Op, Turn};
+use super::{Expr, Input, Op};
 use std::collections::HashMap;
 
 /// One value of a [`Code`].
@@ -120,25 +120,6 @@ impl Code {
         self.outputs.iter().all(|&output| matches!(forms[output], Zero | Linear))
     }
 
-    /// A rough count of machine instructions.
-    pub fn cost(&self) -> usize {
-        let cost = |line: &Line| match line {
-            Line::Apply(Op::Div | Op::Sqrt | Op::Cell(_), _) | Line::Input(Input::Random(..)) => 4,
-            Line::Apply(Op::Exp | Op::Log | Op::Sin | Op::Cos | Op::Tanh | Op::Softplus | Op::Sigmoid, _) => 16,
-            Line::Apply(Op::Expm1 | Op::Log1p | Op::Atan2, _) => 24,
-            Line::Apply(Op::Erf | Op::Erfc | Op::Lgamma, _) => 64,
-            Line::Apply(..) => 1,
-            _ => 0,
-        };
-        let of_turn = |turn: &Turn| match turn {
-            Turn::Line(place) => cost(&self.lines[*place]),
-            Turn::Pass(pass) => pass.cost(),
-        };
-        let lines: usize =
-            if self.has_passes() { self.turns().iter().map(of_turn).sum() } else { self.lines.iter().map(cost).sum() };
-        lines + 24 * self.blocks().len()
-    }
-
     /// The outputs of code without passes at one point, in f64. Every cell is read from `row`.
     pub fn evaluate(&self, input: impl Fn(Input) -> f64, row: &[f64]) -> Vec<f64> {
         let mut values: Vec<f64> = Vec::with_capacity(self.lines.len());
@@ -148,28 +129,6 @@ impl Code {
                 Line::Input(which) => input(which),
                 Line::Apply(op, operands) => op.evaluate(operands.map(|operand| values[operand]), row),
             });
-        }
-        self.outputs.iter().map(|&output| values[output]).collect()
-    }
-
-    /// The same for any code, with the cells of each row of a `table`.
-    pub fn evaluate_on<'t>(&self, input: impl Fn(Input) -> f64, table: impl Fn(u32) -> &'t [f64]) -> Vec<f64> {
-        let mut values = vec![0.0; self.lines.len()];
-        for turn in self.turns() {
-            match turn {
-                Turn::Line(place) => {
-                    values[place] = match self.lines[place] {
-                        Line::Literal(value) | Line::Uniform(value) => value,
-                        Line::Input(which) => input(which),
-                        Line::Apply(Op::Cell(column), [row, ..]) => table(values[row] as u32)[column],
-                        Line::Apply(op, operands) => op.evaluate(operands.map(|operand| values[operand]), &[]),
-                    }
-                }
-                Turn::Pass(pass) => {
-                    let means = pass.evaluate(&values, &table);
-                    pass.means.iter().zip(means).for_each(|(&place, mean)| values[place] = mean);
-                }
-            }
         }
         self.outputs.iter().map(|&output| values[output]).collect()
     }

@@ -1,6 +1,6 @@
 //! Prints a program as device functions for the kernel in `kernels/particles/advance.cuh`.
 
-use super::{Code, Input, Line, Op, Pass, Program, Stage, Turn, Variate, Word};
+use super::{Code, Input, Line, Op, Program, RowPass, Stage, Turn, Variate, Word};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 /// The uniforms that a kernel's argument holds; any more become part of its source.
@@ -156,8 +156,8 @@ impl KernelSource {
         self.print("}");
     }
 
-    fn pass(&mut self, pass: &Pass) {
-        let Pass { rows, means, given, body } = pass;
+    fn pass(&mut self, pass: &RowPass) {
+        let RowPass { rows, means, given, body } = pass;
         let name = format!("pass{}", means[0]);
         let state = means.iter().map(|_| "0".into()).chain(given.iter().map(|line| format!("v{line}")));
         self.print(format!("    real {name}[] = {{{}}};", state.collect::<Vec<String>>().join(", ")));

@@ -6,6 +6,7 @@
 mod array;
 mod boundary;
 mod code;
+mod cost;
 pub mod cuda;
 mod derivative;
 mod diffusion;
@@ -23,6 +24,7 @@ mod pass;
 mod program;
 mod provided;
 pub mod rewrite;
+mod row_range;
 mod scope;
 mod stable;
 mod symbols;
@@ -32,13 +34,13 @@ pub use code::{Code, Line};
 pub use fields::{Fields, name};
 pub use file::{MAX_DIMENSION, ModelFile};
 pub use graph::{Expr, Graph};
-pub use mean::RowRange;
 pub use model::{Definition, Instance};
 pub use op::{Input, Op, Test, Variate, Word};
 pub use parse::Formula;
-pub use pass::{Pass, Turn};
+pub use pass::{RowPass, Turn};
 pub use program::{Program, Stage, mixed_pairs};
 pub use provided::{Provided, STEP_SIZE};
+pub use row_range::RowRange;
 pub use symbols::{Column, Parameter, Variable};
 
 /// The value of a formula over named numbers.

@@ -12,12 +12,12 @@ use std::collections::BTreeMap;
 pub enum Turn {
     /// Computes the line at this place.
     Line(usize),
-    Pass(Pass),
+    Pass(RowPass),
 }
 
 /// A loop over some rows, for all the means over them that do not have to wait for one another.
 #[derive(Debug, Clone)]
-pub struct Pass {
+pub struct RowPass {
     pub rows: RowRange,
     /// The lines that it computes, and the earlier ones that it reads.
     pub means: Vec<usize>,
@@ -27,20 +27,15 @@ pub struct Pass {
     pub body: Code,
 }
 
-impl Pass {
+impl RowPass {
     /// The columns up to the last that it reads.
     pub fn columns(&self) -> usize {
         let width = |input| if let Input::Draw(column) = input { column + 1 } else { 0 };
         self.body.inputs().map(width).max().unwrap_or(0)
     }
 
-    /// A rough count of machine instructions.
-    pub fn cost(&self) -> usize {
-        self.rows.count as usize * (self.body.cost() + self.columns())
-    }
-
     /// The means in f64, given the values of the code's lines and the cells of each row.
-    pub(super) fn evaluate<'t>(&self, values: &[f64], table: impl Fn(u32) -> &'t [f64]) -> Vec<f64> {
+    fn evaluate<'t>(&self, values: &[f64], table: impl Fn(u32) -> &'t [f64]) -> Vec<f64> {
         let mut totals = vec![0.0; self.means.len()];
         for block in self.rows.blocks() {
             let mut sums = vec![0.0; totals.len()];
@@ -109,6 +104,28 @@ impl Code {
         turns
     }
 
+    /// [`evaluate`](Self::evaluate) for any code, with the cells of each row of a `table`.
+    pub fn evaluate_on<'t>(&self, input: impl Fn(Input) -> f64, table: impl Fn(u32) -> &'t [f64]) -> Vec<f64> {
+        let mut values = vec![0.0; self.lines.len()];
+        for turn in self.turns() {
+            match turn {
+                Turn::Line(place) => {
+                    values[place] = match self.lines[place] {
+                        Line::Literal(value) | Line::Uniform(value) => value,
+                        Line::Input(which) => input(which),
+                        Line::Apply(Op::Cell(column), [row, ..]) => table(values[row] as u32)[column],
+                        Line::Apply(op, operands) => op.evaluate(operands.map(|operand| values[operand]), &[]),
+                    }
+                }
+                Turn::Pass(pass) => {
+                    let means = pass.evaluate(&values, &table);
+                    pass.means.iter().zip(means).for_each(|(&place, mean)| values[place] = mean);
+                }
+            }
+        }
+        self.outputs.iter().map(|&output| values[output]).collect()
+    }
+
     /// In order, these lines and all that they read, looking no further than to the lines that are not `followed`.
     fn needed_by(&self, places: &[usize], is_followed: impl Fn(usize) -> bool) -> impl Iterator<Item = usize> {
         let mut is_needed = vec![false; self.lines.len()];
@@ -121,7 +138,7 @@ impl Code {
         (0..self.lines.len()).filter(move |&place| is_needed[place])
     }
 
-    fn pass(&self, rows: RowRange, means: Vec<usize>, reads_row: &[bool]) -> Pass {
+    fn pass(&self, rows: RowRange, means: Vec<usize>, reads_row: &[bool]) -> RowPass {
         let mut body = Lines::default();
         let mut places = vec![0; self.lines.len()];
         let mut given = Vec::new();
@@ -148,6 +165,6 @@ impl Code {
             };
             places[place] = body.push(line);
         }
-        Pass { rows, means, given, body: pruned(&body, &sums) }
+        RowPass { rows, means, given, body: pruned(&body, &sums) }
     }
 }

@@ -9,9 +9,9 @@ use crate::particles::engine::loss_curve::LossCurve;
 
 /// The instructions that a curve should take, and those that it may take in order to have error bars.
 const WORK: u64 = 1 << 29;
-const MOST_WORK: u64 = 1 << 33;
+const MOST_WORK: u64 = 1 << 32;
 /// The particles of a curve: at least, enough for error bars, and at most.
-const FEWEST: u64 = 4;
+const FEWEST: u64 = 8;
 const ENOUGH: u64 = 64;
 const MOST: u64 = 1024;
 /// A curve may be cut into this many parts whatever they cost.
@@ -27,7 +27,7 @@ pub(super) fn curve(dynamics: &Dynamics, records: RecordGrid, record_every: Opti
         Ok(())
     })?;
     let cost = program.observe.cost() as u64;
-    let fewest = (MOST_WORK / (FEWEST_PARTS * cost)).clamp(FEWEST, ENOUGH);
+    let fewest = if ENOUGH * FEWEST_PARTS * cost <= MOST_WORK { ENOUGH } else { FEWEST };
     let particles = 1 << (WORK / (MOST_DEFAULT_RECORDS * cost)).clamp(fewest, MOST).ilog2();
     let parts = (WORK / (particles * cost)).max(FEWEST_PARTS);
     let unit = record_every.filter(|&asked| asked == records.stride).unwrap_or(1);

@@ -1,6 +1,6 @@
 //! Turns a program's code into instructions over registers, each of which holds a value for a tile of particles.
 
-use crate::formula::{Code, Input, Line, Op, Pass, Program, RowRange, Stage, Turn, Variate, mixed_pairs, rewrite};
+use crate::formula::{Code, Input, Line, Op, Program, RowPass, RowRange, Stage, Turn, Variate, mixed_pairs, rewrite};
 use std::collections::HashMap;
 
 /// The constants that the interpreter rewrites in every iteration.
@@ -46,7 +46,7 @@ pub struct Listing {
     pub rest: Vec<Instruction<StorageLocation>>,
 }
 
-/// A [`Pass`], whose body has constants and registers of its own.
+/// A [`RowPass`], whose body has constants and registers of its own.
 pub struct AssembledPass {
     pub rows: RowRange,
     /// Among the tile's registers. A particle's means are written once all that it is given has been read.
@@ -59,7 +59,7 @@ pub struct AssembledPass {
 }
 
 impl AssembledPass {
-    fn new(pass: &Pass, means: Vec<StorageLocation>, given: Vec<StorageLocation>) -> Self {
+    fn new(pass: &RowPass, means: Vec<StorageLocation>, given: Vec<StorageLocation>) -> Self {
         let fields = means.len() + given.len();
         let columns = pass.columns();
         let mut assembler = Assembler { fields, ..Default::default() };
