@@ -163,7 +163,7 @@ impl ConvergeSettings {
             let is_plain = is_exact && model.definition.noise_is_linear && self.draws == [1];
             require!(
                 is_plain,
-                "--coupling needs noise that is linear in theta, and takes neither minibatches nor --draws"
+                "--coupling needs noise that is linear in theta, and takes neither the minibatches of a finite sum nor --draws"
             );
         }
         if is_reflection {
