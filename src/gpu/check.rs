@@ -78,6 +78,8 @@ pub struct Verdict {
     pub findings: Vec<Finding>,
     /// The trap, hang or refusal that kept the kernels from giving any result.
     pub fault: Option<String>,
+    /// The seconds of silence that were taken for a hang. A longer wait might have ended otherwise.
+    pub waited: Option<f64>,
 }
 
 impl Verdict {

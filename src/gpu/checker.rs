@@ -75,9 +75,9 @@ pub(crate) fn serve_if_asked(prove: fn(&Arc<Gpu>, Check) -> Result<Vec<Finding>>
         prove(&gpu, check)
     };
     let answer = match check.library().and_then(|_| Gpu::new(Card::at(ordinal)?)).map(start) {
-        Ok(Ok(findings)) => Message::Done(Verdict { findings, fault: None }),
+        Ok(Ok(findings)) => Message::Done(Verdict { findings, ..Verdict::default() }),
         Ok(Err(cause)) => fault_of(&cause).map_or(Message::Postponed(cause.to_string()), |fault| {
-            Message::Done(Verdict { findings: Vec::new(), fault: Some(fault) })
+            Message::Done(Verdict { fault: Some(fault), ..Verdict::default() })
         }),
         Err(cause) => Message::Postponed(cause.to_string()),
     };
@@ -93,16 +93,21 @@ fn fault_of(cause: &Error) -> Option<String> {
     (!is_out_of_memory).then(|| name.unwrap_or(&text).into())
 }
 
+/// The seconds without a message after which a check counts as hung.
+pub(super) fn allowed_silence() -> Result<f64> {
+    match env::var("LANGEVIN_CHECK_SECONDS") {
+        Ok(text) => number::positive(&text).or_input("LANGEVIN_CHECK_SECONDS"),
+        Err(_) => Ok(DEFAULT_SILENCE),
+    }
+}
+
 /// Runs a check in a new process.
 pub(super) fn run(card: &Card, check: Check, control: &Control) -> Result<Verdict> {
     let subject = format!("cannot check the `{check}` kernels on {card}");
     if IS_CHECKER.get().is_none() {
         return Err(Error::Failed(format!("{subject}: this program was linked without langevin's constructor")));
     }
-    let silence = match env::var("LANGEVIN_CHECK_SECONDS") {
-        Ok(text) => number::positive(&text).or_input("LANGEVIN_CHECK_SECONDS")?,
-        Err(_) => DEFAULT_SILENCE,
-    };
+    let silence = allowed_silence()?;
     let _range = super::range(format_args!("check {check}"));
     let mut command = Command::new("/proc/self/exe");
     super::library::pass_on(&mut command);
@@ -133,6 +138,7 @@ fn watch(child: &mut Child, silence: f64, control: &Control) -> Result<Verdict, 
     // Silence is counted in polls, which leaves out any time for which the whole job was suspended.
     let mut subject = None;
     let mut silent_polls = 0;
+    let mut waited = None;
     let fault = loop {
         match messages.recv_timeout(POLL) {
             Ok(Message::Checking(what)) => (subject, silent_polls) = (Some(what), 0),
@@ -141,7 +147,10 @@ fn watch(child: &mut Child, silence: f64, control: &Control) -> Result<Verdict, 
             Ok(Message::Postponed(cause)) => return Err(cause),
             Err(RecvTimeoutError::Timeout) if control.is_cancelled() => return Err("it was stopped".into()),
             Err(RecvTimeoutError::Timeout) if (POLL * silent_polls).as_secs_f64() < silence => silent_polls += 1,
-            Err(RecvTimeoutError::Timeout) if subject.is_some() => break format!("no answer in {silence} s"),
+            Err(RecvTimeoutError::Timeout) if subject.is_some() => {
+                waited = Some(silence);
+                break format!("no answer in {silence} s");
+            }
             Err(RecvTimeoutError::Timeout) => return Err(format!("the card did not open in {silence} s")),
             Err(RecvTimeoutError::Disconnected) => {
                 let ending = child.wait().map_err(|cause| cause.to_string())?;
@@ -153,7 +162,7 @@ fn watch(child: &mut Child, silence: f64, control: &Control) -> Result<Verdict, 
             }
         }
     };
-    Ok(Verdict { findings: Vec::new(), fault: Some(format!("{}: {fault}", subject.unwrap_or_default())) })
+    Ok(Verdict { findings: Vec::new(), fault: Some(format!("{}: {fault}", subject.unwrap_or_default())), waited })
 }
 
 /// The shared library that holds this code, as under Python; `None` if the program itself does.

@@ -40,7 +40,9 @@ impl Card {
         // A pass holds for the model. A failure holds for this card alone, which may be a broken one among many.
         let passed = self.entry(&format!("{check} passed"), &library);
         let failed = self.entry(&format!("{check} failed"), &format!("{library} {}", self.uuid));
-        let cached = || failed.read().or_else(|| passed.read()).filter(|_| !again);
+        let silence = checker::allowed_silence()?;
+        let holds = |verdict: &Verdict| !again && verdict.waited.is_none_or(|waited| waited >= silence);
+        let cached = || failed.read().or_else(|| passed.read()).filter(holds);
         if let Some(verdict) = cached() {
             return Ok(verdict);
         }

@@ -88,6 +88,22 @@ fn a_cuda_check_that_hangs_or_crashes_gives_way() {
 
 #[test]
 #[ignore = "needs a Hopper GPU"]
+fn a_cuda_check_that_timed_out_runs_again_if_it_is_given_longer() {
+    assert!(gpu().is_hopper());
+    let scratch = Scratch::new();
+    let driver = driver_whose_tensor_maps(&scratch, r#"while (access("woken", F_OK)) pause(); abort();"#);
+    let run = |seconds: &str| {
+        let mut command = on_driver(&scratch, &driver, &format!("{TRAIN} --steps 0 --force -o run.h5"));
+        Ran::of(command.env("LANGEVIN_CHECK_SECONDS", seconds)).exits(0)
+    };
+    run("4").says("no answer in 4 s");
+    scratch.write("woken", "");
+    run("4").says("no answer in 4 s");
+    run("60").says("SIGABRT");
+}
+
+#[test]
+#[ignore = "needs a Hopper GPU"]
 fn cuda_jobs_that_start_together_share_one_check() {
     assert!(gpu().is_hopper());
     let scratch = Scratch::new();
