@@ -1,5 +1,6 @@
 //! Joins the shards of a run into the result that one job would have written.
 
+use super::fixes::Fix;
 use super::manifest::Manifest;
 use super::partial::{Partial, read_accumulators};
 use crate::control::Control;
@@ -112,6 +113,9 @@ impl<T: Real> Computation for Merging<'_, T> {
         let mut workers: Vec<String> = Vec::new();
         for &(shard, file) in self.parts {
             job.control.check()?;
+            if Fix::predates(file)? {
+                job.record("release 0.1.0 computed some of the shards; the changelog lists the runs whose numbers it got wrong");
+            }
             let next = read_accumulators(file, &self.whole.manifest, shard)?;
             self.whole.accumulators.iter_mut().zip(next).for_each(|(whole, part)| whole.append(part));
             workers.extend(file.text("history")?.lines().map(String::from));

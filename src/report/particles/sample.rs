@@ -164,8 +164,8 @@ fn add_escape(escape: &Escape, last: usize, summary: &mut Summary) {
     }
     if *unfinished > 0 {
         summary.note(format!(
-            "{unfinished} paths had not escaped by the end and count with that time, so the mean passage time is a lower \
-             bound; run for longer"
+            "{unfinished} of the paths had not escaped by the end and count with that time, so the mean passage time is a \
+             lower bound; run for longer"
         ));
     }
 }
