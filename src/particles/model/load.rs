@@ -162,7 +162,7 @@ impl ModelSettings {
             keys.try_into().map_err(|cause| cause.to_string().trim().replace('\n', " ")).or_input("`table`")?;
         let text = String::from_utf8_lossy(&bytes);
         let is_by_place = file.reads_by_place();
-        let sheet = Sheet::open(&text, dialect.clone(), &file.column_names()).or_input(path.display())?;
+        let sheet = Sheet::open(&text, dialect, &file.column_names()).or_input(path.display())?;
         let mut definition = file.resolve(sheet.header.clone()).or_input(name)?;
         require!(!definition.used_columns.is_empty(), "{name}: `{key}` uses no column of {}", path.display());
         let mut table = sheet.read(&definition.used_columns, is_by_place).or_input(path.display())?;
