@@ -34,7 +34,9 @@ fn runs_extend_and_shards_merge_to_what_a_fresh_run_gives() {
     let scratch = with_stored_files();
     scratch.succeed(&format!("{SAMPLE} --steps 20 --shard 1/2 -o other.h5"));
     scratch.succeed("merge shard.h5 other.h5 -o merged.h5").says("release 0.1.0 computed some of the shards");
-    assert_agree(&scratch.path("merged.h5"), &scratch.path("sample.h5"), 1e-9);
+    assert_includes(&scratch.path("merged.h5"), &scratch.path("sample.h5"), 1e-9);
+    scratch.succeed(&format!("{SAMPLE} --steps 20 -o whole.h5"));
+    assert_agree(&scratch.path("merged.h5"), &scratch.path("whole.h5"), 1e-9);
 
     for (command, file) in [(SAMPLE, "sample.h5"), (TRAIN, "train.h5")] {
         let extended = scratch.succeed(&format!("{command} --steps 40 -o {file}")).says("continuing");

@@ -127,11 +127,16 @@ pub fn assert_same_bits(found: &Path, expected: &Path) {
 /// Positions, counts and weights must be the same bits; sums over particles may differ by this share.
 #[track_caller]
 pub fn assert_agree(found: &Path, expected: &Path, rounding: f64) {
+    assert_eq!(arrays(found).keys().collect::<Vec<_>>(), arrays(expected).keys().collect::<Vec<_>>());
+    assert_includes(found, expected, rounding);
+}
+
+/// The same, where `found` may have further datasets.
+#[track_caller]
+pub fn assert_includes(found: &Path, expected: &Path, rounding: f64) {
     assert_eq!(status(found), status(expected));
     let found = arrays(found);
-    let expected = arrays(expected);
-    assert_eq!(found.keys().collect::<Vec<_>>(), expected.keys().collect::<Vec<_>>());
-    for (name, expected) in &expected {
+    for (name, expected) in &arrays(expected) {
         let rounding = if name == "/position" || name.starts_with("/weights") { 0.0 } else { rounding };
         let agree = |(a, b): (&f64, &f64)| a.to_bits() == b.to_bits() || (a - b).abs() < rounding * b.abs().max(1.0);
         assert!(found[name].len() == expected.len() && found[name].iter().zip(expected).all(agree), "{name} differs");
