@@ -19,7 +19,7 @@ fn the_kernels_pass_their_checks() {
 fn the_check_finds_planted_faults() {
     let gpu = common::gpu();
     // A warp gives up at its first stopped particle, and softplus is wrong.
-    let prelude = "#define __any_sync __all_sync\n#define log1p expm1\n";
+    let prelude = "#define __any_sync __all_sync\n#define log1p atan\n";
     let findings = langevin::internal::particles::engine::proof::prove_formulas(&gpu, prelude).unwrap();
     let failures: Vec<_> =
         findings.into_iter().filter(|finding| !finding.passed()).map(|finding| finding.what).collect();
