@@ -104,7 +104,9 @@ impl Nvcc {
             println!("cargo::warning={} is passed over: it is CUDA {major}.{minor}, and {reason}", program.display());
             return None;
         }
-        let library_homes = [&[program.parent()?.parent()?.into()], own].concat();
+        // The binary may outlive the checkout, whose place somebody else could then take.
+        let lasting = own.iter().filter_map(|home| home.canonicalize().ok());
+        let library_homes = [program.parent()?.parent()?.into()].into_iter().chain(lasting).collect();
         let host_compiler = own.iter().find(|home| path.starts_with(home)).map(|home| home.join("bin/g++"));
         let host_compiler = host_compiler.filter(|compiler| compiler.exists());
         Some(Self { program, host_compiler, version, release, library_homes })

@@ -4,7 +4,7 @@ use crate::control::Control;
 use crate::device::Device;
 use crate::error::Result;
 use crate::job::{Earlier, Job, RunOptions, RunSpec};
-use crate::store::{Reader, Status, Stored};
+use crate::store::{Contents, Reader, Status, Stored};
 use crate::theory::{Constants, Requirement};
 use std::f64::consts::LN_10;
 use std::time::Instant;
@@ -33,10 +33,11 @@ impl Assessment {
         requirement.map_or([f64::NAN; 3], logs).map(|log| log / LN_10)
     }
 
-    pub fn write(&self, options: &RunOptions, control: &Control) -> Result<()> {
+    /// Gives the contents instead, if the options ask for those.
+    pub fn write(&self, options: &RunOptions, control: &Control) -> Result<Option<Contents>> {
         let (mut job, earlier) = Job::begin(self.spec.clone(), options, &[Device::Cpu], control, "results")?;
         if let Earlier::Finished(..) = earlier {
-            return Ok(());
+            return Ok(None);
         }
         let run = job.describe(Status::Complete);
         let accuracies = self.accuracies();

@@ -1,9 +1,9 @@
 //! `langevin bounds`
 
+use super::caller::{Answer, Caller, Reply};
 use super::flags::Flags;
-use super::printing::{Exit, Format};
+use super::printing::Format;
 use crate::bounds::BoundsSettings;
-use crate::control::Control;
 use crate::error::Result;
 use crate::job::{Destination, RunOptions};
 use crate::report::{self, Summary};
@@ -25,13 +25,19 @@ pub struct BoundsArguments {
     format: Format,
 }
 
-pub fn run(arguments: BoundsArguments, control: &Control) -> Result<Exit> {
+pub fn run(arguments: BoundsArguments, caller: &Caller) -> Result<Answer> {
     let BoundsArguments { output, force, settings: Flags(WithModel { model, settings }), format } = arguments;
     let found = settings.assess(&model.load()?)?;
-    if let Some(output) = output {
-        found.write(&RunOptions { output: Destination::File(output), force, ..RunOptions::default() }, control)?;
+    let write = |output| found.write(&RunOptions { output, force, ..RunOptions::default() }, &caller.control);
+    match output {
+        Some(path) if caller.is_guest => {
+            return write(Destination::File(path.clone())).map(|_| Reply::File(path).done());
+        }
+        Some(path) => drop(write(Destination::File(path))?),
+        None if caller.is_guest => return Ok(Reply::Contents(write(Destination::Contents)?.unwrap_or_default()).done()),
+        None => {}
     }
     let mut summary = Summary::default();
     report::summarise_bounds(&found, &mut summary);
-    format.print(&summary).map(|()| Exit::Done)
+    Ok(Reply::Summary(summary, format).done())
 }

@@ -1,5 +1,6 @@
 //! `langevin doctor`
 
+use super::caller::{Answer, Reply};
 use super::printing::{Exit, Format};
 use crate::control::Control;
 use crate::device::{Device, DeviceChoice};
@@ -19,7 +20,7 @@ pub struct DoctorArguments {
     format: Format,
 }
 
-pub fn run(arguments: DoctorArguments, control: &Control) -> Result<Exit> {
+pub fn run(arguments: DoctorArguments, control: &Control) -> Result<Answer> {
     let mut summary = Summary::default();
     describe_installation(&mut summary);
     let cpu_is_right = KNOWN_ANSWERS.iter().all(|(counter, key, answer)| philox(*counter, *key) == *answer);
@@ -48,8 +49,7 @@ pub fn run(arguments: DoctorArguments, control: &Control) -> Result<Exit> {
     summary.fact("all_checks_passed", passed);
     summary.table("checks", checks);
     summary.table("gpus", cards);
-    arguments.format.print(&summary)?;
-    Ok(if passed { Exit::Done } else { Exit::Failed })
+    Ok(Reply::Summary(summary, arguments.format).with(if passed { Exit::Done } else { Exit::Failed }))
 }
 
 fn describe_installation(summary: &mut Summary) {

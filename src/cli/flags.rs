@@ -1,6 +1,6 @@
 //! A struct of settings as flags.
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::settings::{Arity, Setting, Settings, typed};
 use clap::builder::{OsStringValueParser, PossibleValue, TypedValueParser};
 use clap::error::ErrorKind;
@@ -32,6 +32,13 @@ impl<S: Settings> FromArgMatches for Flags<S> {
         let checked = assigned.and_then(|()| self.0.validate());
         checked.map_err(|cause| clap::Error::raw(ErrorKind::ValueValidation, format!("{cause}\n")))
     }
+}
+
+/// What clap has against a command line, without its advice on usage.
+pub fn refusal(cause: clap::Error) -> Error {
+    let text = cause.to_string();
+    let reason = text.split("\n\nUsage:").next().and_then(|text| text.split("\n\nFor more information").next());
+    Error::Input(reason.unwrap_or_default().trim_start_matches("error: ").trim().into())
 }
 
 fn assign(setting: &mut Setting, given: &ArgMatches) -> Result<()> {

@@ -1,12 +1,10 @@
 //! `langevin merge`
 
-use super::printing::{Exit, conclude, print};
-use super::terminal;
-use crate::control::Control;
+use super::caller::{Answer, Caller, Reply};
 use crate::error::Result;
 use crate::job::{Destination, RunOptions, attempt_beside};
 use crate::store::Reader;
-use crate::{particles, report, study};
+use crate::{particles, study};
 use clap::Args;
 use std::path::PathBuf;
 
@@ -23,10 +21,11 @@ pub struct MergeArguments {
     force: bool,
 }
 
-pub fn run(MergeArguments { pieces, output, force }: MergeArguments, control: &Control) -> Result<Exit> {
+pub fn run(MergeArguments { pieces, output, force }: MergeArguments, caller: &Caller) -> Result<Answer> {
+    let control = &caller.control;
     if pieces.iter().any(|piece| study::is_sweep_piece(piece)) {
         study::merge_sweeps(&pieces, &output, force, control)?;
-        return print(report::summary(&output)?.to_string()).map(|()| Exit::Done);
+        return Ok(Reply::File(output).done());
     }
     for attempt in pieces.iter().filter_map(|piece| attempt_beside(piece)) {
         let path = attempt.path().display();
@@ -34,7 +33,7 @@ pub fn run(MergeArguments { pieces, output, force }: MergeArguments, control: &C
         control.note(format_args!("{path} is {status}, so the finished shard beside it is merged"));
     }
     let shards = pieces.iter().map(|path| Reader::open(path)).collect::<Result<Vec<_>>>()?;
-    terminal::cancel_on_signals(control)?;
+    caller.cancel_on_signals()?;
     let options = RunOptions { output: Destination::File(output), force, ..RunOptions::default() };
-    conclude(particles::run::merge(&shards, &options, control)?)
+    particles::run::merge(&shards, &options, control).map(Answer::from)
 }

@@ -1,6 +1,7 @@
-//! The command line. Each command's file calls the library and prints.
+//! The command line. Each command's file calls the library and gives an answer, which `main` prints.
 
 mod bounds;
+mod caller;
 mod commands;
 mod doctor;
 mod flags;
@@ -14,5 +15,8 @@ mod sweep;
 mod terminal;
 mod tune;
 
-pub use commands::main;
+pub use caller::{Answer, Caller, Reply};
+pub use commands::{answer, grammar, main};
+pub use printing::Exit;
 pub use runs::EnsembleCommand;
+pub use terminal::progress_message;

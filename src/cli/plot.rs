@@ -1,6 +1,6 @@
 //! `langevin plot`
 
-use super::printing::{Exit, print};
+use super::caller::{Answer, Caller, Reply};
 use crate::error::Result;
 use crate::plot::Scale;
 use crate::report::SweepAxes;
@@ -29,9 +29,9 @@ pub struct PlotArguments {
     log: Option<String>,
 }
 
-pub fn run(arguments: PlotArguments) -> Result<Exit> {
-    let output = arguments.output.unwrap_or_else(|| arguments.path.with_extension("svg"));
-    store::require_distinct(&output, &arguments.path)?;
+pub fn run(arguments: PlotArguments, caller: &Caller) -> Result<Answer> {
+    let output = arguments.output.or_else(|| (!caller.is_guest).then(|| arguments.path.with_extension("svg")));
+    output.iter().try_for_each(|output| store::require_distinct(output, &arguments.path))?;
     report::verify(&arguments.path)?;
     let is_log = |axis| arguments.log.as_ref().is_some_and(|axes| axes.contains(axis));
     let scales = ['x', 'y'].map(|axis| if is_log(axis) { Scale::Log } else { Scale::Linear });
@@ -39,6 +39,6 @@ pub fn run(arguments: PlotArguments) -> Result<Exit> {
         Some((x, y)) => report::figure_against(&arguments.path, &SweepAxes { x, y, scales })?,
         None => report::figure(&arguments.path, arguments.figure)?,
     };
-    figure.save(&output)?;
-    print(format!("{}\n", output.display())).map(|()| Exit::Done)
+    output.iter().try_for_each(|output| figure.save(output))?;
+    Ok(Reply::Figure(figure, output).done())
 }

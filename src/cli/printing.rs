@@ -1,9 +1,7 @@
 //! What a command leaves on stdout, and its exit code.
 
 use crate::error::{Context, Result};
-use crate::job::Outcome;
-use crate::report::{self, Summary};
-use crate::store::Status;
+use crate::report::Summary;
 use clap::Args;
 use std::io::{ErrorKind, Write};
 
@@ -37,16 +35,6 @@ impl Format {
             _ => print(summary.to_string()),
         }
     }
-}
-
-/// Prints the summary of a run's file.
-pub fn conclude<R>(outcome: Outcome<R>) -> Result<Exit> {
-    print(report::summary(&outcome.path.expect("a command has an output"))?.to_string())?;
-    Ok(match outcome.status {
-        Status::Complete => Exit::Done,
-        Status::Diverged => Exit::Diverged,
-        Status::Interrupted => Exit::Stopped,
-    })
 }
 
 /// Writes to stdout. A reader that has seen enough, such as `head`, is no failure.

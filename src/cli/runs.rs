@@ -1,8 +1,7 @@
 //! `langevin sample`, `converge`, `train` and `noise`
 
+use super::caller::{Answer, Caller};
 use super::flags::Flags;
-use super::printing::{Exit, conclude};
-use super::terminal;
 use crate::control::Control;
 use crate::error::Result;
 use crate::job::{Destination, Outcome, RunOptions};
@@ -49,12 +48,15 @@ impl EnsembleCommand {
     }
 }
 
-/// Does some work with signals turned into checkpoints, and prints the summary of its result.
+/// Does some work with signals turned into checkpoints, and answers with its result.
 pub fn run<S, R>(
-    (settings, options): (S, RunOptions),
-    control: &Control,
+    (settings, mut options): (S, RunOptions),
+    caller: &Caller,
     work: impl FnOnce(&S, &RunOptions, &Control) -> Result<Outcome<R>>,
-) -> Result<Exit> {
-    terminal::cancel_on_signals(control)?;
-    conclude(work(&settings, &options, control)?)
+) -> Result<Answer> {
+    if options.output == Destination::Named {
+        options.output = caller.default_destination();
+    }
+    caller.cancel_on_signals()?;
+    work(&settings, &options, &caller.control).map(Answer::from)
 }

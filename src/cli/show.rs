@@ -1,6 +1,7 @@
 //! `langevin show`
 
-use super::printing::{Exit, Format};
+use super::caller::{Answer, Reply};
+use super::printing::Format;
 use crate::error::Result;
 use crate::report;
 use clap::Args;
@@ -14,7 +15,7 @@ pub struct ShowArguments {
     format: Format,
 }
 
-pub fn run(arguments: ShowArguments) -> Result<Exit> {
+pub fn run(arguments: ShowArguments) -> Result<Answer> {
     report::verify(&arguments.path)?;
-    arguments.format.print(&report::summary(&arguments.path)?).map(|()| Exit::Done)
+    Ok(Reply::Summary(report::summary(&arguments.path)?, arguments.format).done())
 }

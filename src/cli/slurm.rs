@@ -1,11 +1,10 @@
 //! `--slurm`, which any command that can be sharded takes.
 
-use super::flags::Flags;
-use super::printing::{Exit, print};
+use super::caller::{Answer, Caller, Reply};
+use super::flags::{Flags, refusal};
 use super::runs::RunArguments;
-use crate::control::Control;
 use crate::device::DeviceChoice;
-use crate::error::{Error, Result, refuse};
+use crate::error::{Result, refuse};
 use crate::job::{Earlier, Shard};
 use crate::settings::Settings;
 use crate::study::slurm::{Allocation, Submission};
@@ -39,8 +38,13 @@ pub fn add_options(command: Command) -> Command {
 }
 
 /// Submits the command if it asks for that. It is checked first, so that a mistake does not wait in the queue.
-pub fn submit_if_asked(command: &Command, given: &ArgMatches, control: &Control) -> Result<Option<Exit>> {
-    let name = command.get_name();
+pub fn submit_if_asked(
+    name: &str,
+    grammar: fn() -> Command,
+    given: &ArgMatches,
+    caller: &Caller,
+) -> Result<Option<Answer>> {
+    let control = &caller.control;
     let slurm = SHARDED.contains(&name).then(|| read::<SlurmOptions>(given)).transpose()?;
     let Some(SlurmOptions { slurm: Some(shards), mut sbatch, print_script }) = slurm else { return Ok(None) };
     let (output, device, plans) = match name {
@@ -75,26 +79,26 @@ pub fn submit_if_asked(command: &Command, given: &ArgMatches, control: &Control)
         control.note("each shard gets the cluster's default of CPUs, often one; --sbatch=-c8 asks for eight");
     }
     let submission = Submission {
-        arguments: typed_arguments(command, given),
+        program: caller.program()?,
+        arguments: typed_arguments(grammar().find_subcommand(name).expect("it was parsed"), given),
         output,
         force: given.get_flag("force"),
         plans,
         shards,
         sbatch,
     };
-    print(match print_script {
+    let text = match print_script {
         true => submission.script()?,
         false => submission.submit().map(|jobs| {
             let cluster = jobs.cluster.map_or_else(String::new, |name| format!("cluster {name}\n"));
             format!("array   {}\nmerge   {}\nscript  {}\n{cluster}", jobs.array, jobs.merge, jobs.script.display())
         })?,
-    })?;
-    Ok(Some(Exit::Done))
+    };
+    Ok(Some(Reply::Text(text).done()))
 }
 
 fn read<Options: FromArgMatches>(given: &ArgMatches) -> Result<Options> {
-    Options::from_arg_matches(given)
-        .map_err(|cause| Error::Input(cause.to_string().trim_start_matches("error: ").trim().into()))
+    Options::from_arg_matches(given).map_err(refusal)
 }
 
 /// The output and the device of a `sample` or a `converge` that would not be refused.

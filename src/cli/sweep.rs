@@ -1,9 +1,8 @@
 //! `langevin sweep`
 
+use super::caller::{Answer, Caller, Reply};
 use super::flags::Flags;
-use super::printing::{Exit, Format, print};
-use super::terminal;
-use crate::control::Control;
+use super::printing::{Exit, Format};
 use crate::error::Result;
 use crate::report;
 use crate::study::SweepSettings;
@@ -20,29 +19,31 @@ pub struct SweepArguments {
     format: Format,
 }
 
-pub fn run(arguments: SweepArguments, control: &Control) -> Result<Exit> {
+pub fn run(arguments: SweepArguments, caller: &Caller) -> Result<Answer> {
+    let control = &caller.control;
     let mut sweep = arguments.settings.0.prepare(control)?;
     if arguments.dry_run {
         sweep.survey()?;
-        match arguments.format.json {
-            true => print(format!("{:#}\n", report::planned_runs(&sweep)))?,
-            false => arguments.format.print(&report::plan_summary(&sweep))?,
-        }
-        return Ok(Exit::Done);
+        return Ok(match arguments.format.json {
+            true => Reply::Text(format!("{:#}\n", report::planned_runs(&sweep))).done(),
+            false => Reply::Summary(report::plan_summary(&sweep), arguments.format).done(),
+        });
     }
-    terminal::cancel_on_signals(control)?;
+    caller.cancel_on_signals()?;
     let tally = sweep.run()?;
     let ended = tally.complete + tally.diverged;
     // A stopped job has seconds left, and a shard may have had nothing to do.
     if control.is_cancelled() && ended < sweep.runs.len() {
         return Err(crate::Error::Stopped);
-    } else if !sweep.runs.is_empty() {
-        arguments.format.print(&report::Summary::of_sweep(&sweep)?)?;
     }
-    Ok(match tally {
+    let reply = match sweep.runs.is_empty() {
+        true => Reply::Text(String::new()),
+        false => Reply::Summary(report::Summary::of_sweep(&sweep)?, arguments.format),
+    };
+    Ok(reply.with(match tally {
         _ if ended + tally.refused < sweep.runs.len() => Exit::Failed,
         _ if tally.refused > 0 => Exit::BadInput,
         _ if tally.diverged > 0 => Exit::Diverged,
         _ => Exit::Done,
-    })
+    }))
 }

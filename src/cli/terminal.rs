@@ -62,7 +62,7 @@ impl Terminal {
         let latest = self.latest_lines.get(&progress.label).copied().filter(|&latest| latest <= progress.elapsed);
         if progress.elapsed >= latest.map_or(FIRST_LINE, |latest| latest + latest.min(LONGEST_SILENCE)) {
             self.latest_lines.insert(progress.label.clone(), progress.elapsed);
-            self.print(&format!("{}: {}", progress.label, message(progress)));
+            self.print(&format!("{}: {}", progress.label, progress_message(progress)));
         }
     }
 
@@ -71,12 +71,13 @@ impl Terminal {
             let style = ProgressStyle::with_template("{prefix} {bar:20} {wide_msg}").expect("the template is valid");
             self.screen.add(ProgressBar::new(BAR_STEPS as u64).with_style(style).with_prefix(label.clone()))
         });
-        bar.set_message(message(progress));
+        bar.set_message(progress_message(progress));
         bar.set_position((progress.fraction * BAR_STEPS) as u64);
     }
 }
 
-fn message(progress: &Progress) -> String {
+/// The share that is done, the rate, the time that is left and the latest finding.
+pub fn progress_message(progress: &Progress) -> String {
     let mut parts = vec![
         format!("{:.1}%", 100.0 * progress.fraction),
         format!("{} {}/s", significant(progress.rate, 3), progress.unit),

@@ -1,7 +1,7 @@
 //! `langevin tune`
 
-use super::printing::{Exit, Format};
-use crate::control::Control;
+use super::caller::{Answer, Caller, Reply};
+use super::printing::Format;
 use crate::device::{Device, DeviceChoice};
 use crate::error::{Result, refuse, require};
 use crate::method::{MAX_SLOTS, Method};
@@ -44,12 +44,13 @@ pub struct TuneArguments {
     format: Format,
 }
 
-pub fn run(arguments: TuneArguments, control: &Control) -> Result<Exit> {
+pub fn run(arguments: TuneArguments, caller: &Caller) -> Result<Answer> {
+    let control = &caller.control;
     require!(arguments.batch.iter().all(|&batch| batch <= MAX_SLOTS), "a step may have at most {MAX_SLOTS} images");
     if let Some(path) = arguments.table.as_ref().filter(|path| path.exists()) {
         refuse!("{} exists, and runs may depend on it; choose another name", path.display());
     }
-    super::terminal::cancel_on_signals(control)?;
+    caller.cancel_on_signals()?;
     let device = arguments.device.open(control)?;
     let Device::Cuda(gpu) = &device else { refuse!("only a GPU's kernels can be tuned") };
     let problems = arguments.problems();
@@ -81,7 +82,7 @@ pub fn run(arguments: TuneArguments, control: &Control) -> Result<Exit> {
         summary.fact("cache", gpu.cache_folder().to_string_lossy());
         summary.table("searches", rows);
     }
-    arguments.format.print(&summary).map(|()| Exit::Done)
+    Ok(Reply::Summary(summary, arguments.format).done())
 }
 
 impl TuneArguments {

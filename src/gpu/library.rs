@@ -3,6 +3,8 @@
 mod alias;
 mod folders;
 
+pub use folders::search_python_path;
+
 use super::TOOLKIT_VERSION;
 use crate::error::{Context, Error, Result};
 use libloading::os::unix::Library;

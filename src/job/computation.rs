@@ -4,7 +4,7 @@ use super::earlier::Earlier;
 use super::info::RunInfo;
 use super::publisher::Job;
 use crate::error::Result;
-use crate::store::{Reader, Status, Stored, Writer};
+use crate::store::{Contents, Reader, Status, Stored, Writer};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -38,11 +38,13 @@ pub struct Outcome<R> {
     pub path: Option<PathBuf>,
     /// `None` if that file held it already.
     pub computed: Option<R>,
+    /// What a file would hold, if the [destination](super::Destination::Contents) asks for that.
+    pub contents: Option<Contents>,
 }
 
 impl<R> Outcome<R> {
     pub fn already_in(path: PathBuf, status: Status) -> Self {
-        Self { status, path: Some(path), computed: None }
+        Self { status, path: Some(path), computed: None, contents: None }
     }
 
     /// The result, which `open` reads if it was not computed now.
@@ -51,7 +53,7 @@ impl<R> Outcome<R> {
     }
 
     pub fn map<S>(self, convert: impl FnOnce(R) -> S) -> Outcome<S> {
-        Outcome { status: self.status, path: self.path, computed: self.computed.map(convert) }
+        Outcome { status: self.status, path: self.path, computed: self.computed.map(convert), contents: self.contents }
     }
 }
 
@@ -88,7 +90,8 @@ impl Job {
         let run = self.describe(status);
         let path = run.path.clone();
         let snapshot = work.snapshot(run)?;
-        self.publish(status, started, |file| snapshot.write(file).and_then(|()| work.write_state(file)))?;
-        Ok(Outcome { status, path, computed: Some(snapshot) })
+        let contents =
+            self.publish(status, started, |file| snapshot.write(file).and_then(|()| work.write_state(file)))?;
+        Ok(Outcome { status, path, computed: Some(snapshot), contents })
     }
 }

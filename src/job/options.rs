@@ -35,12 +35,15 @@ pub enum Destination {
     Named,
     /// This file.
     File(PathBuf),
+    /// Nowhere, but all that its file would hold comes back with it, for a binding to another language.
+    #[doc(hidden)]
+    Contents,
 }
 
 impl Destination {
     pub(crate) fn path_for(&self, spec: &RunSpec) -> Option<PathBuf> {
         match self {
-            Self::Memory => None,
+            Self::Memory | Self::Contents => None,
             Self::Named => Some(spec.file_name()),
             Self::File(path) => Some(path.clone()),
         }

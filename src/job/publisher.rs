@@ -3,13 +3,13 @@
 use super::earlier::{Earlier, Predecessor, REPLACES};
 use super::info::RunInfo;
 use super::init;
-use super::options::RunOptions;
+use super::options::{Destination, RunOptions};
 use super::spec::RunSpec;
 use crate::control::{Control, ProgressMeter};
 use crate::device::Device;
 use crate::error::Result;
 use crate::settings::Settings;
-use crate::store::{self, Activity, Output, Status, Writer};
+use crate::store::{self, Activity, Contents, Output, Status, Writer};
 use std::fmt::Display;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -25,6 +25,8 @@ pub struct Job {
     pub control: Control,
     /// `None` for a run in memory.
     output: Option<Output>,
+    /// Whether such a run gives the contents of the file that it does not write.
+    gives_contents: bool,
     spec: RunSpec,
     predecessor: Option<Predecessor>,
     /// The identity of the run that `--init` names.
@@ -55,6 +57,7 @@ impl Job {
         let mut job = Self {
             control: control.clone(),
             output: None,
+            gives_contents: options.output == Destination::Contents,
             spec,
             predecessor: None,
             init: None,
@@ -175,9 +178,17 @@ impl Job {
         }
     }
 
-    /// Writes a result that has been in the making `since` then, if the run has an output.
-    pub fn publish(&mut self, status: Status, since: Instant, fill: impl FnOnce(&Writer) -> Result<()>) -> Result<()> {
-        let Some(output) = &self.output else { return Ok(()) };
+    /// Writes a result that has been in the making `since` then, if the run has an output. Otherwise it gives the
+    /// contents, if they are asked for.
+    pub fn publish(
+        &mut self,
+        status: Status,
+        since: Instant,
+        fill: impl FnOnce(&Writer) -> Result<()>,
+    ) -> Result<Option<Contents>> {
+        let Some(output) = &self.output else {
+            return self.gives_contents.then(|| Contents::collect(fill)).transpose();
+        };
         match self.better_result(status) {
             Some(better) => {
                 output.publish_attempt(|file| fill(file).and_then(|()| file.text(REPLACES, &better.name)))?
@@ -192,7 +203,7 @@ impl Job {
         if status == Status::Interrupted && std::mem::take(&mut self.is_forced) {
             self.note("to continue from a checkpoint, leave out --force");
         }
-        Ok(())
+        Ok(None)
     }
 
     fn better_result(&self, status: Status) -> Option<&Predecessor> {

@@ -20,9 +20,13 @@ use std::path::Path;
 const PNG_ZOOM: f32 = 1.5;
 
 impl Figure {
+    pub fn svg(&self) -> Result<String> {
+        draw::svg(self)
+    }
+
     /// Writes the figure in the format that the path's ending names.
     pub fn save(&self, path: &Path) -> Result<()> {
-        let svg = draw::svg(self)?;
+        let svg = self.svg()?;
         let bytes = match path.extension().map(|ending| ending.to_string_lossy().to_lowercase()).as_deref() {
             Some("svg") => svg.into_bytes(),
             Some("png") => png(&svg)?,

@@ -1,6 +1,7 @@
 //! Result files: HDF5 with named dimensions, replaced atomically and never changed in place.
 
 mod checksum;
+mod contents;
 mod format;
 mod lock;
 mod output;
@@ -8,8 +9,10 @@ mod reader;
 mod replace;
 mod status;
 mod stored;
+mod transfer;
 mod writer;
 
+pub use contents::{Contents, NamedArray, Values};
 pub use format::FORMAT_VERSION;
 use format::{system_reason, unlocked_file};
 pub use lock::Activity;

@@ -88,6 +88,11 @@ impl Reader {
         system_failure(&self.path, cause).unwrap_or_else(|| self.damaged(format_args!("cannot read {what} ({cause})")))
     }
 
+    /// Reads `what` from the root, in a way of the caller's own.
+    pub(super) fn with_root<T>(&self, what: &str, read: impl FnOnce(&hdf5::Group) -> hdf5::Result<T>) -> Result<T> {
+        read(&self.file).map_err(|cause| self.failure(what, &cause))
+    }
+
     pub fn has_attribute(&self, name: &str) -> bool {
         self.file.attr(name).is_ok()
     }

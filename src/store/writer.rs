@@ -1,6 +1,7 @@
 //! Writes attributes and arrays, with the dimension scales that netCDF readers such as xarray expect.
 
 use super::checksum;
+use super::contents::{Contents, NamedArray, Values};
 use crate::error::{Context, Result};
 use hdf5::file::LibraryVersion;
 use hdf5::types::{TypeDescriptor, VarLenUnicode};
@@ -9,7 +10,7 @@ use hdf5_sys::h5::herr_t;
 use hdf5_sys::h5i::hid_t;
 use std::ffi::{CString, c_char, c_uint};
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 unsafe extern "C" {
     fn H5DSset_scale(dataset: hid_t, name: *const c_char) -> herr_t;
@@ -17,33 +18,57 @@ unsafe extern "C" {
 }
 
 /// netCDF's mark for a dimension that has no coordinate values.
-const BARE_DIMENSION: &str = "This is a netCDF dimension but not a netCDF variable.";
+pub(super) const BARE_DIMENSION: &str = "This is a netCDF dimension but not a netCDF variable.";
+pub(super) const VERSION_ATTRIBUTE: &str = "format_version";
 
-/// A result file while it is being written.
+/// A result while it is being written.
 pub struct Writer {
-    file: hdf5::File,
+    medium: Medium,
     subject: String,
     checksums: Mutex<toml::Table>,
+}
+
+enum Medium {
+    File(hdf5::File),
+    Memory(Mutex<Contents>),
 }
 
 impl Writer {
     pub(super) fn create(path: &Path, subject: String) -> Result<Self> {
         let mut builder = super::unlocked_file();
         builder.with_fapl(|access| access.libver_bounds(LibraryVersion::V110, LibraryVersion::V110));
-        let writer = Self { file: builder.create(path).or_failed(&subject)?, subject, checksums: Mutex::default() };
-        writer.attribute("format_version", super::FORMAT_VERSION).map(|()| writer)
+        Self::on(Medium::File(builder.create(path).or_failed(&subject)?), subject)
     }
 
-    /// Dropping the file would close it too, but would hide a full disk.
-    pub(super) fn close(self) -> Result<()> {
-        let checksums = self.checksums.lock().unwrap_or_else(PoisonError::into_inner).to_string();
+    pub(super) fn in_memory() -> Result<Self> {
+        Self::on(Medium::Memory(Mutex::default()), "cannot keep the result".into())
+    }
+
+    fn on(medium: Medium, subject: String) -> Result<Self> {
+        let writer = Self { medium, subject, checksums: Mutex::default() };
+        writer.attribute(VERSION_ATTRIBUTE, super::FORMAT_VERSION).map(|()| writer)
+    }
+
+    /// Dropping a file would close it too, but would hide a full disk. Gives what was written, if that was to memory.
+    pub(super) fn close(self) -> Result<Option<Contents>> {
+        let checksums = locked(&self.checksums).to_string();
         self.text(checksum::ATTRIBUTE, &checksums)?;
-        self.file.flush().and_then(|()| self.file.close()).or_failed(&self.subject)
+        match self.medium {
+            Medium::File(file) => file.flush().and_then(|()| file.close()).map(|()| None).or_failed(&self.subject),
+            Medium::Memory(contents) => Ok(contents.into_inner().ok()),
+        }
     }
 
     /// A numeric root attribute.
     pub fn attribute<T: H5Type>(&self, name: &str, value: T) -> Result<()> {
-        self.file.new_attr::<T>().create(name).and_then(|slot| slot.write_scalar(&value)).or_failed(&self.subject)
+        match &self.medium {
+            Medium::File(file) => {
+                file.new_attr::<T>().create(name).and_then(|slot| slot.write_scalar(&value)).or_failed(&self.subject)
+            }
+            Medium::Memory(contents) => {
+                Values::of(&[value]).map(|one| locked(contents).attributes.push((name.into(), one)))
+            }
+        }
     }
 
     /// A root attribute of text.
@@ -57,16 +82,29 @@ impl Writer {
     /// An array named like its only axis is that axis's coordinate, and is written before the arrays that use it.
     /// An axis is shared with the nearest enclosing group that has one of its name.
     pub fn array<T: H5Type>(&self, path: &str, axes: &[(&str, usize)], values: &[T]) -> Result<()> {
-        self.try_array(path, axes, values).or_failed(format_args!("{} ({path})", self.subject))
+        match &self.medium {
+            Medium::File(file) => {
+                write_dataset(file, path, axes, values).or_failed(format_args!("{} ({path})", self.subject))
+            }
+            Medium::Memory(contents) => {
+                let axes = axes.iter().map(|&(name, length)| (name.into(), length)).collect();
+                Values::of(values)
+                    .map(|values| locked(contents).arrays.push(NamedArray { path: path.into(), axes, values }))
+            }
+        }
     }
 
     /// Declares an axis without coordinates at the root, which keeps it out of the groups that use it.
     pub fn axis(&self, name: &str, length: usize) -> Result<()> {
-        self.file
-            .as_group()
-            .and_then(|root| find_or_create_scale(&[root], name, length))
-            .map(drop)
-            .or_failed(&self.subject)
+        match &self.medium {
+            Medium::File(file) => drop(
+                file.as_group()
+                    .and_then(|root| find_or_create_scale(&[root], name, length))
+                    .or_failed(&self.subject)?,
+            ),
+            Medium::Memory(contents) => locked(contents).root_axes.push((name.into(), length)),
+        }
+        Ok(())
     }
 
     /// A one-dimensional [`array`](Self::array).
@@ -82,33 +120,37 @@ impl Writer {
     }
 
     fn remember(&self, name: String, texts: &[impl AsRef<str>]) {
-        self.checksums.lock().unwrap_or_else(PoisonError::into_inner).insert(name, checksum::digest(texts));
+        locked(&self.checksums).insert(name, checksum::digest(texts));
     }
+}
 
-    fn try_array<T: H5Type>(&self, path: &str, axes: &[(&str, usize)], values: &[T]) -> hdf5::Result<()> {
-        let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
-        let mut groups = vec![self.file.as_group()?];
-        for part in folder.split('/').filter(|part| !part.is_empty()) {
-            let parent = &groups[groups.len() - 1];
-            groups.push(if parent.link_exists(part) { parent.group(part)? } else { parent.create_group(part)? });
-        }
-        let shape: Vec<usize> = axes.iter().map(|axis| axis.1).collect();
-        let mut builder = groups[groups.len() - 1].new_dataset::<T>();
-        if !shape.is_empty() && !shape.contains(&0) && T::type_descriptor() != TypeDescriptor::VarLenUnicode {
-            builder = builder.chunk(checksum::chunk_shape(&shape, size_of::<T>())).fletcher32();
-        }
-        let dataset = builder.shape(shape).create(name)?;
-        dataset.write_raw(values)?;
-        if matches!(axes, [(axis, _)] if *axis == name) {
-            return make_scale(&dataset, name);
-        }
-        for (place, &(axis, length)) in axes.iter().enumerate() {
-            let scale = find_or_create_scale(&groups, axis, length)?;
-            // SAFETY: both identifiers are open, and `sync` holds the library's lock.
-            checked(hdf5::sync::sync(|| unsafe { H5DSattach_scale(dataset.id(), scale.id(), place as c_uint) }))?;
-        }
-        Ok(())
+fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn write_dataset<T: H5Type>(file: &hdf5::File, path: &str, axes: &[(&str, usize)], values: &[T]) -> hdf5::Result<()> {
+    let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+    let mut groups = vec![file.as_group()?];
+    for part in folder.split('/').filter(|part| !part.is_empty()) {
+        let parent = &groups[groups.len() - 1];
+        groups.push(if parent.link_exists(part) { parent.group(part)? } else { parent.create_group(part)? });
     }
+    let shape: Vec<usize> = axes.iter().map(|axis| axis.1).collect();
+    let mut builder = groups[groups.len() - 1].new_dataset::<T>();
+    if !shape.is_empty() && !shape.contains(&0) && T::type_descriptor() != TypeDescriptor::VarLenUnicode {
+        builder = builder.chunk(checksum::chunk_shape(&shape, size_of::<T>())).fletcher32();
+    }
+    let dataset = builder.shape(shape).create(name)?;
+    dataset.write_raw(values)?;
+    if matches!(axes, [(axis, _)] if *axis == name) {
+        return make_scale(&dataset, name);
+    }
+    for (place, &(axis, length)) in axes.iter().enumerate() {
+        let scale = find_or_create_scale(&groups, axis, length)?;
+        // SAFETY: both identifiers are open, and `sync` holds the library's lock.
+        checked(hdf5::sync::sync(|| unsafe { H5DSattach_scale(dataset.id(), scale.id(), place as c_uint) }))?;
+    }
+    Ok(())
 }
 
 fn find_or_create_scale(groups: &[Group], axis: &str, length: usize) -> hdf5::Result<Dataset> {

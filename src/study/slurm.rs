@@ -12,6 +12,8 @@ const TEMPLATE: &str = include_str!("../../data/slurm-job.sh");
 
 /// A command, ready to be split.
 pub struct Submission {
+    /// The `langevin` that the jobs run.
+    pub program: PathBuf,
     /// The command's name and arguments, without its output, its shard and `--force`.
     pub arguments: Vec<String>,
     pub output: PathBuf,
@@ -44,7 +46,6 @@ impl Submission {
 
     pub fn script(&self) -> Result<String> {
         let here = std::env::current_dir().or_failed("cannot find the current folder")?;
-        let binary = std::env::current_exe().or_failed("cannot find this program")?;
         let folder = quoted(self.folder())?;
         let count = self.shards;
         let (shard_output, pieces) = match &self.plans {
@@ -66,7 +67,7 @@ impl Submission {
         let fields = [
             ("directives", directives.iter().map(|option| format!("#SBATCH {option}")).collect::<Vec<_>>().join("\n")),
             ("here", quoted(here)?),
-            ("binary", quoted(binary)?),
+            ("binary", quoted(&self.program)?),
             ("folder", folder),
             ("arguments", self.arguments.iter().map(quoted).collect::<Result<Vec<_>>>()?.join(" ")),
             ("shards", count.to_string()),

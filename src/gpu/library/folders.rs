@@ -3,6 +3,14 @@
 use crate::gpu::images::TOOLKIT_FOLDERS;
 use std::env;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+static HOST_PATH: OnceLock<Vec<PathBuf>> = OnceLock::new();
+
+/// Names the folders in which the Python that hosts the library finds its packages. Only the first call counts.
+pub fn search_python_path(folders: Vec<PathBuf>) {
+    HOST_PATH.set(folders).ok();
+}
 
 /// Where a driver may be when the loader's first answer is a stub.
 pub fn of_drivers() -> impl Iterator<Item = PathBuf> {
@@ -35,7 +43,7 @@ fn site_packages() -> impl Iterator<Item = PathBuf> {
         .chain(listed_in("PATH").filter_map(|folder| above_bin(&folder)));
     let versions = prefixes.flat_map(|prefix| starting_with(&prefix.join("lib"), "python3"));
     let sites = versions.flat_map(|version| [version.join("site-packages"), version.join("dist-packages")]);
-    listed_in("PYTHONPATH").chain(sites)
+    HOST_PATH.get().into_iter().flatten().cloned().chain(listed_in("PYTHONPATH")).chain(sites)
 }
 
 fn above_bin(folder: &Path) -> Option<PathBuf> {

@@ -54,7 +54,7 @@ pub fn train_on(
         settings.snapshot_every.is_none() || output.is_some(),
         "snapshots lie beside an output, and there is none"
     );
-    let options = RunOptions { output: output.map_or(Destination::Memory, Destination::File), ..options.clone() };
+    let options = RunOptions { output: output.map_or(options.output.clone(), Destination::File), ..options.clone() };
     if settings.precision.is_none() {
         spec.choose("precision", NetPrecision::by_default(on_gpu).stored());
     }

@@ -3,7 +3,8 @@
 use super::loaded::Model;
 use super::settings::{BUILT_IN, DEFAULT_MODEL, ModelSettings, built_in_names};
 use super::starts;
-use super::table::{Dialect, Sheet, Table};
+use super::table::{Dialect, Table};
+use super::table_file::TableFile;
 use crate::error::{Context, Result, refuse, require, suggestion};
 use crate::formula::{Column, Definition, ModelFile};
 use crate::job::absolute;
@@ -32,19 +33,29 @@ fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
+fn dialect_of(keys: toml::Table) -> Result<Dialect> {
+    keys.try_into().map_err(|cause| cause.to_string().trim().replace('\n', " ")).or_input("`table`")
+}
+
+/// The name of each column of a table, empty where it has none. `keys` say how to read it.
+pub fn table_header(path: &Path, keys: toml::Table) -> Result<Vec<String>> {
+    let bytes = read(path, MAX_TABLE_BYTES)?;
+    Ok(TableFile::new(&bytes).open(dialect_of(keys)?, &[]).or_input(path.display())?.header().clone())
+}
+
 /// Its columns are found by their names, in any order, unless the loss knows them by their places.
 fn read_test_data(bytes: &[u8], dialect: Dialect, definition: &Definition) -> Result<Table> {
     let Definition { file, columns: header, used_columns, .. } = definition;
-    let text = String::from_utf8_lossy(bytes);
-    let sheet = Sheet::open(&text, dialect, &file.column_names())?;
-    let is_alike = sheet.header == *header;
+    let stored = TableFile::new(bytes);
+    let sheet = stored.open(dialect, &file.column_names())?;
+    let is_alike = sheet.header() == header;
     require!(
         is_alike || !file.reads_by_place(),
         "the model reads `row[…]`, so this table must have the same columns and header as its own"
     );
     let moved = |column: &Column| {
         let name = &header[column.place];
-        let mut places = (0..sheet.header.len()).filter(|&place| sheet.header[place] == *name);
+        let mut places = (0..sheet.header().len()).filter(|&place| sheet.header()[place] == *name);
         match (places.next(), places.next()) {
             _ if is_alike => Ok(column.clone()),
             (Some(place), None) => Ok(Column { place, ..column.clone() }),
@@ -158,12 +169,11 @@ impl ModelSettings {
         };
         let mut keys = file.dialect.clone();
         keys.extend(self.table.iter().map(|pair| (pair.name(0), pair.stored())));
-        let dialect: Dialect =
-            keys.try_into().map_err(|cause| cause.to_string().trim().replace('\n', " ")).or_input("`table`")?;
-        let text = String::from_utf8_lossy(&bytes);
+        let dialect = dialect_of(keys)?;
+        let stored = TableFile::new(&bytes);
         let is_by_place = file.reads_by_place();
-        let sheet = Sheet::open(&text, dialect, &file.column_names()).or_input(path.display())?;
-        let mut definition = file.resolve(sheet.header.clone()).or_input(name)?;
+        let sheet = stored.open(dialect, &file.column_names()).or_input(path.display())?;
+        let mut definition = file.resolve(sheet.header().clone()).or_input(name)?;
         require!(!definition.used_columns.is_empty(), "{name}: `{key}` uses no column of {}", path.display());
         let mut table = sheet.read(&definition.used_columns, is_by_place).or_input(path.display())?;
         sheet.check_labels(&table, &definition.used_columns).or_input(path.display())?;

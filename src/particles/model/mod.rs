@@ -7,7 +7,9 @@ mod npy;
 mod settings;
 pub mod starts;
 pub mod table;
+mod table_file;
 
 pub use evaluator::Evaluator;
+pub use load::table_header;
 pub use loaded::Model;
 pub use settings::ModelSettings;

@@ -48,6 +48,14 @@ impl Table {
         Some(&self.values[self.rows as usize * self.columns..]).filter(|values| !values.is_empty()).map(digest)
     }
 
+    /// The place and the label of the first of its columns that is compared with a label which no row has.
+    pub(super) fn absent_label<'c>(&self, columns: &'c [Column]) -> Option<(usize, &'c str)> {
+        let labels =
+            columns.iter().enumerate().filter_map(|(at, column)| Some((at, column.place, column.label.as_deref()?)));
+        let mut absent = labels.filter(|(at, ..)| (0..self.rows).all(|row| self.row(row)[*at] == 0.0));
+        absent.next().map(|(_, place, label)| (place, label))
+    }
+
     pub(crate) fn converted<T: Real>(&self) -> Vec<T> {
         self.values.iter().map(|&value| T::of(value)).collect()
     }
@@ -95,14 +103,7 @@ impl<'a> Sheet<'a> {
         }
         sheet.header.drain(..sheet.offset());
         require!(!sheet.header.is_empty(), "line {} has no cell besides its row name", sheet.first.line());
-        let renamed: Vec<_> = names.iter().filter(|name| !sheet.header.iter().any(|other| other == *name)).collect();
-        for name in renamed {
-            sheet
-                .header
-                .iter_mut()
-                .filter(|other| other.eq_ignore_ascii_case(name))
-                .for_each(|other| *other = name.to_string());
-        }
+        take_case_of(names, &mut sheet.header);
         Ok(sheet)
     }
 
@@ -194,7 +195,7 @@ impl<'a> Sheet<'a> {
                 values.push(match &column.label {
                     None => numbers.read(text, column.place, place)?,
                     Some(label) if text == label => 1.0,
-                    Some(label) if self.is_other_label(text, label, column.place, columns) => 0.0,
+                    Some(label) if is_other_label(text, label, column.place, &self.header, columns) => 0.0,
                     Some(label) => refuse!(
                         "{}: `{text}` may be a missing or mistyped label, and not one other than '{label}'; \
                          correct it, or compare with it too",
@@ -202,8 +203,7 @@ impl<'a> Sheet<'a> {
                     ),
                 });
             }
-            require!(values.len() <= MAX_ROWS * columns.len(), "a table may have at most {MAX_ROWS} rows");
-            require!(values.len() <= MAX_VALUES, "a loss may use at most {MAX_VALUES} values of a table");
+            check_size(values.len() / columns.len().max(1), columns.len())?;
             std::mem::swap(&mut row, &mut last);
         }
         require!(!values.is_empty(), "it has no row of numbers");
@@ -287,25 +287,33 @@ impl<'a> Sheet<'a> {
         refuse!("line {} may be a total or a mean of the other rows; remove it, or {cure}", row.line())
     }
 
-    fn is_other_label(&self, text: &str, label: &str, place: usize, columns: &[Column]) -> bool {
-        let is_doubtful = is_missing(text) || text.trim().eq_ignore_ascii_case(label) || text == self.header[place];
-        !is_doubtful || columns.iter().any(|column| column.place == place && column.label.as_deref() == Some(text))
-    }
-
     /// A label that no row has is a slip of the pen.
     pub fn check_labels(&self, table: &Table, columns: &[Column]) -> Result<()> {
-        for (at, column) in columns.iter().enumerate() {
-            if let Some(label) = column.label.as_ref().filter(|_| (0..table.rows).all(|row| table.row(row)[at] == 0.0))
-            {
-                let found = bare(self.first.cells[self.offset() + column.place]);
-                let name = self.column_name(column);
-                let line = self.first.line();
-                let hint = suggestion(label, [found]);
-                refuse!("no row has the label '{label}' in column {name}; line {line} has `{found}`{hint}");
-            }
-        }
-        Ok(())
+        let Some((place, label)) = table.absent_label(columns) else { return Ok(()) };
+        let found = bare(self.first.cells[self.offset() + place]);
+        let name = self.column_name(&Column { place, label: None });
+        let hint = suggestion(label, [found]);
+        refuse!("no row has the label '{label}' in column {name}; line {} has `{found}`{hint}", self.first.line())
     }
+}
+
+pub(super) fn check_size(rows: usize, columns: usize) -> Result<()> {
+    require!(rows <= MAX_ROWS, "a table may have at most {MAX_ROWS} rows");
+    require!(rows.saturating_mul(columns) <= MAX_VALUES, "a loss may use at most {MAX_VALUES} values of a table");
+    Ok(())
+}
+
+/// Gives headings the case of the names that a model uses, where no heading has that case already.
+pub(super) fn take_case_of(names: &[&str], header: &mut [String]) {
+    let renamed: Vec<_> = names.iter().filter(|name| !header.iter().any(|other| other == *name)).collect();
+    for name in renamed {
+        header.iter_mut().filter(|other| other.eq_ignore_ascii_case(name)).for_each(|other| *other = name.to_string());
+    }
+}
+
+pub(super) fn is_other_label(text: &str, label: &str, place: usize, header: &[String], columns: &[Column]) -> bool {
+    let is_doubtful = is_missing(text) || text.trim().eq_ignore_ascii_case(label) || text == header[place];
+    !is_doubtful || columns.iter().any(|column| column.place == place && column.label.as_deref() == Some(text))
 }
 
 fn begins_with_word(row: &Row) -> bool {
