@@ -72,8 +72,14 @@ impl Bench {
         };
         let weights = net.initial_weights(0);
         let start = |seed| {
-            let sampler = Sampler { seed, plan, augment: true };
-            let problem = Problem { net: net.clone(), data: self.data.clone(), precision, sampler, shrink: 0.0 };
+            let sampler = Sampler::new(seed, plan, true);
+            let problem = Problem {
+                net: net.clone(),
+                data: self.data.clone(),
+                precision,
+                sampler,
+                optimizer: Default::default(),
+            };
             let mut runner = Runner {
                 backend: langevin::internal::net::open(&self.device, problem, &langevin::Control::default())?,
                 step: 0,

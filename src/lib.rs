@@ -92,7 +92,7 @@ pub use net::architecture::Architecture;
 pub use net::backend::NetPrecision;
 pub use net::info::NetworkInfo;
 pub use net::noise::{Measured, MethodNoise, NoiseResult, NoiseSettings};
-pub use net::train::{Augment, Batches, Scores, Traces, TrainResult, TrainSettings};
+pub use net::train::{Augment, Batches, Sampling, Scores, Traces, TrainResult, TrainSettings};
 pub use particles::converge::{ConvergeSettings, Coupling, MethodChoice, Reference};
 pub use particles::engine::histograms::Histograms;
 pub use particles::engine::real::{Precision, Reals};

@@ -4,7 +4,7 @@
 struct LayoutArguments {
     // PyTorch's layout: (output, channel, position), then the biases.
     float* plain;
-    // 8x8 matrices, in f32 and in bf16.
+    // 8x8 matrices, in f32 and in bf16. The latter may be null.
     float* blocked;
     u16* rounded;
     u32 outputs, channels, positions;
@@ -31,7 +31,9 @@ extern "C" __global__ void block_parameters(const LayoutArguments args) {
     if (const u32 index = blockIdx.x * blockDim.x + threadIdx.x; index < args.count()) {
         const u32 to = args.blocked_index(index);
         args.blocked[to] = args.plain[index];
-        args.rounded[to] = u16(round_pair(args.plain[index], 0.0f));
+        if (args.rounded) {
+            args.rounded[to] = u16(round_pair(args.plain[index], 0.0f));
+        }
     }
 }
 

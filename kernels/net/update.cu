@@ -14,15 +14,15 @@ struct UpdateArguments {
     u32 log2_lanes;
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS) update(const UpdateArguments args) {
+template <int BUFFERS> DEVICE void add_and_update(const UpdateArguments& args) {
     const u32 lane = threadIdx.x % 32, warp = blockIdx.x * (THREADS / 32) + threadIdx.x / 32,
               quads_per_warp = 32 >> args.log2_lanes;
     const u32 quad = warp * quads_per_warp + (lane & (quads_per_warp - 1)), first_part = lane >> (5 - args.log2_lanes);
     const bool inside = quad < args.quads, writes = inside && first_part == 0;
-    float4* const values = reinterpret_cast<float4*>(args.target.values);
     wait_for_earlier_kernels();
     let_next_kernel_start();
-    const float4 old = writes ? values[quad] : float4{};
+    const Update<BUFFERS, 4> update(args.target);
+    const auto old = writes ? update.load(quad) : decltype(update.load(quad)){};
     const float4* const parts = args.parts + u64(first_part) * args.quads + quad;
     const u32 iterations = inside ? (args.part_count - first_part + (1 << args.log2_lanes) - 1) >> args.log2_lanes : 0;
     float4 sum = {};
@@ -37,14 +37,21 @@ extern "C" __global__ void __launch_bounds__(THREADS) update(const UpdateArgumen
         sum = {plus_other(sum.x), plus_other(sum.y), plus_other(sum.z), plus_other(sum.w)};
     }
     if (writes) {
-        const float2 low = args.target.moved({old.x, old.y}, {sum.x, sum.y}),
-                     high = args.target.moved({old.z, old.w}, {sum.z, sum.w});
-        values[quad] = {low.x, low.y, high.x, high.y};
-        if (args.target.rounded) {
-            reinterpret_cast<uint2*>(args.target.rounded)[quad] = {round_pair(low.x, low.y),
-                                                                   round_pair(high.x, high.y)};
-        }
+        update.store(quad, old, {sum.x, sum.y, sum.z, sum.w});
     }
+}
+
+// A kernel for each number of buffers, so that none has the registers of another.
+extern "C" __global__ void __launch_bounds__(THREADS) update(const __grid_constant__ UpdateArguments args) {
+    add_and_update<0>(args);
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS) update_momentum(const __grid_constant__ UpdateArguments args) {
+    add_and_update<1>(args);
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS) update_adam(const __grid_constant__ UpdateArguments args) {
+    add_and_update<2>(args);
 }
 
 struct DigestArguments {

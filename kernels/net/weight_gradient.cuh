@@ -88,11 +88,18 @@ template <int INPUTS, int WIDTH, int ROWS, int IMAGES> struct weights_pass {
             if (args.result.parts) {
                 return;
             }
-            // The old weights come from memory while the sums are made. A matrix of them is two cache lines.
+            // The old weights and buffers come from memory while the sums are made. A matrix is two cache lines.
 #pragma unroll 1
             for (u32 line = lane_index(); line < COLUMNS / 2; line += 32) {
                 if (line / 4 % SPAN < span) {
-                    prefetch_to_l2(args.result.target.values + 2 * pair_of(line / 4, line / 2 % 2, line % 2 * 16));
+                    const u64 index = 2 * pair_of(line / 4, line / 2 % 2, line % 2 * 16);
+                    prefetch_to_l2(args.result.target.values + index);
+#pragma unroll
+                    for (const float* const buffer : args.result.target.buffers) {
+                        if (buffer) {
+                            prefetch_to_l2(buffer + index);
+                        }
+                    }
                 }
             }
         }
@@ -119,7 +126,7 @@ template <int INPUTS, int WIDTH, int ROWS, int IMAGES> struct weights_pass {
                     }
                 }
             };
-            constexpr int SIXTEENS = COLUMNS / 16, AHEAD = 2;
+            constexpr int SIXTEENS = COLUMNS / 16;
             if (result.parts) {
 #pragma unroll
                 for (int now = 0; now < SIXTEENS; ++now) {
@@ -127,20 +134,24 @@ template <int INPUTS, int WIDTH, int ROWS, int IMAGES> struct weights_pass {
                 }
                 return;
             }
-            // The compiler cannot tell that no store hits a later load, so the loads are written ahead.
-            float2 old[SIXTEENS][4] = {};
+            with_update(result.target, [&](auto update) {
+                using State = typename decltype(update)::State;
+                // The compiler cannot tell that no store hits a later load, so the loads are written ahead: as far as
+                // 24 registers reach.
+                constexpr int AHEAD = 24 / sizeof(State) - 1;
+                State old[SIXTEENS][4] = {};
 #pragma unroll
-            for (int now = -AHEAD; now < SIXTEENS; ++now) {
-                if (const int later = now + AHEAD; later < SIXTEENS) {
-                    for_sixteen(
-                        later, [&](int index, u64 pair, float2) { old[later][index] = result.target.load_pair(pair); });
+                for (int now = -AHEAD; now < SIXTEENS; ++now) {
+                    if (const int later = now + AHEAD; later < SIXTEENS) {
+                        for_sixteen(later, [&](int index, u64 pair, float2) { old[later][index] = update.load(pair); });
+                    }
+                    if (now >= 0) {
+                        for_sixteen(now, [&](int index, u64 pair, float2 sum) {
+                            update.store(pair, old[now][index], {sum.x, sum.y});
+                        });
+                    }
                 }
-                if (now >= 0) {
-                    for_sixteen(now, [&](int index, u64 pair, float2 sum) {
-                        result.target.move_pair(pair, old[now][index], sum);
-                    });
-                }
-            }
+            });
         }
     };
 
@@ -183,7 +194,7 @@ template <int INPUTS, int WIDTH, int ROWS, int IMAGES> struct weights_pass {
                 if (result.parts) {
                     result.part(work.split, pair) = sum;
                 } else {
-                    result.target.move_pair(pair, result.target.load_pair(pair), sum);
+                    with_update(result.target, [&](auto update) { update.store(pair, update.load(pair), {sum.x, sum.y}); });
                 }
             }
         }

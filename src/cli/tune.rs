@@ -89,9 +89,14 @@ impl TuneArguments {
     fn problems(&self) -> Vec<Problem> {
         let data = Arc::new(data::synthetic(IMAGES, 1));
         let problem = |net: &Architecture, batch| {
-            let sampler =
-                Sampler { seed: 0, plan: Method::Sgd { batch }.plan(STEP_SIZE, IMAGES as u32), augment: true };
-            Problem { net: net.clone(), data: data.clone(), precision: NetPrecision::Bf16, sampler, shrink: 0.0 }
+            let sampler = Sampler::new(0, Method::Sgd { batch }.plan(STEP_SIZE, IMAGES as u32), true);
+            Problem {
+                net: net.clone(),
+                data: data.clone(),
+                precision: NetPrecision::Bf16,
+                sampler,
+                optimizer: Default::default(),
+            }
         };
         self.net.iter().flat_map(|net| self.batch.iter().map(move |&batch| problem(net, batch))).collect()
     }

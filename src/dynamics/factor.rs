@@ -31,6 +31,16 @@ pub struct Factor {
     names: Definition,
 }
 
+/// A [`Factor`] as the host computes it.
+#[derive(Debug, Clone)]
+pub struct Factors(Code);
+
+impl Factors {
+    pub fn at(&self, step: u64) -> f64 {
+        self.0.evaluate(|_| step as f64, &[])[0]
+    }
+}
+
 impl ScheduleSettings {
     /// These settings as a run's identity has them, and their factor unless the step is constant.
     pub(crate) fn resolve(&self, steps: u64) -> Result<(Self, Option<Factor>)> {
@@ -82,15 +92,19 @@ impl Factor {
         })
     }
 
+    pub fn on_host(&self) -> Result<Factors> {
+        Ok(Factors(Code::new(&[self.at(&Graph::default())?])))
+    }
+
     /// The sum of the factors before each of these steps, which rise. It refuses one that is negative or not finite.
     pub fn sums_before(&self, steps: impl IntoIterator<Item = u64>) -> Result<Vec<f64>> {
-        let code = Code::new(&[self.at(&Graph::default())?]);
+        let factors = self.on_host()?;
         let mut sums = Vec::new();
         let mut sum = 0.0;
         let mut done = 0;
         for until in steps {
             for step in done..until {
-                match code.evaluate(|_| step as f64, &[])[0] {
+                match factors.at(step) {
                     factor @ ROUNDED_ZERO..=f64::MAX => sum += factor.max(0.0),
                     factor => refuse!("--schedule is {factor} at step {step}; it must be finite and not negative"),
                 }

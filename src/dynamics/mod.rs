@@ -23,11 +23,13 @@ mod step;
 
 pub use builder::{DIVERGENCE, ProgramBuilder, Start, plus, scaled};
 pub use chain::{Chain, Dynamics};
-pub use factor::{Factor, ScheduleSettings};
+pub use factor::{Factor, Factors, ScheduleSettings};
 pub use gradient::{ControlVariate, Gradient, Minibatch};
 pub use noise::Noise;
 pub use running_sums::RunningSums;
-pub use schedule::Schedule;
+pub use schedule::{Schedule, steps_in};
 pub use scheme::{Scheme, State};
-pub use schemes::{Euler, Optimizer, OptimizerSettings, SchemeName, resolved_friction};
+pub use schemes::{
+    ADAM_EPSILON, ADAM_SECOND_DECAY, Euler, Optimizer, OptimizerSettings, SchemeName, resolved_friction,
+};
 pub use step::Step;

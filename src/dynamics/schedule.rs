@@ -3,8 +3,9 @@
 use super::builder::ProgramBuilder;
 use super::clock;
 use super::factor::Factor;
-use crate::error::Result;
+use crate::error::{Result, require};
 use crate::formula::{Expr, Input, Program, name};
+use crate::number;
 
 #[derive(Clone, Copy)]
 pub struct Schedule<'a> {
@@ -23,6 +24,18 @@ pub struct Interval<'g> {
     /// The size is `factor` times `nominal`.
     pub factor: Expr<'g>,
     pub nominal: f64,
+}
+
+/// The steps that make up a time.
+pub fn steps_in(time: f64, step_size: f64) -> Result<u64> {
+    let steps = (time / step_size).round();
+    require!(steps < 2f64.powi(53), "--time {time:?} is more than 2^53 steps of {step_size:?}");
+    require!(
+        (steps * step_size - time).abs() <= 1e-12 * time,
+        "the step size {step_size} does not divide --time {time}: that is {} steps",
+        number::significant(time / step_size, 14)
+    );
+    Ok(steps as u64)
 }
 
 impl<'a> Schedule<'a> {

@@ -8,7 +8,7 @@ use crate::settings::{Amount, Settings, settings};
 settings! {
     /// The parameters of a method, other than its name and the step size.
     pub struct MethodSettings {
-        /// Draws in the main batch, b; `all` gives particles the exact gradient [default: 128 for networks, 1 for a loss,
+        /// Draws in the main batch, b; `all` gives the exact gradient [default: 128 for networks, 1 for a loss,
         /// all for a posterior]
         #[setting(value("B|all"), positive)]
         pub batch: Option<Amount>,
@@ -90,7 +90,7 @@ impl MethodSettings {
             refuse!("--{flag} does not apply to --method {name}");
         }
         let Amount::Count(batch) = self.batch.unwrap_or(Amount::Count(default_batch)) else {
-            refuse!("--batch all is for `sample` and `converge`; a network's batch is a number of draws");
+            refuse!("--batch all has no noise; give --batch a number");
         };
         let noise_batch = self.noise_batch.unwrap_or(batch);
         let floor = step / batch as f64;

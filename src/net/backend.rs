@@ -3,6 +3,7 @@
 use super::architecture::Architecture;
 use super::data::{Dataset, Split};
 use super::draws::{Draw, Sampler};
+use super::optimizer::NetOptimizer;
 use crate::error::Result;
 use crate::settings::choices;
 use crate::store::stored_as_text;
@@ -33,12 +34,18 @@ pub struct Problem {
     pub net: Architecture,
     pub data: Arc<Dataset>,
     pub precision: NetPrecision,
+    /// That of a constant step.
     pub sampler: Sampler,
-    /// A step is w ← (1 − shrink)·w − Σ c ∇Uᵢ(w), for weights and biases alike: the step size times the weight decay.
-    pub shrink: f32,
+    /// For weights and biases alike.
+    pub optimizer: NetOptimizer,
 }
 
 impl Problem {
+    /// The slots of a step, with the coefficients that the schedule gives them.
+    pub fn draws(&self, step: u64) -> Vec<Draw> {
+        Sampler { plan: self.optimizer.plan(step, self.sampler.plan), ..self.sampler }.draws(step)
+    }
+
     /// The least time that these steps could take on any card, from their arithmetic and from their launches.
     pub fn least_seconds(&self, steps: u64) -> f64 {
         const PEAK_FLOPS: f64 = 1e15;
@@ -72,6 +79,11 @@ pub trait NetBackend: Send {
     fn set_weights(&mut self, weights: &[f32]) -> Result<()>;
 
     fn weights(&mut self) -> Result<Vec<f32>>;
+
+    /// Sets the one at this place of the optimizer's [buffers](NetOptimizer::buffers).
+    fn set_buffer(&mut self, place: usize, values: &[f32]) -> Result<()>;
+
+    fn buffer(&mut self, place: usize) -> Result<Vec<f32>>;
 
     /// What a result records of the kernels, by name.
     fn attributes(&self) -> Result<Vec<(&'static str, String)>> {

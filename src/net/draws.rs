@@ -1,5 +1,6 @@
 //! The examples of one training step. The CUDA backend draws the same on the device.
 
+use super::shuffle::shuffled;
 use crate::method::Plan;
 use crate::random::{Purpose, RandomStream, index_below};
 use bytemuck::{Pod, Zeroable};
@@ -37,13 +38,21 @@ pub struct Sampler {
     pub seed: u64,
     pub plan: Plan,
     pub augment: bool,
+    /// Whether the main batch goes through each epoch's own order of the images. It must not be larger than the data.
+    pub shuffle: bool,
 }
 
 impl Sampler {
+    /// It draws with replacement.
+    pub fn new(seed: u64, plan: Plan, augment: bool) -> Self {
+        Self { seed, plan, augment, shuffle: false }
+    }
+
     /// The slots of step number `step`, counted from 0.
     pub fn draws(&self, step: u64) -> Vec<Draw> {
         let stream = |purpose| RandomStream::new(self.seed, purpose);
         let mut draws = Vec::with_capacity(self.plan.slots());
+        let steps_per_epoch = self.plan.steps_per_epoch();
         for group in self.plan.groups() {
             let first = draws.len() as u64;
             let slots = first..first + u64::from(group.count);
@@ -51,9 +60,15 @@ impl Sampler {
                 |slot| if group.jitter == 0.0 { 0.0 } else { stream(Purpose::Coefficient).normals(slot, step)[0] };
             let mean = slots.clone().map(normal).sum::<f64>() / f64::from(group.count);
             draws.extend(slots.map(|slot| {
-                let [low, high, ..] = stream(Purpose::Index).words(slot, step);
-                let index =
-                    if group.in_order == 1 { (slot - first) as u32 } else { index_below(self.plan.rows, low, high) };
+                let index = if group.in_order == 1 {
+                    (slot - first) as u32
+                } else if self.shuffle && first == 0 {
+                    let place = step % steps_per_epoch * u64::from(group.count) + slot;
+                    shuffled(self.seed, step / steps_per_epoch, self.plan.rows, place as u32)
+                } else {
+                    let [low, high, ..] = stream(Purpose::Index).words(slot, step);
+                    index_below(self.plan.rows, low, high)
+                };
                 let draw = Draw::plain(index, (group.base + group.jitter * (normal(slot) - mean)) as f32);
                 if self.augment { draw.augmented(stream(Purpose::Augmentation).words(slot, step)[0]) } else { draw }
             }));

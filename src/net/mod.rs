@@ -9,8 +9,10 @@ pub mod draws;
 pub mod info;
 pub mod noise;
 mod open;
+pub mod optimizer;
 mod probe;
 mod reliability;
+mod shuffle;
 pub mod train;
 mod weights;
 

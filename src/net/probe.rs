@@ -26,7 +26,7 @@ pub fn seed_for(seed: u64, purpose: &str) -> u64 {
 pub fn sampler(seed: u64, images: usize, batch: u64, augment: bool) -> Sampler {
     let scale = (2.0 * batch as f64).sqrt().recip();
     let groups = [scale, -scale].map(|base| Group { base, jitter: 0.0, count: batch as u32, in_order: 0 });
-    Sampler { seed: seed_for(seed, "probes"), plan: Plan::new(&groups, images as u32), augment }
+    Sampler::new(seed_for(seed, "probes"), Plan::new(&groups, images as u32), augment)
 }
 
 /// Σ term(aᵢ, bᵢ) in f64, in an order that does not depend on the threads.

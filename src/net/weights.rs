@@ -7,22 +7,30 @@ use ndarray::ArrayD;
 use sha2::{Digest, Sha256};
 use std::path::Path;
 
-pub fn write(file: &Writer, net: &Architecture, weights: &[f32]) -> Result<()> {
+/// The group of the weights themselves.
+pub const WEIGHTS: &str = "weights";
+
+/// The group of one of an optimizer's buffers, which is laid out like the weights.
+pub fn buffer_group(name: &str) -> String {
+    format!("optimizer/{name}")
+}
+
+pub fn write(file: &Writer, group: &str, net: &Architecture, weights: &[f32]) -> Result<()> {
     // Axes lie in the root, so that /weights holds a state dict and nothing else.
     for tensor in net.tensors() {
         let layer = tensor.name.split('.').next().unwrap_or_default();
         let names = [format!("{layer}_out"), format!("{layer}_in"), "kernel_row".into(), "kernel_column".into()];
         let axes: Vec<(&str, usize)> = names.iter().map(String::as_str).zip(tensor.shape).collect();
         axes.iter().try_for_each(|&(name, length)| file.axis(name, length))?;
-        file.array(&format!("weights/{}", tensor.name), &axes, &weights[tensor.range])?;
+        file.array(&format!("{group}/{}", tensor.name), &axes, &weights[tensor.range])?;
     }
     Ok(())
 }
 
-pub fn read(file: &Reader, net: &Architecture) -> Result<Vec<f32>> {
+pub fn read(file: &Reader, group: &str, net: &Architecture) -> Result<Vec<f32>> {
     let mut weights = Vec::with_capacity(net.parameters());
     for tensor in net.tensors() {
-        let path = format!("weights/{}", tensor.name);
+        let path = format!("{group}/{}", tensor.name);
         match file.shape(&path)? {
             shape if shape == tensor.shape => weights.extend(file.array::<f32>(&path)?),
             shape => return Err(file.damaged(format_args!("`{path}` has shape {shape:?}, not {:?}", tensor.shape))),
@@ -42,7 +50,7 @@ pub fn named(net: &Architecture, weights: &[f32]) -> Vec<(String, ArrayD<f32>)> 
 /// The net of a result, and its weights.
 pub fn of_result(file: &Reader) -> Result<(Architecture, Vec<f32>)> {
     let net = file.text("layers")?.parse().map_err(|cause| file.damaged(cause))?;
-    read(file, &net).map(|weights| (net, weights))
+    read(file, WEIGHTS, &net).map(|weights| (net, weights))
 }
 
 pub fn finite(values: &[f32]) -> bool {

@@ -70,6 +70,10 @@ pub enum Purpose {
     FirstNoise = 10,
     /// The accept-or-reject draw of a Metropolis rule.
     Acceptance = 11,
+    /// The order of the images in an epoch.
+    Shuffle = 20,
+    /// Which training labels are wrong, and what they become.
+    LabelNoise = 21,
 }
 
 impl Purpose {

@@ -11,6 +11,7 @@ use hdf5_sys::h5i::hid_t;
 use std::ffi::{CString, c_char, c_uint};
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use toml::Value;
 
 unsafe extern "C" {
     fn H5DSset_scale(dataset: hid_t, name: *const c_char) -> herr_t;
@@ -75,6 +76,21 @@ impl Writer {
     pub fn text(&self, name: &str, value: &str) -> Result<()> {
         self.remember(name.into(), &[value]);
         self.attribute(name, value.parse::<VarLenUnicode>().or_failed(&self.subject)?)
+    }
+
+    /// A root attribute for each of these values whose name is not taken. A switch that is on is 1.
+    pub fn further_attributes<'a>(&self, values: impl Iterator<Item = (&'a String, &'a Value)>) -> Result<()> {
+        let taken = match &self.medium {
+            Medium::File(file) => file.attr_names().or_failed(&self.subject)?,
+            Medium::Memory(contents) => locked(contents).attributes.iter().map(|(name, _)| name.clone()).collect(),
+        };
+        values.filter(|(name, _)| !taken.contains(name)).try_for_each(|(name, value)| match value {
+            Value::Integer(number) => self.attribute(name, *number),
+            Value::Float(number) => self.attribute(name, *number),
+            Value::Boolean(is_on) => self.attribute(name, u8::from(*is_on)),
+            Value::String(text) => self.text(name, text),
+            other => self.text(name, &other.to_string()),
+        })
     }
 
     /// A row-major array at `path`, with the name and length of each axis.

@@ -1,5 +1,6 @@
 //! One run of a study.
 
+use super::grid::LENGTH_KEYS;
 use super::listing::{SUBSET_KEYS, text_without};
 use super::settings::RunSettings;
 use crate::control::Control;
@@ -77,14 +78,18 @@ impl Run {
         let identity = design.spec.identity.clone();
         let net: String = design.net.to_string().replace(' ', "_").chars().take(40).collect();
         let batch = identity.get("batch").map_or_else(String::new, |batch| format!("-b{batch}"));
-        let prefix = format!("{net}-{}-s{}{batch}-", design.method.name(), task.step_size);
+        let prefix = format!("{net}-{}-s{}{batch}-", task.method, task.step_size);
         let mut settings = identity.clone();
         settings.insert("covariance".into(), design.covariance().into());
         settings
             .extend(written.clone().into_iter().filter(|(key, _)| !identity.contains_key(key) && key != "covariance"));
         let small = design.plan(ASSUMED_IMAGES).slots() <= SMALL_STEP;
+        let mut named_after = identity.clone();
+        if design.depends_on_length {
+            named_after.extend(design.spec.config.clone().into_iter().filter(|(key, _)| LENGTH_KEYS.contains(&&**key)));
+        }
         Ok(Self {
-            name: format!("{prefix}{}", fingerprint(&identity)),
+            name: format!("{prefix}{}", fingerprint(&named_after)),
             settings,
             flops: design.flops(ASSUMED_IMAGES),
             particle_steps: 0.0,
@@ -160,12 +165,15 @@ impl Run {
 
     /// Equal for two runs that are the same on any device and any images.
     pub(super) fn likeness(&self) -> impl Eq + std::hash::Hash + use<> {
-        let is_in_epochs = matches!(&self.task, RunSettings::Train(settings) if settings.steps.is_none());
+        let is_in_epochs = matches!(&self.length, Length::OfTraining(design) if design.resolved.steps.is_none());
         (text_without(&self.identity, &[]), self.steps(ASSUMED_IMAGES), is_in_epochs, self.source.clone())
     }
 
     fn identity_on(&self, data: Option<&Arc<Dataset>>) -> Table {
-        let mut identity = self.identity.clone();
+        let mut identity = match &self.length {
+            Length::OfTraining(design) => design.spec_on(self.train_images(data)).identity,
+            Length::Steps(_) => self.identity.clone(),
+        };
         identity.extend(data.map(|data| ("data_hash".into(), data.hash.as_str().into())));
         identity
     }

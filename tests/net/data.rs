@@ -67,11 +67,11 @@ fn one_red_pixel_keeps_its_place(device: &Device, precision: NetPrecision) {
     let mut train = Images { pixels: vec![0; 5 * IMAGE_BYTES], labels: vec![0; 5] };
     train.pixels[32 + 2] = 255;
     let net: Architecture = "fc10".parse().unwrap();
-    let sampler = Sampler { seed: 0, plan: Method::Sgd { batch: 1 }.plan(1.0, 5), augment: false };
+    let sampler = Sampler::new(0, Method::Sgd { batch: 1 }.plan(1.0, 5), false);
     for data in every_form(&Dataset::new(train.clone(), train)).into_iter().step_by(7) {
         let mut backend = langevin::internal::net::open(
             device,
-            Problem { net: net.clone(), data, precision, sampler, shrink: 0.0 },
+            Problem { net: net.clone(), data, precision, sampler, optimizer: Default::default() },
             &langevin::Control::default(),
         )
         .unwrap();

@@ -6,6 +6,7 @@ mod data;
 mod download;
 mod files;
 mod noise;
+mod options;
 mod resume;
 mod train;
 
@@ -25,7 +26,8 @@ fn weights(file: &Reader) -> Vec<f32> {
 fn contents(file: &Reader) -> std::collections::BTreeMap<String, Vec<u64>> {
     let mut builder = hdf5::File::with_options();
     let file = builder.with_fapl(|access| access.file_locking(false)).open(file.path()).unwrap();
-    let groups = file.groups().unwrap().into_iter().chain([file.as_group().unwrap()]);
+    let inner = file.groups().unwrap().into_iter().flat_map(|group| group.groups().unwrap());
+    let groups = file.groups().unwrap().into_iter().chain(inner).chain([file.as_group().unwrap()]);
     let datasets = groups.flat_map(|group| group.datasets().unwrap());
     let bits = |values: Vec<f64>| values.into_iter().map(f64::to_bits).collect();
     // Labels are no numbers, and are left out.

@@ -49,13 +49,16 @@ fn seven_steps_then_twenty_are_twenty_on_the_cpu() {
     seven_steps_then_twenty_are_twenty(
         "--device cpu --precision bf16 --method large-noise --sigma 0.1 --noise-batch 70",
     );
+    seven_steps_then_twenty_are_twenty("--device cpu --optimizer adam --warmup 9 --sampling shuffle --label-noise 0.3");
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn seven_steps_then_twenty_are_twenty_on_cuda() {
     common::require_gpu();
-    seven_steps_then_twenty_are_twenty("--device cuda --method multiplicative --variance 2");
+    seven_steps_then_twenty_are_twenty(
+        "--device cuda --method multiplicative --variance 2 --optimizer adam --warmup 9",
+    );
 }
 
 #[test]
@@ -71,6 +74,21 @@ fn signals_leave_checkpoints_that_lead_to_the_same_bits() {
         scratch.succeed("show parts.h5");
     }
     scratch.succeed(&format!("{run} -o parts.h5"));
+    assert_eq!(contents(&scratch.open("parts.h5")), contents(&scratch.open("whole.h5")));
+}
+
+#[test]
+fn a_run_with_momentum_and_a_schedule_that_is_killed_ends_in_the_same_bits() {
+    let scratch = Scratch::new();
+    let run = format!("{} --device cpu --steps 2000 --momentum 0.9 --schedule cosine", TINY.replace("0.05", "0.002"));
+    scratch.succeed(&format!("{run} -o whole.h5"));
+    let mut command = scratch.command(&format!("{run} --checkpoint-every 0 -o parts.h5"));
+    let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    while steps_done(&scratch, "parts.h5").is_none_or(|done| done == 0) {
+        assert!(child.try_wait().unwrap().is_none(), "it ended too soon");
+    }
+    child.kill().and_then(|()| child.wait()).unwrap();
+    scratch.succeed(&format!("{run} -o parts.h5")).says("continuing");
     assert_eq!(contents(&scratch.open("parts.h5")), contents(&scratch.open("whole.h5")));
 }
 

@@ -143,9 +143,15 @@ fn a_run_that_blows_up_is_diverged_on_cuda() {
 }
 
 fn on_the_cpu(net: &Architecture, precision: NetPrecision) -> Box<dyn NetBackend> {
-    let sampler = Sampler { seed: 0, plan: Method::Sgd { batch: 2 }.plan(0.1, 4), augment: true };
+    let sampler = Sampler::new(0, Method::Sgd { batch: 2 }.plan(0.1, 4), true);
     langevin::internal::net::cpu::open(
-        Problem { net: net.clone(), data: Arc::new(synthetic(4, 1)), precision, sampler, shrink: 0.0 },
+        Problem {
+            net: net.clone(),
+            data: Arc::new(synthetic(4, 1)),
+            precision,
+            sampler,
+            optimizer: Default::default(),
+        },
         &langevin::Control::default(),
     )
 }

@@ -20,9 +20,10 @@ fn every_method_draws_as_the_sampler_does_smoke() {
     ];
     for method in methods {
         for (seed, augment, first) in [(0, true, 0), (u64::MAX - 7, false, (1 << 32) - 2)] {
-            let sampler = Sampler { seed, plan: method.plan(0.01, 777), augment };
-            let mut device_sampler = DeviceSampler::new(&stream, sampler, 3).unwrap();
-            device_sampler.draw(first..first + 3).unwrap();
+            let shuffle = !augment && !matches!(method, Method::Gaussian { .. });
+            let sampler = Sampler { seed, plan: method.plan(0.01, 777), augment, shuffle };
+            let mut device_sampler = DeviceSampler::new(&stream, sampler, Default::default(), 3).unwrap();
+            device_sampler.draw(first..first + 3, None).unwrap();
             let expected: Vec<_> = (first..first + 3).flat_map(|step| sampler.draws(step)).collect();
             assert_eq!(stream.download(&device_sampler.draws).unwrap(), expected, "{method:?}");
         }

@@ -7,6 +7,7 @@ use langevin::internal::net::cuda::StepVariant;
 use langevin::internal::net::cuda::selection::{KernelFamily, KernelSelection, SelectionTable};
 use langevin::internal::net::data::Split;
 use langevin::internal::net::draws::Draw;
+use langevin::internal::net::optimizer::NetOptimizer;
 use std::sync::Arc;
 
 /// It has split and whole sums, both side streams, and a pool after a pool.
@@ -102,7 +103,8 @@ fn nan_in_any_tensor_is_not_swallowed_smoke() {
 fn a_small_weight_decay_keeps_its_size() {
     let gpu = common::gpu();
     for (precision, selection) in paths(&gpu) {
-        let mut problem = Problem { shrink: 1.5e-7, ..problem("P P P fc20 fc10", precision, sgd(1)) };
+        let mut problem =
+            Problem { optimizer: NetOptimizer::shrinking(1.5e-7), ..problem("P P P fc20 fc10", precision, sgd(1)) };
         problem.sampler.plan = sgd(1).plan(0.0, 1);
         let mut backend = started(&gpu, &problem, &selection);
         let start = problem.net.initial_weights(0);

@@ -8,6 +8,7 @@ use langevin::internal::net::cuda::reference;
 use langevin::internal::net::cuda::test_problems::{exact, worst_tensor};
 use langevin::internal::net::data::Split;
 use langevin::internal::net::draws::Draw;
+use langevin::internal::net::optimizer::NetOptimizer;
 
 /// Each tensor's error, relative to its own size.
 #[track_caller]
@@ -17,16 +18,17 @@ fn assert_tensors_near(problem: &Problem, found: &[f64], expected: &[f64], toler
 }
 
 /// One step on every path. The tolerances are those of f32, and of bf16 against f64 with the same roundings.
-fn check_step(net: &str, method: Method, shrink: f32, [in_f32, in_bf16]: [f64; 2]) {
+fn check_step(net: &str, method: Method, shrink: f64, [in_f32, in_bf16]: [f64; 2]) {
     let gpu = common::gpu();
     for same_precision in paths(&gpu).chunk_by(|first, second| first.0 == second.0) {
-        let problem = Problem { shrink, ..problem(net, same_precision[0].0, method) };
+        let problem =
+            Problem { optimizer: NetOptimizer::shrinking(shrink), ..problem(net, same_precision[0].0, method) };
         let start = test_weights(&problem);
         let expected = exact(&problem, &problem.data.train, &problem.sampler.draws(5)).gradient;
         for (precision, selection) in same_precision {
             let mut backend = started(&gpu, &problem, selection);
             assert_eq!(backend.advance(5..6).unwrap(), 1);
-            let step = |(&start, end): (&f32, f32)| f64::from(start) * (1.0 - f64::from(shrink)) - f64::from(end);
+            let step = |(&start, end): (&f32, f32)| f64::from(start) * (1.0 - shrink) - f64::from(end);
             let found: Vec<f64> = start.iter().zip(backend.weights().unwrap()).map(step).collect();
             assert_tensors_near(
                 &problem,

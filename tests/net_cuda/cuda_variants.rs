@@ -1,7 +1,7 @@
 //! Whatever the tuner may choose gives the same bits.
 
 use crate::common;
-use crate::problems::{at_full_size, bits, problem, selections, sgd, started_as};
+use crate::problems::{at_full_size, bits, optimizers, problem, selections, sgd, started_as};
 use langevin::internal::gpu::Gpu;
 use langevin::internal::net::backend::{NetPrecision, Problem};
 use langevin::internal::net::cuda::selection::{KernelFamily, KernelSelection};
@@ -20,7 +20,8 @@ fn bits_after(
     let mut backend = started_as(gpu, problem, selection, variant);
     backend.set_weights(&problem.net.initial_weights(1)).unwrap();
     backend.advance(0..steps).unwrap();
-    bits(&mut *backend)
+    let buffers = (0..problem.optimizer.buffers().len()).flat_map(|place| backend.buffer(place).unwrap());
+    [buffers.map(f32::to_bits).collect(), bits(&mut *backend)].concat()
 }
 
 fn with_blocks(selection: &KernelSelection, blocks: usize) -> KernelSelection {
@@ -41,8 +42,9 @@ fn every_tile_that_may_stand_in_for_another_gives_its_bits() {
     for selection in selections(&gpu) {
         let tiles = Tile::all(&gpu.stream().unwrap(), selection.family).unwrap();
         let mut used = BTreeSet::new();
-        for (net, batch) in runs {
-            let problem = problem(net, NetPrecision::Bf16, sgd(batch));
+        // Each tile's plain update has exact tests of its own.
+        for ((net, batch), optimizer) in runs.into_iter().zip(optimizers()) {
+            let problem = Problem { optimizer, ..problem(net, NetPrecision::Bf16, sgd(batch)) };
             let [split, whole] = [selection.clone(), with_blocks(&selection, 1)].map(|selection| {
                 let space =
                     VariantSpace::new(&selection, &tiles, &WeightedLayer::of(&problem.net).1, batch as usize, false)

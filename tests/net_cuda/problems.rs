@@ -4,7 +4,7 @@ use langevin::internal::gpu::Gpu;
 use langevin::internal::method::Method;
 use langevin::internal::net::backend::{NetBackend, NetPrecision, Problem};
 use langevin::internal::net::cuda::selection::KernelSelection;
-pub use langevin::internal::net::cuda::test_problems::{ROWS, problem, test_weights};
+pub use langevin::internal::net::cuda::test_problems::{ROWS, optimizers, problem, test_weights};
 use langevin::internal::net::cuda::{StepVariant, open_unchecked};
 use std::sync::Arc;
 

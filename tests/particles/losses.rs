@@ -146,7 +146,7 @@ fn what_has_no_meaning_is_refused() {
         ("sample --test-data test.csv".into(), "for a model with a table"),
         ("sample --batch all".into(), "need a finite sum"),
         (format!("sample {} --average gradient", source("drift = '-x'\ndiffusion = 1")), "`gradient` needs"),
-        ("train --data synthetic --batch all".into(), "a network's batch is a number"),
+        ("train --data synthetic --batch all --method svag".into(), "no noise for --method svag"),
     ] {
         lab.scratch.refuses(&lab.line(&arguments, "refused.h5"), words);
     }

@@ -5,8 +5,9 @@ use crate::dynamics::step::Step;
 use crate::error::Result;
 use crate::formula::Expr;
 
-const SECOND_DECAY: f64 = 0.999;
-const EPSILON: f64 = 1e-8;
+/// β₂.
+pub const ADAM_SECOND_DECAY: f64 = 0.999;
+pub const ADAM_EPSILON: f64 = 1e-8;
 /// Running means of g and of g². Each ends with the running mean of 1, which is its bias correction 1 − βᵏ.
 const MOMENTS: [&str; 2] = ["first_moment", "second_moment"];
 
@@ -46,9 +47,9 @@ impl Scheme for Adam {
         };
         let squares = gradient.iter().map(|&slope| slope * slope).collect();
         let first = average(MOMENTS[0], self.first_decay, gradient);
-        let second = average(MOMENTS[1], SECOND_DECAY, squares);
+        let second = average(MOMENTS[1], ADAM_SECOND_DECAY, squares);
         for ((x, first), second) in state.position.iter_mut().zip(first).zip(second) {
-            *x = *x - step.interval.size * (first / (second.sqrt() + EPSILON));
+            *x = *x - step.interval.size * (first / (second.sqrt() + ADAM_EPSILON));
         }
         Ok(state)
     }

@@ -11,5 +11,6 @@ mod momentum;
 mod settings;
 mod tamed;
 
+pub use adam::{ADAM_EPSILON, ADAM_SECOND_DECAY};
 pub use euler::Euler;
 pub use settings::{Optimizer, OptimizerSettings, SchemeName, resolved_friction};

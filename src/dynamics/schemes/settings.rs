@@ -76,7 +76,7 @@ choices! {
 settings! {
     /// An optimizer, with the meanings and defaults that PyTorch has.
     pub struct OptimizerSettings {
-        /// What takes a finite sum's gradient estimate [default: sgd]
+        /// What takes the gradient estimate [default: sgd]
         pub optimizer: Option<Optimizer>,
         /// β, below 1; for adam it is β₁ [default: 0, or 0.9 for adam]
         #[setting(value("BETA"), non_negative)]

@@ -9,6 +9,7 @@ mod lowering;
 mod shape;
 #[cfg(test)]
 mod tests;
+mod update;
 mod winograd;
 
 use super::backend::{NetBackend, NetPrecision, Problem, Score};
@@ -36,7 +37,9 @@ pub fn open(problem: Problem, control: &Control) -> Box<dyn NetBackend> {
         .min((MICROBATCH_FLOPS / problem.net.flops_per_image()) as usize)
         .clamp(1, MICROBATCH_IMAGES);
     let [mut parameters, rounded, gradient, signal, spare]: [AlignedFloats; 5] = Default::default();
-    parameters.first(layers.last().map_or(0, |layer| layer.shape.biases().end));
+    let length = layers.last().map_or(0, |layer| layer.shape.biases().end);
+    let mut buffers: Vec<AlignedFloats> = problem.optimizer.buffers().iter().map(|_| Default::default()).collect();
+    buffers.iter_mut().chain([&mut parameters]).for_each(|floats| _ = floats.first(length));
     let work = Workspace::default();
     Box::new(CpuNetwork {
         problem,
@@ -46,6 +49,7 @@ pub fn open(problem: Problem, control: &Control) -> Box<dyn NetBackend> {
         parameters,
         rounded,
         gradient,
+        buffers,
         signal,
         spare,
         work,
@@ -58,11 +62,13 @@ struct CpuNetwork {
     control: Control,
     layers: Vec<CpuLayer>,
     microbatch: usize,
-    /// Laid out as [`LayerShape`] says, like the next two.
+    /// Laid out as [`LayerShape`] says, like the next three.
     parameters: AlignedFloats,
     /// In bf16, the parameters that the layers read.
     rounded: AlignedFloats,
     gradient: AlignedFloats,
+    /// The optimizer's.
+    buffers: Vec<AlignedFloats>,
     /// The activations or gradients between two layers, and room for the next.
     signal: AlignedFloats,
     spare: AlignedFloats,
@@ -151,14 +157,13 @@ impl CpuNetwork {
 
     fn step(&mut self, step: u64) -> Result<()> {
         self.control.check()?;
-        let draws = self.problem.sampler.draws(step);
-        let descend = WriteMode::Descend { shrink: self.problem.shrink };
-        if draws.len() <= self.microbatch {
-            self.diverged |= !self.pass(&draws, descend);
+        let draws = self.problem.draws(step);
+        let rule = self.problem.optimizer.rule(step);
+        if draws.len() <= self.microbatch && self.buffers.is_empty() {
+            self.diverged |= !self.pass(&draws, WriteMode::Descend { shrink: rule.decay });
         } else {
             self.diverged |= !self.accumulate(&draws)?;
-            let stretches = self.parameters.par_chunks_mut(1 << 16).zip(self.gradient.par_chunks(1 << 16));
-            stretches.for_each(|(parameters, gradient)| descend.on_all(parameters, gradient));
+            update::apply(rule, &mut self.parameters, &self.gradient, &mut self.buffers);
         }
         self.weights_changed();
         Ok(())
@@ -176,6 +181,16 @@ impl NetBackend for CpuNetwork {
 
     fn weights(&mut self) -> Result<Vec<f32>> {
         Ok(export(&LayerShape::all(&self.problem.net), &self.parameters))
+    }
+
+    fn set_buffer(&mut self, place: usize, mut values: &[f32]) -> Result<()> {
+        self.buffers[place].fill(0.0);
+        self.layers.iter().for_each(|layer| import(&layer.shape, &mut values, &mut self.buffers[place]));
+        Ok(())
+    }
+
+    fn buffer(&mut self, place: usize) -> Result<Vec<f32>> {
+        Ok(export(&LayerShape::all(&self.problem.net), &self.buffers[place]))
     }
 
     fn advance(&mut self, steps: Range<u64>) -> Result<u64> {

@@ -4,6 +4,7 @@ use crate::error::Result;
 use crate::gpu::{Buffer, Pointer, Stream, mirror};
 use crate::net::data::{CHANNELS, Dataset, IMAGE_BYTES, Images, MEAN, STD, Split};
 use crate::net::draws::Draw;
+use sha2::{Digest, Sha256};
 use std::sync::Arc;
 
 /// The images that go through the net together, and where their scores go.
@@ -38,7 +39,9 @@ impl DeviceData {
     pub fn shared(stream: &Stream, data: &Dataset) -> Result<Arc<Self>> {
         let upload =
             |images: &Images| Ok::<_, crate::Error>([stream.upload(&images.pixels)?, stream.upload(&images.labels)?]);
-        stream.gpu.shared(&data.hash, || Ok(Self([upload(&data.train)?, upload(&data.test)?])))
+        // Label noise leaves the hash as it is.
+        let key = format!("{} {}", data.hash, hex::encode(Sha256::digest(&data.train.labels)));
+        stream.gpu.shared(&key, || Ok(Self([upload(&data.train)?, upload(&data.test)?])))
     }
 
     pub fn images(&self, split: Split) -> usize {

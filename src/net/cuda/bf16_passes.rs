@@ -14,6 +14,7 @@ use crate::error::Result;
 use crate::gpu::tuner::{self, Trial};
 use crate::gpu::{self, Buffer, Check, CudaGraph, Stream};
 use crate::net::backend::{Problem, Tuned};
+use crate::net::optimizer::NetOptimizer;
 use std::collections::hash_map::{Entry, HashMap};
 
 const MAX_IMAGES: usize = 2048;
@@ -26,6 +27,7 @@ const TRIAL_SECONDS: f64 = 0.004;
 
 pub(super) struct Bf16Passes {
     resources: Bf16Resources,
+    optimizer: NetOptimizer,
     control: Control,
     microbatch_size: usize,
     /// By their groups of images, and whether they have a backward pass.
@@ -50,10 +52,11 @@ impl Bf16Passes {
             resources: Bf16Resources::new(
                 stream,
                 ParameterLayout::new(stream, layers),
-                problem.shrink,
+                &problem.optimizer,
                 selection,
                 variant,
             )?,
+            optimizer: problem.optimizer.clone(),
             control: control.clone(),
             plans: HashMap::new(),
             stepping: None,
@@ -129,7 +132,11 @@ impl NetworkPasses for Bf16Passes {
         self.resources.layout.upload(&mut self.resources.parameters, weights)
     }
 
-    fn download(&self, choose: fn(&Parameters) -> &Buffer<f32>) -> Result<Vec<f32>> {
+    fn set_buffer(&mut self, place: usize, values: &[f32]) -> Result<()> {
+        self.resources.layout.upload_buffer(&mut self.resources.parameters.buffers[place], values)
+    }
+
+    fn download(&self, choose: &dyn Fn(&Parameters) -> &Buffer<f32>) -> Result<Vec<f32>> {
         self.resources.layout.download(choose(&self.resources.parameters))
     }
 
@@ -159,13 +166,18 @@ impl NetworkPasses for Bf16Passes {
             gpu.verdict(Check::WgmmaClusters, &self.control)?;
         }
         let subject = format!("{} step of {} images", resources.selection.family, images.next_multiple_of(GROUP));
-        let details = format!("{:?} {} {overlap}", resources.layout.layers, resources.selection.table);
+        let details = format!(
+            "{:?} {} {overlap} {:?}",
+            resources.layout.layers,
+            resources.selection.table,
+            self.optimizer.buffers()
+        );
 
         let mut start = None;
         let mut repeats = None;
         let search = gpu.tune(&subject, &details, &knobs, budget, &self.control.clone(), |options| {
             if start.is_none() {
-                let mut copy = self.resources.layout.allocate(0.0)?;
+                let mut copy = self.resources.layout.allocate(&self.optimizer)?;
                 copy.copy_weights(&self.resources.parameters)?;
                 start = Some(copy);
             }

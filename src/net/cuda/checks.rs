@@ -3,7 +3,7 @@
 use super::layer_case::LayerCase;
 use super::layer_runner::LayerRunner;
 use super::open::open_unchecked;
-use super::reference::widened;
+use super::reference::{self, widened};
 use super::selection::{KernelFamily, KernelSelection, Pass, SelectionTable};
 use super::test_problems::{self, ROWS, exact, test_weights, worst_tensor};
 use super::tile::{Tile, TileChoice};
@@ -15,6 +15,7 @@ use crate::method::Method;
 use crate::net::backend::{NetBackend, NetPrecision, Problem};
 use crate::net::data::Split;
 use crate::net::draws::Draw;
+use crate::net::optimizer::NetOptimizer;
 use std::sync::Arc;
 
 /// Between them they suit every tile, leave partial tiles along every axis, are deep enough for split-K, and have a
@@ -141,10 +142,11 @@ fn of_whole_passes(
     family: KernelFamily,
     tolerance: f64,
 ) -> Result<Vec<Finding>> {
-    const SHRINK: f32 = 0.01;
+    const SHRINK: f64 = 0.01;
     gpu::checking("a whole step");
     let method = Method::Multiplicative { batch: 11, variance: 1.0 };
-    let problem = Problem { shrink: SHRINK, ..test_problems::problem(NET, precision, method) };
+    let problem =
+        Problem { optimizer: NetOptimizer::shrinking(SHRINK), ..test_problems::problem(NET, precision, method) };
     let mut backend = started(gpu, &problem, family, StepVariant::default())?;
 
     let plain: Vec<Draw> = (0..13).map(|index| Draw::plain(index, 1.0)).collect();
@@ -153,10 +155,45 @@ fn of_whole_passes(
     let gradient = worst_tensor(&problem, &widened(&backend.gradient(&plain)?), &expected.gradient).0;
 
     backend.advance(5..6)?;
-    let moved = |(start, end): (f32, f32)| f64::from(start) * (1.0 - f64::from(SHRINK)) - f64::from(end);
+    let moved = |(start, end): (f32, f32)| f64::from(start) * (1.0 - SHRINK) - f64::from(end);
     let found: Vec<f64> = test_weights(&problem).into_iter().zip(backend.weights()?).map(moved).collect();
-    let step =
-        worst_tensor(&problem, &found, &exact(&problem, &problem.data.train, &problem.sampler.draws(5)).gradient).0;
-    let errors = [("the loss", loss), ("a gradient", gradient), ("a step", step)];
+    let sums = exact(&problem, &problem.data.train, &problem.sampler.draws(5)).gradient;
+    let step = worst_tensor(&problem, &found, &sums).0;
+
+    let [momentum, adam] = test_problems::optimizers().map(|optimizer| {
+        let problem = Problem { optimizer, ..problem.clone() };
+        optimizer_error(&problem, &mut *started(gpu, &problem, family, StepVariant::default())?, &sums)
+    });
+    let errors = [
+        ("the loss", loss),
+        ("a gradient", gradient),
+        ("a step", step),
+        ("a step with momentum", momentum?),
+        ("a step of Adam", adam?),
+    ];
     Ok(errors.map(|(what, error)| Finding::new(format_args!("relative error of {what}"), error, tolerance)).into())
+}
+
+/// The largest error in the changes that step 5 makes to the weights and the buffers, given its exact Σ c ∇U.
+fn optimizer_error(problem: &Problem, backend: &mut dyn NetBackend, sums: &[f64]) -> Result<f64> {
+    let weights = test_weights(problem);
+    // It differs from place to place, and keeps Adam's divisor away from 0.
+    let buffer: Vec<f32> = (0..weights.len()).map(|place| (1 + place % 7) as f32 / 64.0).collect();
+    let buffers = problem.optimizer.buffers().len();
+    (0..buffers).try_for_each(|place| backend.set_buffer(place, &buffer))?;
+    backend.advance(5..6)?;
+
+    let rule = problem.optimizer.rule(5);
+    let mut errors = Vec::new();
+    for array in 0..=buffers {
+        let (start, end) =
+            if array == 0 { (&weights, backend.weights()?) } else { (&buffer, backend.buffer(array - 1)?) };
+        let changes = |value: &dyn Fn(usize) -> f64| -> Vec<f64> {
+            start.iter().enumerate().map(|(place, &start)| value(place) - f64::from(start)).collect()
+        };
+        let state = |place: usize| [weights[place], buffer[place], buffer[place]].map(f64::from);
+        let expected = changes(&|place| reference::updated(rule, buffers, state(place), sums[place])[array]);
+        errors.push(worst_tensor(problem, &changes(&|place| end[place].into()), &expected).0);
+    }
+    Ok(errors.into_iter().max_by(f64::total_cmp).expect("there are weights"))
 }

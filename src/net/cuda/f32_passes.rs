@@ -218,7 +218,7 @@ impl F32Passes {
             gather: module.kernel("f32_gather")?,
             loss: module.kernel("f32_loss")?,
             offsets: offsets(layers.iter().map(WeightedLayer::parameters)),
-            parameters: Parameters::new(stream, problem.net.parameters(), false, problem.shrink)?,
+            parameters: Parameters::new(stream, problem.net.parameters(), false, &problem.optimizer)?,
             maps: Vec::new(),
             lengths,
             capacity: 0,
@@ -254,7 +254,11 @@ impl NetworkPasses for F32Passes {
         self.kernels.stream.write(&mut self.parameters.master, weights)
     }
 
-    fn download(&self, choose: fn(&Parameters) -> &Buffer<f32>) -> Result<Vec<f32>> {
+    fn set_buffer(&mut self, place: usize, values: &[f32]) -> Result<()> {
+        self.kernels.stream.write(&mut self.parameters.buffers[place], values)
+    }
+
+    fn download(&self, choose: &dyn Fn(&Parameters) -> &Buffer<f32>) -> Result<Vec<f32>> {
         let mut values = vec![0.0; self.offsets[self.layers.len()]];
         self.kernels.stream.read(choose(&self.parameters), &mut values)?;
         Ok(values)
@@ -320,11 +324,11 @@ impl NetworkPasses for F32Passes {
     }
 
     fn steps(&mut self, batches: &[Batch]) -> Result<()> {
-        batches.iter().try_for_each(|&batch| {
+        batches.iter().enumerate().try_for_each(|(number, &batch)| {
             self.parameters.clear_sums()?;
             self.accumulate(batch)?;
             let _range = gpu::range("update");
-            self.parameters.apply_sums()
+            self.parameters.apply_sums(number)
         })
     }
 }

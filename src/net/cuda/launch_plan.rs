@@ -153,6 +153,7 @@ impl LaunchPlan {
         let gathers_aside =
             resources.variant.has(Switch::SideGather) && first_layer.is_some_and(WeightGradient::is_split);
         for (number, &batch) in batches.iter().enumerate() {
+            let target = target.in_step(number);
             // SAFETY: the caller vouches for the memory.
             unsafe {
                 // The side streams do not read the input, so it need not wait for the step before to end.

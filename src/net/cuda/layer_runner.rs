@@ -53,7 +53,7 @@ impl LayerRunner {
         Ok(Self {
             stream: stream.clone(),
             case,
-            parameters: layout.allocate(0.0)?,
+            parameters: layout.allocate(&Default::default())?,
             layout,
             before: Activation::new(stream, source, case.after_pool)?,
             after: Activation::new(stream, output, case.layer.pools > 0)?,

@@ -4,6 +4,7 @@ use super::layer::{WeightedLayer, offsets};
 use super::update::Parameters;
 use crate::error::Result;
 use crate::gpu::{Buffer, Launch, Pointer, Stream, mirror};
+use crate::net::optimizer::NetOptimizer;
 
 /// Layers start at multiples of this, so that no matrix of bf16 weights straddles two cache lines.
 const LAYER_ALIGNMENT: usize = 128;
@@ -43,8 +44,8 @@ impl ParameterLayout {
         Self { stream: stream.clone(), layers, plain, blocked }
     }
 
-    pub fn allocate(&self, shrink: f32) -> Result<Parameters> {
-        Parameters::new(&self.stream, self.blocked[self.layers.len()], true, shrink)
+    pub fn allocate(&self, optimizer: &NetOptimizer) -> Result<Parameters> {
+        Parameters::new(&self.stream, self.blocked[self.layers.len()], true, optimizer)
     }
 
     /// A layer's bf16 weights and its f32 biases.
@@ -62,6 +63,13 @@ impl ParameterLayout {
         self.arrange("block_parameters", &self.stream.upload(values)?, |at| {
             [parameters.master.at(at), parameters.rounded_at(at)]
         })
+    }
+
+    /// The same for one of their optimizer's buffers.
+    pub fn upload_buffer(&self, blocked: &mut Buffer<f32>, values: &[f32]) -> Result<()> {
+        assert_eq!(values.len(), self.plain[self.layers.len()]);
+        self.stream.clear(blocked)?;
+        self.arrange("block_parameters", &self.stream.upload(values)?, |at| [blocked.at(at), Pointer::NULL])
     }
 
     pub fn download(&self, blocked: &Buffer<f32>) -> Result<Vec<f32>> {

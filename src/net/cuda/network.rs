@@ -1,7 +1,7 @@
 //! The backend's loop: what is the same in both precisions.
 
 use super::batch::{Batch, DeviceData};
-use super::draws::DeviceSampler;
+use super::draws::{DeviceSampler, MAX_STEPS};
 use super::layer::WeightedLayer;
 use super::update::Parameters;
 use crate::control::Control;
@@ -11,11 +11,12 @@ use crate::method::Method;
 use crate::net::backend::{NetBackend, Problem, Score, Tuned};
 use crate::net::data::Split;
 use crate::net::draws::{Draw, Sampler};
+use crate::net::optimizer::NetOptimizer;
 use std::ops::Range;
 use std::sync::Arc;
 
 /// The steps that are drawn and queued together.
-const STEPS_AT_ONCE: u64 = 16;
+const STEPS_AT_ONCE: u64 = MAX_STEPS as u64;
 /// A microbatch of this size divides both of CIFAR-10's splits.
 const SCORED_AT_ONCE: usize = 1000;
 /// How much work may be queued before the host waits for it, so that cancelling takes effect soon.
@@ -34,8 +35,10 @@ pub(super) trait NetworkPasses: Send {
 
     fn set_weights(&mut self, weights: &[f32]) -> Result<()>;
 
-    /// The weights or the sums, in PyTorch's layout.
-    fn download(&self, choose: fn(&Parameters) -> &Buffer<f32>) -> Result<Vec<f32>>;
+    fn set_buffer(&mut self, place: usize, values: &[f32]) -> Result<()>;
+
+    /// The weights, the sums or a buffer, in PyTorch's layout.
+    fn download(&self, choose: &dyn Fn(&Parameters) -> &Buffer<f32>) -> Result<Vec<f32>>;
 
     /// See [`NetBackend::attributes`]. A microbatch of a step has this many images.
     fn attributes(&self, images: usize) -> Result<Vec<(&'static str, String)>>;
@@ -60,6 +63,8 @@ pub(super) struct CudaNetwork<P> {
     passes: P,
     data: Arc<DeviceData>,
     device_sampler: DeviceSampler,
+    /// The run's, with a small and constant step.
+    trial_optimizer: NetOptimizer,
     diverged: Buffer<u32>,
     slots: usize,
     first_pools: usize,
@@ -80,8 +85,10 @@ impl<P: NetworkPasses> CudaNetwork<P> {
             device_sampler: DeviceSampler::new(
                 &stream,
                 problem.sampler,
+                problem.optimizer.clone(),
                 if slots <= passes.microbatch_size() { STEPS_AT_ONCE as usize } else { 1 },
             )?,
+            trial_optimizer: NetOptimizer { step_size: TRIAL_STEP_SIZE, schedule: None, ..problem.optimizer.clone() },
             diverged: stream.zeros(1)?,
             first_pools: WeightedLayer::of(&problem.net).0,
             parameter_count: problem.net.parameters(),
@@ -131,7 +138,7 @@ impl<P: NetworkPasses> CudaNetwork<P> {
     /// Takes some of these steps, each in one microbatch, and returns how many.
     fn whole_batch_steps(&mut self, steps: Range<u64>) -> Result<u64> {
         let count = if steps.end - steps.start >= STEPS_AT_ONCE { STEPS_AT_ONCE } else { 1 };
-        self.device_sampler.draw(steps.start..steps.start + count)?;
+        self.device_sampler.draw(steps.start..steps.start + count, self.passes.parameters().rules.as_ref())?;
         let batches: Vec<_> =
             microbatches(count as usize * self.slots, self.slots).map(|slots| self.of_step(slots)).collect();
         self.passes.steps(&batches)?;
@@ -142,12 +149,12 @@ impl<P: NetworkPasses> CudaNetwork<P> {
     /// Takes a step of several microbatches, unless the run is cancelled first. Only its end touches the weights.
     fn microbatched_step(&mut self, step: u64) -> Result<u64> {
         let diverged = self.stream.download(&self.diverged)?;
-        self.device_sampler.draw(step..step + 1)?;
+        self.device_sampler.draw(step..step + 1, self.passes.parameters().rules.as_ref())?;
         match self
             .sum(microbatches(self.slots, self.passes.microbatch_size()).map(|slots| self.of_step(slots)).collect())
         {
             Err(crate::Error::Stopped) => self.stream.write(&mut self.diverged, &diverged).map(|()| 0),
-            summed => summed.and_then(|()| self.passes.parameters().apply_sums()).map(|()| 1),
+            summed => summed.and_then(|()| self.passes.parameters().apply_sums(0)).map(|()| 1),
         }
     }
 }
@@ -167,7 +174,15 @@ impl<P: NetworkPasses> NetBackend for CudaNetwork<P> {
 
     fn weights(&mut self) -> Result<Vec<f32>> {
         let _range = gpu::range("download weights");
-        self.passes.download(|parameters| &parameters.master)
+        self.passes.download(&|parameters| &parameters.master)
+    }
+
+    fn set_buffer(&mut self, place: usize, values: &[f32]) -> Result<()> {
+        self.passes.set_buffer(place, values)
+    }
+
+    fn buffer(&mut self, place: usize) -> Result<Vec<f32>> {
+        self.passes.download(&|parameters| &parameters.buffers[place])
     }
 
     fn attributes(&self) -> Result<Vec<(&'static str, String)>> {
@@ -178,8 +193,8 @@ impl<P: NetworkPasses> NetBackend for CudaNetwork<P> {
         let images = self.slots.min(self.passes.microbatch_size());
         let plan = Method::Sgd { batch: images as u64 }.plan(TRIAL_STEP_SIZE, self.data.images(Split::Train) as u32);
         let mut device_sampler =
-            DeviceSampler::new(&self.stream, Sampler { seed: 0, plan, augment: true }, TRIAL_STEPS)?;
-        device_sampler.draw(0..TRIAL_STEPS as u64)?;
+            DeviceSampler::new(&self.stream, Sampler::new(0, plan, true), self.trial_optimizer.clone(), TRIAL_STEPS)?;
+        device_sampler.draw(0..TRIAL_STEPS as u64, self.passes.parameters().rules.as_ref())?;
         let batches: Vec<_> =
             microbatches(TRIAL_STEPS * images, images).map(|slots| self.drawn(&device_sampler.draws, slots)).collect();
         self.passes.tune(&batches, budget)
@@ -232,6 +247,6 @@ impl<P: NetworkPasses> NetBackend for CudaNetwork<P> {
                 .map(|slots| self.drawn(&uploaded, slots))
                 .collect(),
         )?;
-        self.passes.download(|parameters| &parameters.sums)
+        self.passes.download(&|parameters| &parameters.sums)
     }
 }

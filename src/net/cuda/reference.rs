@@ -5,6 +5,7 @@ use super::layer::WeightedLayer;
 use crate::net::architecture::Architecture;
 use crate::net::data::{CHANNELS, CLASSES, IMAGE_BYTES, Images, MEAN, SIDE, STD};
 use crate::net::draws::{Draw, PADDING};
+use crate::net::optimizer::UpdateRule;
 use half::bf16;
 use rayon::prelude::*;
 
@@ -180,4 +181,16 @@ pub fn network(
         }
     }
     outcome
+}
+
+/// A weight and its places in one or two buffers, after a step.
+pub fn updated(rule: UpdateRule, buffers: usize, [weight, first, second]: [f64; 3], sum: f64) -> [f64; 3] {
+    let [scale, decay, size, keep, take, direct, carried, second_rate, correction, epsilon] =
+        bytemuck::cast::<_, [f32; 10]>(rule).map(f64::from);
+    let gradient = scale * sum + decay * weight;
+    let first = keep * first + take * gradient;
+    let second = second + second_rate * (gradient * gradient - second);
+    let direction =
+        if buffers == 1 { direct * gradient + carried * first } else { first / (correction * second.sqrt() + epsilon) };
+    [weight - size * direction, first, second]
 }

@@ -9,6 +9,7 @@ use super::update::Parameters;
 use super::variant::{LayerPass, StepVariant, Switch};
 use crate::error::Result;
 use crate::gpu::Stream;
+use crate::net::optimizer::NetOptimizer;
 use std::sync::Arc;
 
 /// The streams that take weight gradients in turn, beside the chain of data gradients.
@@ -31,7 +32,7 @@ impl Bf16Resources {
     pub fn new(
         stream: &Stream,
         layout: ParameterLayout,
-        shrink: f32,
+        optimizer: &NetOptimizer,
         selection: KernelSelection,
         variant: StepVariant,
     ) -> Result<Self> {
@@ -40,7 +41,7 @@ impl Bf16Resources {
             side_streams: [stream.gpu.stream()?, stream.gpu.stream()?, stream.gpu.stream()?],
             auxiliary: AuxiliaryKernels::new(stream)?,
             tiles: Tile::all(stream, selection.family)?,
-            parameters: layout.allocate(shrink)?,
+            parameters: layout.allocate(optimizer)?,
             layout,
             selection,
             variant,

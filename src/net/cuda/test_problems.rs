@@ -1,14 +1,17 @@
 //! Small problems whose right answers are sharp enough to judge kernels by.
 
 use super::reference::{self, ReferenceResult, to_bf16};
+use crate::dynamics::{Optimizer, OptimizerSettings};
 use crate::method::Method;
 use crate::net::backend::{NetPrecision, Problem};
 use crate::net::data::{Dataset, IMAGE_BYTES, Images};
 use crate::net::draws::{Draw, Sampler};
+use crate::net::optimizer::NetOptimizer;
 use crate::random::{Purpose, RandomStream};
 use std::sync::{Arc, LazyLock};
 
 pub const ROWS: usize = 40;
+const STEP_SIZE: f64 = 0.05;
 
 static DATA: LazyLock<Arc<Dataset>> = LazyLock::new(|| {
     let images = |owner, count: usize| {
@@ -29,8 +32,24 @@ static DATA: LazyLock<Arc<Dataset>> = LazyLock::new(|| {
 /// # Panics
 /// If `net` is not a net.
 pub fn problem(net: &str, precision: NetPrecision, method: Method) -> Problem {
-    let sampler = Sampler { seed: 3, plan: method.plan(0.05, ROWS as u32), augment: true };
-    Problem { net: net.parse().expect("the net is valid"), data: DATA.clone(), precision, sampler, shrink: 0.0 }
+    let sampler = Sampler::new(3, method.plan(STEP_SIZE, ROWS as u32), true);
+    Problem {
+        net: net.parse().expect("the net is valid"),
+        data: DATA.clone(),
+        precision,
+        sampler,
+        optimizer: Default::default(),
+    }
+}
+
+/// Nesterov's momentum and Adam, with weight decay and a problem's step size.
+pub fn optimizers() -> [NetOptimizer; 2] {
+    [None, Some(Optimizer::Adam)].map(|optimizer| NetOptimizer {
+        settings: OptimizerSettings { optimizer, momentum: Some(0.75), nesterov: optimizer.is_none() },
+        step_size: STEP_SIZE,
+        weight_decay: 0.1,
+        schedule: None,
+    })
 }
 
 /// Weights under which every layer matters to the loss, and ReLU and pool choices hardly ever flip against f64.

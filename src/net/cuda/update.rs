@@ -1,17 +1,21 @@
 //! Parameters on the device, and the kernel that updates them.
 
+use super::draws::MAX_STEPS;
 use crate::error::Result;
 use crate::gpu::{Buffer, Kernel, Launch, LaunchChain, Pointer, Stream, mirror};
+use crate::net::optimizer::{NetOptimizer, UpdateRule};
 use half::bf16;
 
 const THREADS: u32 = 256;
 
-/// Where a gradient g goes: value += sign·(shrink·value + g), and then into a bf16 copy if there is one.
+/// Where a gradient g goes: by a rule or else value += sign·(shrink·value + g), and then into any bf16 copy.
 #[derive(Debug, Clone, Copy)]
 #[repr(C)]
 pub(super) struct UpdateTarget {
     values: Pointer,
     rounded: Pointer,
+    buffers: [Pointer; 2],
+    rule: Pointer,
     sign: f32,
     shrink: f32,
 }
@@ -19,9 +23,19 @@ pub(super) struct UpdateTarget {
 impl UpdateTarget {
     /// The same, from a later parameter on.
     pub fn starting_at(self, first: usize) -> Self {
-        let rounded = if self.rounded == Pointer::NULL { 0 } else { self.rounded.0 + 2 * first as u64 };
-        Self { values: Pointer(self.values.0 + 4 * first as u64), rounded: Pointer(rounded), ..self }
+        let buffers = self.buffers.map(|buffer| later(buffer, 4 * first));
+        Self { values: later(self.values, 4 * first), rounded: later(self.rounded, 2 * first), buffers, ..self }
     }
+
+    /// The same, for a later one of the steps that were drawn together.
+    pub fn in_step(self, number: usize) -> Self {
+        assert!(number < MAX_STEPS);
+        Self { rule: later(self.rule, number * size_of::<UpdateRule>()), ..self }
+    }
+}
+
+fn later(pointer: Pointer, bytes: usize) -> Pointer {
+    if pointer == Pointer::NULL { pointer } else { Pointer(pointer.0 + bytes as u64) }
 }
 
 #[derive(Clone, Copy)]
@@ -44,19 +58,22 @@ struct DigestArguments {
 
 mirror! {
     "net/update.cu";
-    UpdateTarget { values, rounded, sign, shrink }
+    UpdateTarget { values, rounded, buffers, rule, sign, shrink }
     UpdateArguments { target, parts, part_count, quads, log2_lanes }
     DigestArguments { words, sum, count };
     "THREADS" = THREADS,
 }
 
-/// Adds up partial gradients and applies them.
+/// Adds up partial gradients and applies them. It has a kernel for each number of buffers.
 #[derive(Clone)]
-pub(super) struct Updater(Kernel);
+pub(super) struct Updater([Kernel; 3]);
 
 impl Updater {
     pub fn new(stream: &Stream) -> Result<Self> {
-        stream.gpu.module("net/update")?.kernel("update")?.preferring_shared_memory().map(Self)
+        let module = stream.gpu.module("net/update")?;
+        let [plain, momentum, adam] =
+            ["update", "update_momentum", "update_adam"].map(|name| module.kernel(name)?.preferring_shared_memory());
+        Ok(Self([plain?, momentum?, adam?]))
     }
 
     /// # Safety
@@ -78,8 +95,9 @@ impl Updater {
             quads: quads as u32,
             log2_lanes: lanes.ilog2(),
         };
+        let kernel = &self.0[target.buffers.iter().filter(|&&buffer| buffer != Pointer::NULL).count()];
         // SAFETY: the caller vouches for the memory.
-        unsafe { chain.launch(&self.0, Launch::covering(quads * lanes, THREADS), &arguments) }
+        unsafe { chain.launch(kernel, Launch::covering(quads * lanes, THREADS), &arguments) }
     }
 }
 
@@ -93,18 +111,24 @@ pub(super) struct Parameters {
     pub rounded: Option<Buffer<bf16>>,
     /// Σ c ∇U, for work that does not go straight into the weights.
     pub sums: Buffer<f32>,
+    /// The optimizer's.
+    pub buffers: Vec<Buffer<f32>>,
+    /// Those of the steps that were last drawn, unless the optimizer is plain.
+    pub rules: Option<Buffer<UpdateRule>>,
 }
 
 impl Parameters {
-    pub fn new(stream: &Stream, length: usize, with_rounded: bool, shrink: f32) -> Result<Self> {
+    pub fn new(stream: &Stream, length: usize, with_rounded: bool, optimizer: &NetOptimizer) -> Result<Self> {
         let length = length.next_multiple_of(4);
         Ok(Self {
             stream: stream.clone(),
             updater: Updater::new(stream)?,
-            shrink,
+            shrink: optimizer.rule(0).decay,
             master: stream.zeros(length)?,
             rounded: with_rounded.then(|| stream.zeros(length)).transpose()?,
             sums: stream.zeros(length)?,
+            buffers: optimizer.buffers().iter().map(|_| stream.zeros(length)).collect::<Result<_>>()?,
+            rules: (!optimizer.is_plain()).then(|| stream.zeros(MAX_STEPS)).transpose()?,
         })
     }
 
@@ -112,18 +136,33 @@ impl Parameters {
         self.rounded.as_ref().map_or(Pointer::NULL, |rounded| rounded.at(index))
     }
 
-    /// For taking a step.
+    /// For taking the first of the steps that were last drawn.
     pub fn weights_target(&self) -> UpdateTarget {
-        UpdateTarget { values: self.master.pointer(), rounded: self.rounded_at(0), sign: -1.0, shrink: self.shrink }
+        UpdateTarget {
+            values: self.master.pointer(),
+            rounded: self.rounded_at(0),
+            buffers: [0, 1].map(|place| self.buffers.get(place).map_or(Pointer::NULL, Buffer::pointer)),
+            rule: self.rules.as_ref().map_or(Pointer::NULL, Buffer::pointer),
+            sign: -1.0,
+            shrink: self.shrink,
+        }
     }
 
     pub fn sums_target(&self) -> UpdateTarget {
-        UpdateTarget { values: self.sums.pointer(), rounded: Pointer::NULL, sign: 1.0, shrink: 0.0 }
+        UpdateTarget {
+            values: self.sums.pointer(),
+            rounded: Pointer::NULL,
+            buffers: [Pointer::NULL; 2],
+            rule: Pointer::NULL,
+            sign: 1.0,
+            shrink: 0.0,
+        }
     }
 
-    /// Takes the weights of parameters of the same length and precision.
+    /// Takes the weights and buffers of parameters of the same length, precision and optimizer.
     pub fn copy_weights(&mut self, from: &Self) -> Result<()> {
         self.stream.copy(&from.master, &mut self.master)?;
+        from.buffers.iter().zip(&mut self.buffers).try_for_each(|(from, to)| self.stream.copy(from, to))?;
         from.rounded.iter().zip(&mut self.rounded).try_for_each(|(from, to)| self.stream.copy(from, to))
     }
 
@@ -144,10 +183,12 @@ impl Parameters {
         self.stream.clear(&mut self.sums)
     }
 
-    /// Takes the step whose gradient is in `sums`.
-    pub fn apply_sums(&mut self) -> Result<()> {
+    /// Takes the step whose gradient is in `sums`, which has this number among those that were last drawn.
+    pub fn apply_sums(&mut self, number: usize) -> Result<()> {
         let chain = &mut LaunchChain::new(&self.stream, false);
-        // SAFETY: the three buffers have one length.
-        unsafe { self.updater.launch(chain, self.weights_target(), self.sums.pointer(), [1, self.sums.len()]) }
+        // SAFETY: the buffers have one length.
+        unsafe {
+            self.updater.launch(chain, self.weights_target().in_step(number), self.sums.pointer(), [1, self.sums.len()])
+        }
     }
 }

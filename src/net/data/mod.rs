@@ -3,6 +3,7 @@
 mod batch;
 mod download;
 mod files;
+mod label_noise;
 mod pickle;
 mod source;
 mod synthetic;
@@ -42,10 +43,12 @@ pub enum Split {
 }
 
 /// A training and a test set.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Dataset {
     pub train: Images,
     pub test: Images,
+    /// Every label is below this.
+    pub classes: usize,
     /// SHA-256 of the labels and pixels, whatever form they were read from.
     pub hash: String,
 }
@@ -54,7 +57,7 @@ impl Dataset {
     pub fn new(train: Images, test: Images) -> Self {
         let parts = [&train.labels, &train.pixels, &test.labels, &test.pixels];
         let hash = hex::encode(parts.iter().fold(Sha256::new(), Sha256::chain_update).finalize());
-        Self { train, test, hash }
+        Self { train, test, classes: CLASSES, hash }
     }
 
     pub fn split(&self, split: Split) -> &Images {

@@ -39,7 +39,7 @@ fn whole_blocks(flag: &str, samples: u64) -> Result<usize> {
 }
 
 /// The settings that a run was trained with.
-fn trained_with(run: &Trained) -> Result<TrainSettings> {
+pub(super) fn trained_with(run: &Trained) -> Result<TrainSettings> {
     let mut config = run.file.table("config")?;
     config.remove("command");
     TrainSettings::from_table(&config, "train").map_err(|cause| run.file.damaged(cause))
@@ -68,7 +68,8 @@ impl NoiseSettings {
         let probe_batch = self.probe_batch.unwrap_or(probe::default_batch(images));
 
         let step_size = trained.step_size;
-        let batch = self.batch.or(trained.minibatch.batch.map(|batch| batch.out_of(u64::MAX))).unwrap_or(DEFAULT_BATCH);
+        let own_batch = trained.minibatch.batch.filter(|&batch| batch != Amount::All);
+        let batch = self.batch.or(own_batch.map(|batch| batch.out_of(u64::MAX))).unwrap_or(DEFAULT_BATCH);
         let floor = step_size / batch as f64;
         let own = Some(run.file.attribute::<f64>("covariance")?).filter(|own| *own > floor * (1.0 + 1e-9));
         let covariance = self.covariance.or(own).unwrap_or(DEFAULT_EXCESS * floor);
@@ -108,6 +109,10 @@ impl NoiseSettings {
         spec.add_fact("weights_hash", hex::encode(run.digest));
         spec.add_fact("data_hash", data.hash.clone());
         spec.add_fact("step_size", step_size);
+        if let Some(chance) = trained.label_noise {
+            spec.add_fact("label_noise", chance);
+            spec.add_fact("label_seed", trained.seed);
+        }
         if has_methods {
             spec.add_fact("batch", batch);
             spec.add_fact("noise_batch", noise_batch.unwrap_or(batch));

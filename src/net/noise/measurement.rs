@@ -1,6 +1,6 @@
 //! Takes the samples of `noise` on any backend.
 
-use super::design::{BLOCK, NoiseDesign};
+use super::design::{BLOCK, NoiseDesign, trained_with};
 use super::estimates::{self, Subject};
 use super::result::NoiseResult;
 use super::samples::{DIRECTIONS, Samples};
@@ -31,7 +31,7 @@ pub fn noise(settings: &NoiseSettings, options: &RunOptions, control: &Control) 
     let run = Trained::open(&settings.run)?;
     let source = settings.source(&run)?;
     let device = options.device.open(control)?;
-    let data = source.load(control)?;
+    let data = trained_with(&run)?.labelled(&source.load(control)?);
     let design = settings.design(&run, &source.origin, &data)?;
     let (job, earlier) = Job::begin(design.spec.clone(), options, std::slice::from_ref(&device), control, "images")?;
     job.run(earlier, |job, checkpoint| {
@@ -40,7 +40,13 @@ pub fn noise(settings: &NoiseSettings, options: &RunOptions, control: &Control) 
         checkpoint.iter().try_for_each(|file| samples.read(file))?;
         let probes = probe::sampler(settings.seed, data.train.count(), design.probe_batch, design.augment);
         let mut open = |precision| {
-            let problem = Problem { net: run.net.clone(), data: data.clone(), precision, sampler: probes, shrink: 0.0 };
+            let problem = Problem {
+                net: run.net.clone(),
+                data: data.clone(),
+                precision,
+                sampler: probes,
+                optimizer: Default::default(),
+            };
             let record = &mut |change| job.record(change);
             let mut backend = open_continuing(&device, problem, checkpoint.as_ref(), record, control)?;
             backend.set_weights(&run.weights).map(|()| backend)
@@ -65,7 +71,7 @@ pub fn noise(settings: &NoiseSettings, options: &RunOptions, control: &Control) 
 fn pass(seed: u64, data: &Dataset, augment: bool, number: usize) -> Sampler {
     let count = data.train.count() as u32;
     let plan = Plan::new(&[Group { base: f64::from(count).recip(), jitter: 0.0, count, in_order: 1 }], count);
-    Sampler { seed: seed_for(seed, &format!("mean gradient {number}")), plan, augment }
+    Sampler::new(seed_for(seed, &format!("mean gradient {number}")), plan, augment)
 }
 
 struct NoiseMeasurement<'a> {
@@ -99,7 +105,7 @@ impl NoiseMeasurement<'_> {
         let NoiseDesign { methods, step_size, augment, spec, .. } = self.design;
         let method = methods[place].0;
         let plan = method.plan(*step_size, self.data.train.count() as u32);
-        Sampler { seed: seed_for(spec.seed, &method.name().to_string()), plan, augment: *augment }
+        Sampler::new(seed_for(spec.seed, &method.name().to_string()), plan, *augment)
     }
 
     fn find_directions(&mut self, job: &mut Job) -> Result<()> {

@@ -1,11 +1,14 @@
 //! What follows from the settings of `train` before any data is read.
 
-use super::settings::{DEFAULT_BATCH, TrainSettings};
+use super::settings::{Augment, DEFAULT_BATCH, Sampling, TrainSettings};
+use crate::dynamics::steps_in;
 use crate::error::{Result, require};
 use crate::job::{RunSpec, absolute};
 use crate::method::{Method, MethodSettings, Plan};
 use crate::net::architecture::Architecture;
 use crate::net::data::DataOrigin;
+use crate::net::draws::Sampler;
+use crate::net::optimizer::NetOptimizer;
 use crate::net::weights::Trained;
 use crate::settings::Settings;
 
@@ -21,7 +24,10 @@ const SMALLEST_STEP: f64 = 1e-7;
 pub struct TrainDesign {
     pub resolved: TrainSettings,
     pub net: Architecture,
+    /// For `--batch all` it is `gaussian` without noise, which has the same draws.
     pub method: Method,
+    /// Whether the schedule reads `steps`, so that a run of another length is another run.
+    pub depends_on_length: bool,
     /// Without its steps, the hash of its images, or a precision that was not asked for.
     pub spec: RunSpec,
 }
@@ -39,7 +45,24 @@ impl TrainDesign {
             step_size * settings.weight_decay < 1.0,
             "--weight-decay times --step-size must be below 1, or a step would wipe the weights out"
         );
-        let method = settings.minibatch.resolve(settings.method, step_size, DEFAULT_BATCH)?;
+        require!(
+            settings.label_noise.is_none_or(|chance| chance <= 1.0),
+            "--label-noise is a probability, from 0 to 1"
+        );
+        let drawing = settings.minibatch.resolve_unless_full(settings.method, step_size, DEFAULT_BATCH)?;
+        let method = drawing.unwrap_or(Method::Gaussian { covariance: 0.0 });
+        let sampling = settings.sampling.filter(|&sampling| sampling != Sampling::Replacement);
+        require!(
+            sampling.is_none() || !matches!(method, Method::Gaussian { .. }),
+            "--sampling shuffle has nothing to choose where each step takes every image"
+        );
+        // An epoch's steps are not known yet, and matter only to the factors' values.
+        let (schedule, factor) = settings.schedule.resolve(settings.steps.unwrap_or(1))?;
+        require!(
+            factor.is_none() || settings.time.is_none(),
+            "with a schedule the time is the sum of the steps, so give --epochs or --steps, not --time"
+        );
+        let steps = settings.time.map(|time| steps_in(time, step_size)).transpose()?.or(settings.steps);
         let init = settings.init.as_deref().map(Trained::open).transpose()?;
         let net = match (&settings.net, &init) {
             (Some(net), _) | (None, Some(Trained { net, .. })) => net.clone(),
@@ -49,9 +72,15 @@ impl TrainDesign {
         let resolved = TrainSettings {
             net: Some(net.clone()),
             data: origin.setting()?,
-            epochs: settings.steps.is_none().then(|| settings.epochs.unwrap_or(DEFAULT_EPOCHS)),
+            label_noise: settings.label_noise.filter(|&chance| chance > 0.0),
+            sampling,
+            epochs: steps.is_none().then(|| settings.epochs.unwrap_or(DEFAULT_EPOCHS)),
+            steps,
+            time: None,
             init: settings.init.as_deref().map(absolute).transpose()?,
-            minibatch: MethodSettings::of(method),
+            minibatch: drawing.map_or_else(|| settings.minibatch.clone(), MethodSettings::of),
+            optimizer: settings.optimizer.resolve()?,
+            schedule,
             ..settings.clone()
         };
 
@@ -64,7 +93,59 @@ impl TrainDesign {
             require!(init.net == net, "{} holds the net `{}`, not `{net}`", init.file.path().display(), init.net);
             spec.add_fact("init_hash", hex::encode(init.digest));
         }
-        Ok((Self { resolved, net, method, spec }, init))
+        let depends_on_length = factor.is_some_and(|factor| factor.depends_on_length());
+        Ok((Self { resolved, net, method, depends_on_length, spec }, init))
+    }
+
+    /// Its whole spec, but for the hash of the images and a precision that was not asked for.
+    pub fn spec_on(&self, train_images: usize) -> RunSpec {
+        let mut spec = RunSpec { steps: self.steps(train_images), ..self.spec.clone() };
+        if self.depends_on_length {
+            spec.add_fact("steps", spec.steps);
+        }
+        spec
+    }
+
+    pub fn sampler(&self, seed: u64, train_images: usize) -> Result<Sampler> {
+        let plan = self.plan(train_images);
+        let shuffle = self.resolved.sampling.is_some();
+        let batch = plan.groups()[0].count;
+        require!(
+            !shuffle || batch <= plan.rows,
+            "--sampling shuffle takes no image twice in a batch, and --batch {batch} is more than the {train_images} images"
+        );
+        Ok(Sampler { seed, plan, augment: self.resolved.augment == Augment::CropFlip, shuffle })
+    }
+
+    /// Checks the schedule at every step.
+    pub fn optimizer(&self, train_images: usize) -> Result<NetOptimizer> {
+        let TrainSettings { step_size, weight_decay, .. } = self.resolved;
+        let mut optimizer =
+            NetOptimizer { settings: self.resolved.optimizer.clone(), step_size, weight_decay, schedule: None };
+        let steps = self.steps(train_images);
+        let Some(factor) = self.resolved.schedule.resolve(steps)?.1 else { return Ok(optimizer) };
+        factor.sums_before([steps])?;
+        optimizer.schedule = Some((factor.on_host()?, self.method));
+        let follows_root = self.covariance() > 0.0 && self.method.follows_root(1).contains(&true);
+        for step in 0..steps {
+            let factor = optimizer.factor(step);
+            require!(
+                factor * step_size * weight_decay < 1.0,
+                "--weight-decay times the step size must be below 1, and --schedule is {factor} at step {step}"
+            );
+            require!(
+                factor > 0.0 || !follows_root || optimizer.buffers().is_empty(),
+                "--schedule is 0 at step {step}, where the gradient estimate of --method {} has infinite noise, which \
+                 the optimizer would keep; --warmup starts above 0",
+                self.method.name()
+            );
+        }
+        Ok(optimizer)
+    }
+
+    /// The κ of the limit SDE, if momentum makes it another than the method's.
+    pub fn limit_covariance(&self) -> Option<f64> {
+        Some(self.resolved.optimizer.scheme()?.speed()? * self.covariance())
     }
 
     pub fn plan(&self, train_images: usize) -> Plan {

@@ -1,5 +1,6 @@
 //! `train`: one network, trained by one method.
 
+mod clock;
 mod design;
 mod epochs;
 mod record;
@@ -11,5 +12,5 @@ mod training;
 pub use design::{SMALLEST_SAFE_STEP, TrainDesign};
 pub use result::{Batches, CHANCE, Scores, Traces, TrainResult};
 pub(super) use settings::DEFAULT_BATCH;
-pub use settings::{Augment, TrainSettings};
+pub use settings::{Augment, Sampling, TrainSettings};
 pub use start::{train, train_on};

@@ -39,11 +39,12 @@ impl Measurements {
         all
     }
 
-    pub fn scores(&self, steps_per_epoch: u64) -> Scores {
+    pub fn scores(&self, steps_per_epoch: u64, time_after: impl FnMut(u64) -> f64) -> Scores {
         let epoch_step: Array1<u64> = self.scores.keys().copied().collect();
         let curve = |value: fn(&[Score; 2]) -> f64| self.scores.values().map(value).collect();
         Scores {
             epoch: epoch_step.mapv(|step| step as f64 / steps_per_epoch as f64),
+            epoch_time: Some(epoch_step.mapv(time_after)),
             epoch_step,
             train_loss: curve(|[train, _]| train.loss),
             train_accuracy: curve(|[train, _]| train.accuracy),

@@ -2,7 +2,8 @@
 
 use crate::error::Result;
 use crate::job::RunInfo;
-use crate::net::draws::{Draw, Sampler};
+use crate::net::backend::Problem;
+use crate::net::draws::Draw;
 use crate::net::info::NetworkInfo;
 use crate::net::weights;
 use crate::store::{Location, Reader, Stored, Writer, stored};
@@ -22,10 +23,14 @@ stored! {
         pub network: NetworkInfo,
         /// The method's name.
         pub method: String,
-        /// Its κ.
+        /// Its κ, at the step size before any schedule.
         pub covariance: f64,
+        /// With momentum β, the κ/(1 − β) of the limit SDE.
+        pub limit_covariance: Option<f64>,
         /// The steps behind the weights.
         pub steps_done: u64,
+        /// The sum of their sizes. A file of 0.1.0 lacks it.
+        pub time: Option<f64>,
         /// Those in an epoch.
         pub steps_per_epoch: u64,
         /// The name of the folder of snapshots beside the file, if there is one.
@@ -36,6 +41,9 @@ stored! {
         /// With `trace_every`.
         #[stored(axes(&["trace_epoch"]))]
         pub traces: Option<Traces>,
+        /// With `label_noise`: the label that each training image was given.
+        #[stored(axes(&["image"]))]
+        pub train_label: Option<Array1<u8>>,
     }
     apart {
         /// Each tensor under PyTorch's name and in its layout, from the input on.
@@ -52,6 +60,8 @@ stored! {
         pub epoch: Array1<f64>,
         /// When, in steps.
         pub epoch_step: Array1<u64>,
+        /// When, as the sum of the steps. A file of 0.1.0 lacks it.
+        pub epoch_time: Option<Array1<f64>>,
         /// The mean cross-entropy of the training images.
         pub train_loss: Array1<f64>,
         /// The share of them that is classified correctly.
@@ -96,6 +106,9 @@ stored! {
         pub crop_column: Array2<u8>,
         /// 1 if the image was then mirrored.
         pub flip: Array2<u8>,
+        /// With a schedule: each step's s, for which its coefficients were drawn.
+        #[stored(axes(&["step"]))]
+        pub step_size: Option<Array1<f64>>,
     }
 }
 
@@ -106,6 +119,17 @@ impl TrainResult {
         let (net, values) = weights::of_result(&file)?;
         let batches = Stored::read_at(&file, &Batches::location())?;
         Ok(Self { weights: weights::named(&net, &values), batches, ..Self::without_weights(&file)? })
+    }
+
+    /// The time of each evaluation.
+    pub(crate) fn epoch_times(&self) -> Array1<f64> {
+        let constant = || self.scores.epoch_step.mapv(|step| step as f64 * self.network.step_size);
+        self.scores.epoch_time.clone().unwrap_or_else(constant)
+    }
+
+    /// The time behind the weights.
+    pub(crate) fn time_done(&self) -> f64 {
+        self.time.unwrap_or(self.steps_done as f64 * self.network.step_size)
     }
 
     pub(crate) fn without_weights(file: &Reader) -> Result<Self> {
@@ -127,8 +151,9 @@ impl Scores {
 
 impl Batches {
     /// Those of the first `steps` steps. They are a function of the step, so nothing had to be kept.
-    pub(super) fn drawn_by(sampler: &Sampler, steps: u64) -> Self {
-        let draws: Vec<Draw> = (0..steps).into_par_iter().flat_map_iter(|step| sampler.draws(step)).collect();
+    pub(super) fn drawn_by(problem: &Problem, steps: u64) -> Self {
+        let Problem { sampler, optimizer, .. } = problem;
+        let draws: Vec<Draw> = (0..steps).into_par_iter().flat_map_iter(|step| problem.draws(step)).collect();
         let draws =
             Array2::from_shape_vec((steps as usize, sampler.plan.slots()), draws).expect("a draw for each slot");
         Self {
@@ -137,6 +162,7 @@ impl Batches {
             crop_row: draws.mapv(|draw| draw.crop_row),
             crop_column: draws.mapv(|draw| draw.crop_column),
             flip: draws.mapv(|draw| draw.flip),
+            step_size: optimizer.schedule.as_ref().map(|_| (0..steps).map(|step| optimizer.drawn_step(step)).collect()),
         }
     }
 

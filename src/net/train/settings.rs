@@ -1,11 +1,13 @@
 //! The settings of `train`.
 
+use crate::dynamics::{OptimizerSettings, ScheduleSettings};
 use crate::method::{MethodName, MethodSettings};
 use crate::net::architecture::Architecture;
 use crate::net::backend::NetPrecision;
-use crate::net::data::{DataOrigin, DataSource};
+use crate::net::data::{DataOrigin, DataSource, Dataset};
 use crate::settings::{choices, settings};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 pub(in crate::net) const DEFAULT_BATCH: u64 = 128;
 
@@ -16,6 +18,16 @@ choices! {
         CropFlip = "crop-flip",
         /// Nothing
         None = "none",
+    }
+}
+
+choices! {
+    /// How the images of the main batch are chosen.
+    pub enum Sampling {
+        /// Each one independently, as the theory assumes
+        Replacement = "replacement",
+        /// In a new random order each epoch, as a DataLoader with shuffle and drop_last does
+        Shuffle = "shuffle",
     }
 }
 
@@ -34,10 +46,15 @@ settings! {
         /// Test on the first N images only
         #[setting(value("N"), positive)]
         pub test_subset: Option<u64>,
+        /// Give each training image, with this probability, a wrong label that it keeps for the whole run
+        #[setting(value("P"), non_negative)]
+        pub label_noise: Option<f64>,
         /// What is done to each drawn image
         pub augment: Augment = Augment::CropFlip,
         /// How each step's examples and their weights are drawn
         pub method: MethodName = MethodName::Sgd,
+        /// How the images of the main batch are chosen [default: replacement]
+        pub sampling: Option<Sampling>,
         /// The step that is taken, s
         #[setting(positive)]
         pub step_size: f64 = 0.01,
@@ -50,6 +67,9 @@ settings! {
         /// Steps, in place of --epochs
         #[setting(config_only, excludes(&["epochs"]))]
         pub steps: Option<u64>,
+        /// The sum of the steps, in place of --epochs or --steps
+        #[setting(value("T"), non_negative, config_only, excludes(&["epochs", "steps"]))]
+        pub time: Option<f64>,
         /// Start from the weights of an earlier result
         #[setting(value("RUN.h5"), config_only)]
         pub init: Option<PathBuf>,
@@ -58,6 +78,12 @@ settings! {
         /// The method's parameters.
         #[setting(heading("Minibatch noise"))]
         pub minibatch: MethodSettings,
+        /// What takes the gradient estimate.
+        #[setting(heading("Optimizer"))]
+        pub optimizer: OptimizerSettings,
+        /// The schedule of the step size.
+        #[setting(heading("Optimizer"))]
+        pub schedule: ScheduleSettings,
         /// Evaluate at this stride [default: every epoch at first, then less and less often]
         #[setting(value("EPOCHS"), positive, heading("Recording"))]
         pub evaluate_every: Option<u64>,
@@ -84,5 +110,10 @@ impl TrainSettings {
     #[doc(hidden)]
     pub fn source(&self) -> DataSource {
         DataSource { origin: DataOrigin::of(self.data.as_deref()), subset: self.subset, test_subset: self.test_subset }
+    }
+
+    /// Those images with the labels that the run is trained on.
+    pub(in crate::net) fn labelled(&self, data: &Arc<Dataset>) -> Arc<Dataset> {
+        self.label_noise.map_or_else(|| data.clone(), |chance| data.with_label_noise(chance, self.seed).into())
     }
 }

@@ -2,7 +2,7 @@
 
 use super::design::TrainDesign;
 use super::result::TrainResult;
-use super::settings::{Augment, TrainSettings};
+use super::settings::TrainSettings;
 use super::training::Training;
 use crate::control::Control;
 use crate::device::Device;
@@ -10,7 +10,6 @@ use crate::error::{Result, require};
 use crate::job::{Destination, Job, Outcome, RunOptions};
 use crate::net::backend::{NetPrecision, Problem};
 use crate::net::data::{DataOrigin, Dataset};
-use crate::net::draws::Sampler;
 use crate::random::derived_seed;
 use crate::settings::Item;
 use std::sync::Arc;
@@ -36,7 +35,11 @@ pub fn train_on(
 ) -> Result<Outcome<TrainResult>> {
     let (design, init) = TrainDesign::new(settings)?;
     let plan = design.plan(data.train.count());
-    let steps = design.steps(data.train.count());
+    let mut spec = design.spec_on(data.train.count());
+    let steps = spec.steps;
+    let seed = init.as_ref().map_or(settings.seed, |init| derived_seed(settings.seed, &init.digest));
+    let sampler = design.sampler(seed, data.train.count())?;
+    let optimizer = design.optimizer(data.train.count())?;
     let on_gpu = matches!(device, Device::Cuda(_));
     require!(
         !settings.record_batches || steps.saturating_mul(plan.slots() as u64) <= MOST_RECORDED_DRAWS,
@@ -45,8 +48,6 @@ pub fn train_on(
     );
     require!(!settings.profile || on_gpu, "--profile is for CUDA, and this run is on the CPU");
 
-    let mut spec = design.spec.clone();
-    spec.steps = steps;
     spec.add_fact("data_hash", data.hash.clone());
     // Named before the default precision is known, so that another device finds the same file.
     let output = options.output.path_for(&spec);
@@ -65,13 +66,12 @@ pub fn train_on(
             job.note("the images are synthetic, not CIFAR-10");
         }
         let precision = job.spec().identity["precision"].as_str().and_then(|name| name.parse().ok());
-        let seed = init.as_ref().map_or(settings.seed, |init| derived_seed(settings.seed, &init.digest));
         let problem = Problem {
             net: design.net.clone(),
-            data: data.clone(),
+            data: design.resolved.labelled(data),
             precision: precision.unwrap_or(NetPrecision::by_default(on_gpu)),
-            sampler: Sampler { seed, plan, augment: settings.augment == Augment::CropFlip },
-            shrink: (settings.step_size * settings.weight_decay) as f32,
+            sampler,
+            optimizer,
         };
         let start = || init.map_or_else(|| design.net.initial_weights(seed), |init| init.weights);
         Training::restore(&design, problem, device, job, checkpoint, start)

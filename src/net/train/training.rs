@@ -1,5 +1,6 @@
 //! A training run on any backend: its steps and its measurements.
 
+use super::clock::TrainingClock;
 use super::design::TrainDesign;
 use super::epochs::EpochEnds;
 use super::record::{Measurements, Trace};
@@ -12,12 +13,14 @@ use crate::net::backend::{NetBackend, Problem, Score};
 use crate::net::data::Split;
 use crate::net::info::NetworkInfo;
 use crate::net::open::open_continuing;
-use crate::net::{probe, reliability, weights};
+use crate::net::weights::{self, WEIGHTS, buffer_group};
+use crate::net::{probe, reliability};
 use crate::regression::Estimate;
 use crate::settings::Item;
 use crate::store::{self, Output, Reader, Status, Stored, Writer};
 use std::ops::Range;
 use std::path::PathBuf;
+use toml::Table;
 
 /// The probes behind each recorded tr H.
 const TRACE_PROBES: u64 = 64;
@@ -35,8 +38,12 @@ pub struct Training<'a> {
     steps: u64,
     /// Whether what is due at this step has been measured.
     is_measured: bool,
-    /// As of the latest snapshot.
+    clock: TrainingClock,
+    /// As of the latest snapshot, like the next two.
     weights: Vec<f32>,
+    /// The optimizer's.
+    buffers: Vec<Vec<f32>>,
+    config: Table,
     /// With the run's fingerprint in its name, the folder never holds another run's snapshots.
     snapshot_folder: Option<PathBuf>,
     profiled: Range<u64>,
@@ -53,7 +60,8 @@ impl<'a> Training<'a> {
         checkpoint: Option<Reader>,
         start: impl FnOnce() -> Vec<f32>,
     ) -> Result<Self> {
-        let weights = checkpoint.as_ref().map_or_else(|| Ok(start()), |file| weights::read(file, &problem.net))?;
+        let weights =
+            checkpoint.as_ref().map_or_else(|| Ok(start()), |file| weights::read(file, WEIGHTS, &problem.net))?;
         let control = job.control.clone();
         let record = &mut |change| job.record(change);
         let mut backend = open_continuing(device, problem.clone(), checkpoint.as_ref(), record, &control)?;
@@ -68,7 +76,10 @@ impl<'a> Training<'a> {
             step: 0,
             steps: job.spec().steps,
             is_measured: false,
+            clock: TrainingClock::default(),
             weights,
+            buffers: Vec::new(),
+            config: Table::new(),
             snapshot_folder: job.output().map(|output| output.with_extension(ending)),
             profiled: 0..0,
             capture: None,
@@ -88,6 +99,9 @@ impl<'a> Training<'a> {
         let earlier = TrainResult::without_weights(checkpoint)?;
         if earlier.steps_done > self.steps {
             return Err(checkpoint.damaged("it has taken more steps than it was to take"));
+        }
+        for (place, name) in self.problem.optimizer.buffers().iter().enumerate() {
+            self.backend.set_buffer(place, &weights::read(checkpoint, &buffer_group(name), &self.problem.net)?)?;
         }
         // What was measured only because a shorter run ended there has no place in this one.
         let mut measured = Measurements::of(&earlier);
@@ -218,7 +232,8 @@ impl<'a> Training<'a> {
         Status::Diverged
     }
 
-    /// Writes the result that a run of this many epochs gives. One that has been made read-only stays as it is.
+    /// Writes the result that a run of this many epochs gives or, if that would take other steps, a checkpoint of this
+    /// one. A snapshot that has been made read-only stays as it is.
     fn keep_snapshot(&mut self, job: &Job) -> Result<()> {
         let folder = self.snapshot_folder.as_ref().expect("a run with snapshots has an output");
         std::fs::create_dir_all(folder).or_failed(format_args!("cannot write {}", folder.display()))?;
@@ -227,15 +242,21 @@ impl<'a> Training<'a> {
             return Ok(());
         }
         let _range = gpu::range("write result");
-        let mut run = RunInfo { steps: self.step, ..job.describe(Status::Complete) };
-        run.config.remove("steps");
-        run.config.insert("epochs".into(), self.epoch().stored());
+        let mut run = job.describe(Status::Complete);
+        if !self.design.depends_on_length {
+            run.steps = self.step;
+            run.config.remove("steps");
+            run.config.insert("epochs".into(), self.epoch().stored());
+        } else if self.step < self.steps {
+            run.status = Status::Interrupted;
+            run.progress = self.step as f64 / self.steps as f64;
+        }
         let result = TrainResult { snapshots: None, ..self.snapshot(run)? };
         Output::claim(&path, &job.control)?.publish(|file| result.write(file).and_then(|()| self.write_state(file)))
     }
 
     fn batches(&self) -> Option<Batches> {
-        self.design.resolved.record_batches.then(|| Batches::drawn_by(&self.problem.sampler, self.step))
+        self.design.resolved.record_batches.then(|| Batches::drawn_by(&self.problem, self.step))
     }
 }
 
@@ -257,7 +278,9 @@ impl Computation for Training<'_> {
 
     fn snapshot(&mut self, run: RunInfo) -> Result<TrainResult> {
         self.weights = self.backend.weights()?;
-        let Problem { net, data, precision, sampler, .. } = &self.problem;
+        let Problem { net, data, precision, sampler, optimizer } = &self.problem;
+        self.buffers = (0..optimizer.buffers().len()).map(|place| self.backend.buffer(place)).collect::<Result<_>>()?;
+        self.config = run.config.clone();
         let settings = &self.design.resolved;
         let steps_per_epoch = sampler.plan.steps_per_epoch();
         let snapshots = self.snapshot_folder.as_ref().filter(|folder| folder.exists());
@@ -267,11 +290,14 @@ impl Computation for Training<'_> {
             network: NetworkInfo::new(net, images, *precision, settings.step_size, [&self.backend])?,
             method: settings.method.to_string(),
             covariance: self.design.covariance(),
+            limit_covariance: self.design.limit_covariance(),
             steps_done: self.step,
+            time: Some(self.clock.time_after(optimizer, self.step)),
             steps_per_epoch,
             snapshots: snapshots.and_then(|folder| Some(folder.file_name()?.to_string_lossy().into())),
-            scores: self.measured.scores(steps_per_epoch),
+            scores: self.measured.scores(steps_per_epoch, |step| self.clock.time_after(optimizer, step)),
             traces: self.measured.traces(net, steps_per_epoch),
+            train_label: settings.label_noise.map(|_| data.train.labels.clone().into()),
             weights: Vec::new(),
             batches: None,
         })
@@ -279,7 +305,11 @@ impl Computation for Training<'_> {
 
     fn write_state(&self, file: &Writer) -> Result<()> {
         self.batches().map_or(Ok(()), |batches| batches.write_group(file))?;
-        weights::write(file, &self.problem.net, &self.weights)
+        file.further_attributes(self.config.iter().filter(|(key, _)| *key != "command"))?;
+        for (name, buffer) in self.problem.optimizer.buffers().iter().zip(&self.buffers) {
+            weights::write(file, &buffer_group(name), &self.problem.net, buffer)?;
+        }
+        weights::write(file, WEIGHTS, &self.problem.net, &self.weights)
     }
 
     fn complete(&mut self, result: &mut TrainResult) {

@@ -2,7 +2,7 @@
 
 use super::schemes::Schemes;
 use super::settings::{ConvergeSettings, Coupling, Reference};
-use crate::dynamics::{Dynamics, Schedule, Start, coupling};
+use crate::dynamics::{Dynamics, Schedule, Start, coupling, steps_in};
 use crate::error::{Result, refuse, require};
 use crate::formula::{Program, name};
 use crate::method::MAX_SLOTS;
@@ -12,7 +12,7 @@ use crate::particles::engine::ensemble::Shape;
 use crate::particles::engine::tally::{HistogramSet, Layout};
 use crate::particles::model::Model;
 use crate::particles::results::Measure;
-use crate::particles::run::{Analysis, Design, Experiment, Member, Setup, point, steps_in};
+use crate::particles::run::{Analysis, Design, Experiment, Member, Setup, point};
 use crate::particles::statistics::exact::{self, Laws};
 use crate::random::{Purpose, RandomStream};
 use crate::settings::Settings;

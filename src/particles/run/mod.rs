@@ -17,4 +17,4 @@ pub use experiment::Experiment;
 pub use manifest::Analysis;
 pub use merge::merge;
 pub use settings::EnsembleSettings;
-pub use setup::{Design, Member, Setup, point, steps_in};
+pub use setup::{Design, Member, Setup, point};

@@ -20,9 +20,9 @@ use crate::particles::precision::{self, WatchedPrograms};
 use crate::particles::statistics::bias;
 use crate::particles::statistics::exact::{ExactLaw, Laws};
 use crate::particles::statistics::uncertainty::Families;
+use crate::random;
 use crate::random::Law;
 use crate::settings::{Amount, Item, Settings};
-use crate::{number, random};
 use sha2::{Digest, Sha256};
 
 const DEFAULT_PARTICLES: u64 = 100_000;
@@ -90,18 +90,6 @@ fn check_within_walls(model: &Model, x0: &[f64]) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// The steps that make up a time.
-pub fn steps_in(time: f64, step_size: f64) -> Result<u64> {
-    let steps = (time / step_size).round();
-    require!(steps < 2f64.powi(53), "--time {time:?} is more than 2^53 steps of {step_size:?}");
-    require!(
-        (steps * step_size - time).abs() <= 1e-12 * time,
-        "the step size {step_size} does not divide --time {time}: that is {} steps",
-        number::significant(time / step_size, 14)
-    );
-    Ok(steps as u64)
 }
 
 impl<'m> Setup<'m> {

@@ -5,6 +5,7 @@ use crate::net::train::{CHANCE, SMALLEST_SAFE_STEP, Traces, TrainResult};
 use crate::number::significant;
 use crate::plot::{Figure, Mark, Panel, Scale, Series};
 use crate::report::Summary;
+use crate::settings::typed;
 use crate::store::Status;
 use ndarray::Array1;
 use serde_json::json;
@@ -20,11 +21,15 @@ pub fn summarise(result: &TrainResult, summary: &mut Summary) {
         summary.fact(key, json!(value));
     }
     summary.fact("covariance", result.covariance);
+    if let Some(covariance) = result.limit_covariance {
+        summary.fact("limit_covariance", covariance);
+    }
     summary.fact("steps", *steps);
     if run.status != Status::Complete {
         summary.fact("steps_planned", run.steps);
     }
     summary.fact("epochs", *steps as f64 / result.steps_per_epoch as f64);
+    summary.fact("time", result.time_done());
 
     let mut rows: Vec<_> = scores.epoch.iter().map(|epoch| json!({ "epoch": epoch })).collect();
     for (name, curve) in scores.curves() {
@@ -55,7 +60,12 @@ pub fn summarise(result: &TrainResult, summary: &mut Summary) {
         summary
             .note("the test accuracy is that of guessing: the run was too short, or too large a step killed the net");
     }
-    if network.step_size < SMALLEST_SAFE_STEP {
+    let setting = |key: &str| run.config.get(key).and_then(toml::Value::as_str);
+    if setting("batch") == Some("all") && setting("augment") != Some("none") {
+        summary.note("each step takes every image, but crops and flips still add noise; --augment none leaves none");
+    }
+    // Adam moves every weight by about the step size, and SGD by about a hundredth of it.
+    if network.step_size < SMALLEST_SAFE_STEP * if setting("optimizer") == Some("adam") { 0.01 } else { 1.0 } {
         summary.note("at so small a step, rounding the f32 weights loses part of each update");
     }
 }
@@ -78,6 +88,9 @@ pub fn figure(result: &TrainResult) -> Figure {
     }
     let [step_size, covariance] = [network.step_size, result.covariance].map(|value| significant(value, 3));
     let mut title = format!("{}: {}, step {step_size}, κ = {covariance}", network::subject(network), result.method);
+    for key in ["optimizer", "momentum", "schedule"] {
+        title.extend(result.run.config.get(key).map(|value| format!(", {key} {:.24}", typed(value))));
+    }
     if result.run.status == Status::Diverged {
         title += &format!("; no finite loss by step {}", result.steps_done);
     }
