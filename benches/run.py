@@ -7,6 +7,7 @@ stages:
   particles       our ensembles, the cuRAND kernel and the card's ceilings
   frameworks      the ensembles in JAX, PyTorch, diffrax and Numba
   schemes         the schemes in JAX, BlackJAX and diffrax
+  curvature       the Hessian's eigenvalues, by `noise` and by PyTorch
   layers          each layer, pass and tile, and the best selection table (only if named)
   cudnn           each layer and pass in cuDNN (only if named)
 """
@@ -15,11 +16,11 @@ import argparse
 import sys
 from pathlib import Path
 
-from stages import STAGE_SECONDS, Log, Task, Visit, parser_of_visits, unfinished
-from verdicts import CPU_BATCHES, GPU_BATCHES, NETS, Results, print_report
+from stages import LANGEVIN, STAGE_SECONDS, Log, Task, Visit, parser_of_visits, unfinished
+from verdicts import CPU_BATCHES, GPU_BATCHES, HESSIANS, NETS, Results, print_report
 
 HERE = Path(__file__).resolve().parent
-USUAL_STAGES = ["training", "pytorch-cnn", "pytorch-vgg19", "particles", "frameworks", "schemes"]
+USUAL_STAGES = ["training", "pytorch-cnn", "pytorch-vgg19", "particles", "frameworks", "schemes", "curvature"]
 LAYER_STAGES = ["layers", "cudnn"]
 # A visit to a CPU is not short, and torch.compile takes long on few cores.
 CPU_PATIENCE = 12
@@ -62,6 +63,12 @@ def plan(arguments: argparse.Namespace, device: str, log: Log) -> dict[str, list
             task(" ".join(["schemes", side, *more]), "peers/schemes.py", 120, "--side", side, *more) for side in sides
         ]
 
+    def hessian(work: str) -> Task:
+        """It times both sides, since they share a trained net."""
+        only_ours = ["--ours"] * arguments.ours
+        command: list[str | Path] = [sys.executable, HERE / "peers/hessian_torch.py", "--langevin", LANGEVIN]
+        return Task(" ".join([work, *only_ours]), [*command, "--device", device, *only_ours, work], 90)
+
     ours = task("particles", "particles", 150)
     frameworks = [ensembles(side) for side in ("jax", "torch", "diffrax")]
     stages = {
@@ -69,6 +76,7 @@ def plan(arguments: argparse.Namespace, device: str, log: Log) -> dict[str, list
         "training": [Task(work, [HERE / "training", *flags, "--only", work], 60) for work in works],
         **{f"pytorch-{net}": pytorch(net) for net in NETS},
         "schemes": schemes() + (schemes("--xla-on-avx2") if device == "cpu" else []),
+        "curvature": [hessian(work) for work in HESSIANS if arguments.only in work],
         "layers": [task("layers", "layers", STAGE_SECONDS)],
         "cudnn": [task(f"cudnn {batch}", "peers/layers_cudnn.py", 90, f"--batches={batch}") for batch in GPU_BATCHES],
     }

@@ -10,6 +10,7 @@ OURS = "langevin"
 NETS = ("cnn", "vgg19")
 GPU_BATCHES = (32, 64, 128, 256, 512)
 CPU_BATCHES = (32, 256)
+HESSIANS = ("hessian cnn 512 top 5", "hessian vgg19 256 top 1", "hessian small 4096 top 10")
 SCHEMES = ("leimkuhler-matthews", "milstein", "tamed", "mala", "baoab", "badodab", "sghmc")
 
 # A name, what was measured, and the least that meets the target.
@@ -96,6 +97,8 @@ def cpu_targets(results: Results) -> list[Target]:
             for work, ours in ensembles
         ),
         *((f"{work} / PyTorch", results.ratio(work, "pytorch"), 1.5) for work in steps),
+        *((f"{work} / PyTorch in bf16", results.ratio(work, "pytorch bf16"), 1.5) for work in steps),
+        *((f"{work} / PyTorch", results.ratio(work, "pytorch"), 2) for work in HESSIANS),
     ]
 
 

@@ -2,7 +2,7 @@
 
 A whole step is one function, timed both as it is and under torch.compile, and the faster is reported. On CUDA it is
 bf16 and channels-last, with the data on the card, cuDNN's autotuner, and many steps replayed as one CUDA graph. On the
-CPU it is f32 and channels-last, on oneDNN.
+CPU it is channels-last on oneDNN: in f32 and, where the processor can, also under bf16 autocast.
 
 Each cell has a process of its own. All compile at once; then each has the device alone, for tuning and timing.
 """
@@ -57,7 +57,7 @@ def first_weights(layers: list[str], device: str) -> tuple[list[Tensor], float]:
     return weights, flops
 
 
-def make_step(layers: list[str], weights: list[Tensor], batch: int, device: str) -> Step:
+def make_step(layers: list[str], weights: list[Tensor], batch: int, device: str, autocast: bool) -> Step:
     kind = torch.bfloat16 if device == "cuda" else torch.float32
     padded = torch.randint(256, (IMAGES, 40, 40, 3), dtype=torch.uint8, device=device)
     labels = torch.randint(10, (IMAGES,), device=device)
@@ -80,6 +80,10 @@ def make_step(layers: list[str], weights: list[Tensor], batch: int, device: str)
                 signal = signal.relu()
         return functional.cross_entropy(signal.float(), targets)
 
+    def autocast_loss(weights: list[Tensor], signal: Tensor, targets: Tensor) -> Tensor:
+        with torch.autocast(device, torch.bfloat16):
+            return loss(weights, signal, targets)
+
     def step() -> None:
         index = torch.randint(IMAGES, (batch,), device=device)
         move = torch.randint(128, (batch, 1), device=device)
@@ -87,7 +91,7 @@ def make_step(layers: list[str], weights: list[Tensor], batch: int, device: str)
         columns = torch.where(move >= 64, 31 - pixel, pixel) + move // 8 % 8
         crops = padded[index[:, None, None], rows[:, :, None], columns[:, None, :]]
         signal = ((crops - mean) / std).to(kind).permute(0, 3, 1, 2)
-        gradients = torch.func.grad(loss)(weights, signal, labels[index])
+        gradients = torch.func.grad(autocast_loss if autocast else loss)(weights, signal, labels[index])
         torch._foreach_add_(weights, gradients, alpha=-STEP_SIZE)
 
     return step
@@ -131,9 +135,11 @@ def net_and_batch(work: str) -> tuple[str, int]:
 def run_cell(net: str, batch: int, arguments: argparse.Namespace, compiled: Barrier, device_lock: Lock) -> None:
     torch.backends.cudnn.benchmark = True
     torch.set_flush_denormal(True)
-    layers, rates, alone = NETS[net].split(), {}, False
+    layers, alone, is_whole = NETS[net].split(), False, True
     weights, flops = first_weights(layers, arguments.device)
-    step = make_step(layers, weights, batch, arguments.device)
+    sides = {"pytorch": False}
+    if arguments.device == "cpu" and torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        sides["pytorch bf16"] = True
 
     with contextlib.ExitStack() as held:
 
@@ -150,23 +156,42 @@ def run_cell(net: str, batch: int, arguments: argparse.Namespace, compiled: Barr
             take_the_device()
             return code
 
-        if not arguments.no_compile:
-            try:
-                fused = torch.compile(step, backend=compile_then_wait, fullgraph=True, dynamic=False)
-                rates["compiled"] = batch * steps_a_second(fused, arguments.device, arguments.seconds)
-            except Exception as cause:
-                print(f"train {net} {batch}: torch.compile failed, so this is eager only: {cause}", file=sys.stderr)
-        take_the_device()
-        rates["eager"] = batch * steps_a_second(step, arguments.device, arguments.seconds)
-        print(f"train {net} {batch}:", ", ".join(f"{way} {rate:.0f}" for way, rate in rates.items()), file=sys.stderr)
-        for work in (work for work in arguments.works if net_and_batch(work) == (net, batch)):
-            rate = max(rates.values())
-            # Eager alone is not PyTorch at its best, so no target is judged against it.
-            side = "pytorch" if "compiled" in rates else "pytorch eager"
-            line = {"work": work, "side": side, "rate": rate, "unit": "images/s", "tflops": rate * flops / 1e12}
-            print(json.dumps(line), flush=True)
-    if "compiled" not in rates and not arguments.no_compile:
+        for name, autocast in sides.items():
+            step, rates = make_step(layers, weights, batch, arguments.device, autocast), {}
+            if not arguments.no_compile:
+                try:
+                    fused = torch.compile(step, backend=compile_then_wait, fullgraph=True, dynamic=False)
+                    rates["compiled"] = batch * steps_a_second(fused, arguments.device, arguments.seconds)
+                except Exception as cause:
+                    is_whole = False
+                    print(f"train {net} {batch}: torch.compile failed, so this is eager only: {cause}", file=sys.stderr)
+            take_the_device()
+            rates["eager"] = batch * steps_a_second(step, arguments.device, arguments.seconds)
+            print(
+                f"train {net} {batch}, {name}:",
+                ", ".join(f"{way} {rate:.0f}" for way, rate in rates.items()),
+                file=sys.stderr,
+            )
+            for work in (work for work in arguments.works if net_and_batch(work) == (net, batch)):
+                rate = max(rates.values())
+                # Eager alone is not PyTorch at its best, so no target is judged against it.
+                side = name if "compiled" in rates else f"{name} eager"
+                line = {"work": work, "side": side, "rate": rate, "unit": "images/s", "tflops": rate * flops / 1e12}
+                print(json.dumps(line), flush=True)
+    if not is_whole:
         sys.exit(1)
+
+
+def prepare_environment() -> None:
+    """For the processes that are started from here on."""
+    # Otherwise glibc returns each large activation to the system, and every step pays for page faults.
+    os.environ.update(MALLOC_MMAP_MAX_="0", MALLOC_TRIM_THRESHOLD_=str(1 << 40))
+    if os.environ.get("LANGEVIN_SIMD") == "avx2":
+        # Code that torch.compile cached for wider vectors gives wrong results here.
+        cache = f"{tempfile.gettempdir()}/torchinductor_avx2_{os.getuid()}"
+        os.environ.update(ATEN_CPU_CAPABILITY="avx2", ONEDNN_MAX_CPU_ISA="AVX2", TORCHINDUCTOR_CACHE_DIR=cache)
+        os.environ.update(MKL_ENABLE_INSTRUCTIONS="AVX2")
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
 
 
 def main() -> None:
@@ -180,14 +205,7 @@ def main() -> None:
     arguments = parser.parse_args()
     cells = list(dict.fromkeys(map(net_and_batch, arguments.works)))
 
-    # Otherwise glibc returns each large activation to the system, and every step pays for page faults.
-    os.environ.update(MALLOC_MMAP_MAX_="0", MALLOC_TRIM_THRESHOLD_=str(1 << 40))
-    if os.environ.get("LANGEVIN_SIMD") == "avx2":
-        # Code that torch.compile cached for wider vectors gives wrong results here.
-        cache = f"{tempfile.gettempdir()}/torchinductor_avx2_{os.getuid()}"
-        os.environ.update(ATEN_CPU_CAPABILITY="avx2", ONEDNN_MAX_CPU_ISA="AVX2", TORCHINDUCTOR_CACHE_DIR=cache)
-        os.environ.update(MKL_ENABLE_INSTRUCTIONS="AVX2")
-    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
+    prepare_environment()
     context = multiprocessing.get_context("spawn")
     shared = (arguments, context.Barrier(len(cells)), context.Lock())
     workers = [context.Process(target=run_cell, args=(*cell, *shared), daemon=True) for cell in cells]

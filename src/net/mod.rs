@@ -6,6 +6,7 @@ pub mod cpu;
 pub mod cuda;
 pub mod data;
 pub mod draws;
+pub mod hessian;
 pub mod info;
 pub mod noise;
 mod open;
@@ -16,4 +17,4 @@ mod shuffle;
 pub mod train;
 mod weights;
 
-pub use open::open;
+pub use open::{open, open_hessian};

@@ -1,6 +1,7 @@
 //! The backend of each kind of device.
 
-use super::backend::{NetBackend, Problem};
+use super::backend::{NetBackend, NetPrecision, Problem};
+use super::hessian::products::HessianProducts;
 use super::{cpu, cuda};
 use crate::control::Control;
 use crate::device::Device;
@@ -24,4 +25,18 @@ pub(super) fn open_continuing(
         Device::Cpu => Ok(cpu::open(problem, control)),
         Device::Cuda(gpu) => cuda::open(gpu, problem, checkpoint, record, control),
     }
+}
+
+/// The Hessian of a problem's net at these weights. It is in f32, whatever the problem's precision.
+pub fn open_hessian(
+    device: &Device,
+    problem: &Problem,
+    weights: &[f32],
+    control: &Control,
+) -> Result<Box<dyn HessianProducts>> {
+    let problem = Problem { precision: NetPrecision::F32, optimizer: Default::default(), ..problem.clone() };
+    Ok(match device {
+        Device::Cpu => Box::new(cpu::CpuHessian::new(problem, weights, control)?),
+        Device::Cuda(gpu) => Box::new(cuda::CudaHessian::new(gpu, &problem, weights, control)?),
+    })
 }

@@ -4,12 +4,14 @@
 use super::architecture::Architecture;
 use super::draws::Sampler;
 use crate::method::{Group, Plan};
-use crate::random::derived_seed;
+use crate::random::{RandomStream, derived_seed};
 use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
 /// The number of probes that `noise` takes unless told otherwise.
 pub const SAMPLES: u64 = 256;
+/// The part of a vector that one task takes.
+const STRETCH: usize = 1 << 16;
 
 /// Enough images in each of a probe's batches that [`SAMPLES`] probes draw as many as there are. Late in training a few
 /// images make most of the noise, and smaller probes would miss them.
@@ -31,7 +33,6 @@ pub fn sampler(seed: u64, images: usize, batch: u64, augment: bool) -> Sampler {
 
 /// Σ term(aᵢ, bᵢ) in f64, in an order that does not depend on the threads.
 pub fn sum_over(a: &[f32], b: &[f32], term: impl Fn(f64, f64) -> f64 + Sync) -> f64 {
-    const STRETCH: usize = 1 << 16;
     let stretch = |(a, b): (&[f32], &[f32])| {
         let (a, a_rest) = a.as_chunks::<8>();
         let (b, b_rest) = b.as_chunks::<8>();
@@ -48,6 +49,28 @@ pub fn sum_over(a: &[f32], b: &[f32], term: impl Fn(f64, f64) -> f64 + Sync) -> 
 
 pub fn dot(a: &[f32], b: &[f32]) -> f64 {
     sum_over(a, b, |a, b| a * b)
+}
+
+/// Scales a vector to length 1, unless it is zero, and returns the length that it had.
+pub fn normalise(vector: &mut [f32]) -> f64 {
+    let length = dot(vector, vector).sqrt();
+    let divisor = length.max(f64::MIN_POSITIVE);
+    vector.par_chunks_mut(STRETCH).for_each(|stretch| {
+        stretch.iter_mut().for_each(|part| *part = (f64::from(*part) / divisor) as f32);
+    });
+    length
+}
+
+/// A vector of ±1.
+pub fn random_signs(stream: RandomStream, owner: u64, length: usize) -> Vec<f32> {
+    let mut signs = vec![0.0; length];
+    signs.par_chunks_mut(128).enumerate().for_each(|(block, signs)| {
+        let words = stream.words(owner, block as u64);
+        for (bit, sign) in signs.iter_mut().enumerate() {
+            *sign = 1.0 - 2.0 * (words[bit / 32] >> (bit % 32) & 1) as f32;
+        }
+    });
+    signs
 }
 
 /// The squared length of each tensor's part of a vector.

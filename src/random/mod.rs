@@ -74,6 +74,12 @@ pub enum Purpose {
     Shuffle = 20,
     /// Which training labels are wrong, and what they become.
     LabelNoise = 21,
+    /// The vectors that a search for eigenvalues starts from.
+    Lanczos = 24,
+    /// The images of a batch whose Hessian is taken.
+    HessianIndex = 25,
+    /// The directions along which a Hessian's trace is sampled.
+    HessianTrace = 26,
 }
 
 impl Purpose {

@@ -18,6 +18,8 @@ pub struct Summary {
     tables: Vec<SummaryTable>,
     /// The columns of lists that the text form shows as their lengths.
     counted: Vec<String>,
+    /// Names of facts and tables, and what the text form calls them instead.
+    captions: Vec<(String, String)>,
     notes: Vec<String>,
 }
 
@@ -48,6 +50,16 @@ impl Summary {
     /// Has the text form show only how many items each list of this column has; JSON and CSV hold them all.
     pub fn count_in_text(&mut self, column: &str) {
         self.counted.push(column.into());
+    }
+
+    /// Has the text form call a fact or a table by other words than its name.
+    pub fn caption(&mut self, name: &str, words: &str) {
+        self.captions.push((name.into(), words.into()));
+    }
+
+    fn caption_of(&self, name: &str) -> String {
+        let given = self.captions.iter().find(|caption| caption.0 == name);
+        given.map_or_else(|| name.replace('_', " "), |caption| caption.1.clone())
     }
 
     /// A sentence that the reader must not miss.
@@ -126,16 +138,16 @@ fn readable(value: &Value) -> String {
 
 impl fmt::Display for Summary {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let width = self.facts.keys().map(String::len).max().unwrap_or(0);
+        let width = self.facts.keys().map(|name| self.caption_of(name).len()).max().unwrap_or(0);
         for (name, value) in &self.facts {
             let text = match value.as_array().filter(|_| self.listed.contains(name)) {
                 Some(lines) => lines.iter().map(readable).collect::<Vec<_>>().join(&format!("\n{:width$}  ", "")),
                 None => readable(value),
             };
-            writeln!(out, "{:width$}  {text}", name.replace('_', " "))?;
+            writeln!(out, "{:width$}  {text}", self.caption_of(name))?;
         }
         for table in self.tables.iter().filter(|table| !table.rows.is_empty()) {
-            writeln!(out, "\n{}:", table.name.replace('_', " "))?;
+            writeln!(out, "\n{}:", self.caption_of(&table.name))?;
             let mut rows = table.cells(|column, value| match value {
                 Value::Array(items) if self.counted.iter().any(|name| name == column) => items.len().to_string(),
                 _ => readable(value),

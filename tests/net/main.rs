@@ -5,6 +5,7 @@ mod common;
 mod data;
 mod download;
 mod files;
+mod hessian;
 mod noise;
 mod options;
 mod resume;

@@ -62,6 +62,33 @@ pub fn forward<S: Simd>(
     }
 }
 
+/// The derivative of [`forward`]: takes the tangents of the sums and biases along the routes that it chose.
+#[inline(always)]
+pub fn tangent<S: Simd>(
+    simd: S,
+    (shape, window): (&LayerShape, &[usize]),
+    sums: &[f32],
+    biases: &[f32],
+    output: &mut [f32],
+    routes: &[f32],
+) {
+    let sums = vectors::<S>(sums);
+    let biases = vectors::<S>(biases);
+    let width = biases.len();
+    let pixels = vectors_mut::<S>(output).chunks_exact_mut(width).zip(vectors::<S>(routes).chunks_exact(width));
+    for (pixel, (output, routes)) in pixels.enumerate() {
+        let sums = &sums[corner(shape, pixel) * width..];
+        for lane in 0..width {
+            let mut value = simd.splat_f32s(0.0);
+            for (number, place) in window.iter().enumerate() {
+                let taken = simd.equal_f32s(routes[lane], simd.splat_f32s(number as f32));
+                value = simd.select_f32s(taken, simd.add_f32s(sums[place * width + lane], biases[lane]), value);
+            }
+            output[lane] = value;
+        }
+    }
+}
+
 /// Sends the gradient of an image's output along its routes to the sums, and adds it up for the biases.
 #[inline(always)]
 pub fn backward<S: Simd>(

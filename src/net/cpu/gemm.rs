@@ -3,8 +3,13 @@
 //! A layer makes thousands of small products, where a general library spends as long on packing as on arithmetic. This
 //! one reads its left operand in place, and can update weights as it goes. It splits its work by shape alone, so the
 //! number of threads does not change a bit.
+//!
+//! Most operands are read only a few times, and come from beyond the core's own cache. So each block fetches the next
+//! one's as it goes, a line for each step along the depth.
 
+use super::hints::prefetch;
 use super::lanes::{LINE, Vector, WriteMode, with_scratch, with_simd};
+use super::view::{LineRun, MatrixView, transpose};
 use pulp::Simd;
 
 /// The largest block that is not split further: its right operand stays in the second-level cache.
@@ -13,33 +18,6 @@ const MAX_COLUMNS: usize = 256;
 const MAX_DEPTH: usize = 256;
 /// Multiply-adds that are worth offering to another thread.
 const GRAIN: usize = 1 << 20;
-
-/// A matrix in a slice: element (i, j) is `values[i * down + j * across]`.
-#[derive(Clone, Copy)]
-pub struct MatrixView<'a> {
-    values: &'a [f32],
-    down: usize,
-    across: usize,
-}
-
-impl<'a> MatrixView<'a> {
-    /// Rows that start `pitch` floats apart.
-    pub fn new(values: &'a [f32], pitch: usize) -> Self {
-        Self { values, down: pitch, across: 1 }
-    }
-
-    pub fn transposed(self) -> Self {
-        Self { down: self.across, across: self.down, ..self }
-    }
-
-    fn starting_at(self, row: usize, column: usize) -> Self {
-        Self { values: &self.values[row * self.down + column * self.across..], ..self }
-    }
-
-    fn holds(self, rows: usize, columns: usize) -> bool {
-        rows == 0 || columns == 0 || (rows - 1) * self.down + (columns - 1) * self.across < self.values.len()
-    }
-}
 
 /// `left` is `rows` × `depth`, and `right` is `depth` × `columns`.
 #[derive(Clone, Copy)]
@@ -72,8 +50,9 @@ impl OutputBlock {
 }
 
 impl Gemm<'_> {
-    /// Applies `mode` with the product to the first `rows` rows of `result`, which are `columns` wide.
-    pub fn write(self, result: &mut [f32], mode: WriteMode) {
+    /// Applies `mode` with the product to the first `rows` rows of `result`, which are `columns` wide. `next`
+    /// is the product that is likely to follow.
+    pub fn write(self, result: &mut [f32], mode: WriteMode, next: Option<Self>) {
         assert!(self.left.holds(self.rows, self.depth) && self.right.holds(self.depth, self.columns));
         assert!(self.columns.is_multiple_of(LINE) && (self.right.across == 1 || self.depth.is_multiple_of(LINE)));
         let result = &mut result[..self.rows * self.columns];
@@ -81,22 +60,24 @@ impl Gemm<'_> {
             return result.chunks_mut(LINE).for_each(|line| mode.on_all(line, &[0.0; LINE]));
         }
         if self.rows > 0 {
+            let target = OutputBlock { corner: result.as_mut_ptr(), pitch: self.columns, mode };
             // SAFETY: the three matrices were just found to be large enough.
-            unsafe { self.split(OutputBlock { corner: result.as_mut_ptr(), pitch: self.columns, mode }) }
+            unsafe { self.split(target, next.unwrap_or(self)) }
         }
     }
 
     /// # Safety
     /// The operands hold the product's shape, and nothing else uses the target's `rows` × `columns` floats.
-    unsafe fn split(self, target: OutputBlock) {
+    unsafe fn split(self, target: OutputBlock, next: Self) {
         let Self { left, right, rows, depth, columns } = self;
         let both = |first: (Self, OutputBlock), second: (Self, OutputBlock)| {
             // SAFETY: each half lies within this product, and their targets do not overlap.
-            let run = |(half, target): (Self, OutputBlock)| unsafe { half.split(target) };
+            let run = |(half, target): (Self, OutputBlock), next| unsafe { half.split(target, next) };
             if rows * depth * columns > GRAIN {
-                rayon::join(|| run(first), || run(second));
+                rayon::join(|| run(first, second.0), || run(second, next));
             } else {
-                [first, second].into_iter().for_each(run);
+                run(first, second.0);
+                run(second, next);
             }
         };
         if columns > MAX_COLUMNS {
@@ -123,28 +104,36 @@ impl Gemm<'_> {
             });
         } else if right.across == 1 {
             // SAFETY: as for this function.
-            unsafe { self.block(target) }
+            unsafe { self.block(target, self.ahead(next)) }
         } else {
             // The odd pitch spreads a column over the sets of the cache.
             let pitch = columns + LINE;
             with_scratch(depth * pitch, |upright| {
                 transpose(right, depth, columns, upright, pitch);
                 // SAFETY: the copy has the shape of the original.
-                unsafe { Gemm { right: MatrixView::new(upright, pitch), ..self }.block(target) }
+                unsafe { Gemm { right: MatrixView::new(upright, pitch), ..self }.block(target, self.ahead(next)) }
             });
         }
+    }
+
+    /// The lines that a block of this shape would read at the start of `next`, in operands that this one lacks.
+    fn ahead(self, next: Self) -> impl Iterator<Item = LineRun> {
+        let Self { left, right, rows, depth, columns } = self;
+        let operands = [(right, next.right, depth, columns), (left, next.left, rows, depth)].into_iter();
+        let new = operands.filter(|(old, new, ..)| old.values.as_ptr() != new.values.as_ptr());
+        new.flat_map(move |(_, new, rows, columns)| new.runs(rows, columns, depth))
     }
 
     /// # Safety
     /// As for [`split`](Self::split), and the rows of `right` are contiguous.
     #[inline(never)]
-    unsafe fn block(self, target: OutputBlock) {
-        with_simd!(simd => unsafe { self.tiles(simd, target) });
+    unsafe fn block(self, target: OutputBlock, ahead: impl Iterator<Item = LineRun>) {
+        with_simd!(simd => unsafe { self.tiles(simd, target, ahead) });
     }
 
     /// Covers the block with the largest tiles that fit in registers.
     #[inline(always)]
-    unsafe fn tiles<S: Simd>(self, simd: S, target: OutputBlock) {
+    unsafe fn tiles<S: Simd>(self, simd: S, target: OutputBlock, mut ahead: impl Iterator<Item = LineRun>) {
         let vectors = self.columns / S::F32_LANES;
         let widest = if S::REGISTER_COUNT >= 32 && vectors >= 4 { 4 } else { 2 };
         let tallest = if S::REGISTER_COUNT >= 32 && widest == 2 { 8 } else { 6 };
@@ -158,11 +147,12 @@ impl Gemm<'_> {
                 let part =
                     Self { left: self.left.starting_at(row, 0), right: self.right.starting_at(0, column), ..self };
                 let target = target.starting_at(row, column);
+                let run = ahead.next().unwrap_or(LineRun { first: part.right.values.as_ptr(), stride: 0 });
                 macro_rules! choose {
                     ($($width:literal: $($height:literal)*;)*) => {
                         match (width, height) {
                             // SAFETY: the tile lies within the block.
-                            $($(($width, $height) => unsafe { part.tile::<S, $height, $width>(simd, target) },)*)*
+                            $($(($width, $height) => unsafe { part.tile::<S, $height, $width>(simd, target, run) },)*)*
                             _ => unreachable!(),
                         }
                     };
@@ -175,7 +165,17 @@ impl Gemm<'_> {
     }
 
     #[inline(always)]
-    unsafe fn tile<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S, target: OutputBlock) {
+    unsafe fn tile<S: Simd, const HEIGHT: usize, const WIDTH: usize>(
+        self,
+        simd: S,
+        target: OutputBlock,
+        mut ahead: LineRun,
+    ) {
+        for row in 0..HEIGHT {
+            for line in 0..(WIDTH * S::F32_LANES).div_ceil(LINE) {
+                prefetch(target.starting_at(row, line * LINE).corner);
+            }
+        }
         let mut left = self.left.values.as_ptr();
         let mut right = self.right.values.as_ptr();
         let mut sums = [[Vector::zero(simd); WIDTH]; HEIGHT];
@@ -189,6 +189,8 @@ impl Gemm<'_> {
                     sums[column] = sums[column].plus(factor, Vector(simd, factors[column]));
                 }
             }
+            prefetch(ahead.first);
+            ahead.first = ahead.first.wrapping_add(ahead.stride);
             left = left.wrapping_add(self.left.across);
             right = right.wrapping_add(self.right.down);
         }
@@ -229,47 +231,6 @@ unsafe fn add_halves<S: Simd>(simd: S, sums: &[f32], columns: usize, target: Out
         for (vector, (first, second)) in S::as_simd_f32s(first).0.iter().zip(S::as_simd_f32s(second).0).enumerate() {
             let sum = Vector(simd, *first) + Vector(simd, *second);
             unsafe { put([[sum]], target.starting_at(row, vector * S::F32_LANES)) };
-        }
-    }
-}
-
-/// Copies `rows` × `columns` of a matrix with contiguous columns into one with contiguous rows.
-fn transpose(source: MatrixView, rows: usize, columns: usize, copy: &mut [f32], pitch: usize) {
-    assert!(source.down == 1 && source.holds(rows, columns) && MatrixView::new(copy, pitch).holds(rows, columns));
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx") {
-        // SAFETY: AVX is there, both sizes are whole lines, and both matrices hold them.
-        return unsafe { transpose_avx(source, rows, columns, copy.as_mut_ptr(), pitch) };
-    }
-    for column in 0..columns {
-        for (row, value) in source.values[column * source.across..][..rows].iter().enumerate() {
-            copy[row * pitch + column] = *value;
-        }
-    }
-}
-
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx")]
-unsafe fn transpose_avx(source: MatrixView, rows: usize, columns: usize, copy: *mut f32, pitch: usize) {
-    use std::arch::x86_64::*;
-    for column in (0..columns).step_by(8) {
-        for row in (0..rows).step_by(4) {
-            let at = |offset: usize| source.values.as_ptr().wrapping_add((column + offset) * source.across + row);
-            // SAFETY: four rows of eight columns, within both matrices.
-            unsafe {
-                let pair = |offset: usize| _mm256_loadu2_m128(at(offset + 4), at(offset));
-                let a = pair(0);
-                let b = pair(1);
-                let c = pair(2);
-                let d = pair(3);
-                let low = [_mm256_unpacklo_ps(a, b), _mm256_unpacklo_ps(c, d)];
-                let high = [_mm256_unpackhi_ps(a, b), _mm256_unpackhi_ps(c, d)];
-                for (place, [first, second]) in [low, high].into_iter().enumerate() {
-                    let corner = copy.add((row + 2 * place) * pitch + column);
-                    _mm256_storeu_ps(corner, _mm256_shuffle_ps::<0x44>(first, second));
-                    _mm256_storeu_ps(corner.add(pitch), _mm256_shuffle_ps::<0xEE>(first, second));
-                }
-            }
         }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Lanes never meet each other, so the width of the vectors does not change a result.
 
+use super::hints::ask_for_huge_pages;
 use bytemuck::{Pod, Zeroable};
 use pulp::Simd;
 use std::cell::RefCell;
@@ -59,7 +60,10 @@ impl AlignedFloats {
     /// The first `length` floats. They are zero if the buffer had to grow, and otherwise as they were left.
     pub fn first(&mut self, length: usize) -> &mut [f32] {
         if self.len() < length {
-            self.0 = bytemuck::zeroed_vec(length.div_ceil(LINE));
+            let lines = length.div_ceil(LINE);
+            self.0 = Vec::with_capacity(lines);
+            ask_for_huge_pages(self.0.spare_capacity_mut());
+            self.0.resize(lines, CacheLine::zeroed());
         }
         &mut self[..length]
     }

@@ -2,12 +2,17 @@
 //!
 //! The forward pass and the data gradient take a few images at a time from input to output, while those are in cache.
 //! Their spread inputs and the gradients of their products are kept, and multiplied for the weight gradient.
+//!
+//! A pass of order 0 is given the parameters alone. One of order 1 is also given a direction. It follows the pass of
+//! order 0 and is its derivative along that direction, so it takes tangents and gives tangents.
 
 use super::activation;
-use super::gemm::{Gemm, MatrixView};
-use super::lanes::{AlignedFloats, LINE, WriteMode, round_to_bf16, with_scratch, with_simd};
+use super::gemm::Gemm;
+use super::lanes::{AlignedFloats, WriteMode, round_to_bf16, with_scratch, with_simd};
 use super::lowering::Lowering;
 use super::shape::LayerShape;
+use super::stack::{Matrices, Stack, product_rule, write_products};
+use super::view::MatrixView;
 use super::winograd::{self, POINTS};
 use crate::net::backend::NetPrecision;
 use rayon::prelude::*;
@@ -17,51 +22,13 @@ const GROUP_ROWS: usize = 64;
 /// Floats of each tap that one task transforms.
 const FILTER_STRETCH: usize = 1024;
 
-/// Some rows of each of a lowering's matrices.
-type Matrices<'a> = Vec<&'a mut [f32]>;
-
-/// The memory of a lowering's matrices, whose rows are `pitch` floats apart.
-#[derive(Clone, Copy)]
-struct Stack<'a> {
-    /// The rows of one image in each matrix.
-    rows: &'a [usize],
-    pitch: usize,
-}
-
-impl Stack<'_> {
-    /// An odd number of lines keeps the matrices from competing for the same sets of the cache.
-    fn room(self, rows: usize, images: usize) -> usize {
-        ((rows * images * self.pitch).div_ceil(LINE) | 1) * LINE
-    }
-
-    fn size(self, images: usize) -> usize {
-        self.rows.iter().map(|&rows| self.room(rows, images)).sum()
-    }
-
-    fn within(self, mut memory: &mut [f32], images: usize) -> Matrices<'_> {
-        let matrices = self.rows.iter().map(|&rows| {
-            let matrix = memory.split_off_mut(..self.room(rows, images)).expect("the memory has the stack's size");
-            &mut matrix[..rows * images * self.pitch]
-        });
-        matrices.collect()
-    }
-
-    /// Deals the rows of `images` images out to groups of `group`.
-    fn deal<'m>(self, matrices: &'m mut [&mut [f32]], images: usize, group: usize) -> Vec<Matrices<'m>> {
-        let mut hands: Vec<Matrices> =
-            (0..images.div_ceil(group)).map(|_| Vec::with_capacity(matrices.len())).collect();
-        for (matrix, rows) in matrices.iter_mut().zip(self.rows) {
-            let mut parts = matrix.chunks_mut((rows * group * self.pitch).max(1));
-            hands.iter_mut().for_each(|hand| hand.push(parts.next().unwrap_or_default()));
-        }
-        hands
-    }
-}
-
 /// Memory for the backward pass, which every layer uses in turn.
 #[derive(Default)]
 pub struct Workspace {
-    product_gradients: AlignedFloats,
+    /// That of the last data gradient.
+    order: usize,
+    /// For each order.
+    product_gradients: [AlignedFloats; 2],
     /// A row for each image.
     bias_gradients: AlignedFloats,
     filter_gradients: AlignedFloats,
@@ -71,24 +38,28 @@ pub struct CpuLayer {
     pub shape: LayerShape,
     precision: NetPrecision,
     window: Vec<usize>,
-    /// The weights at Winograd's points, if `filters_current`.
-    filters: AlignedFloats,
-    filters_current: bool,
+    /// The weights and their direction at Winograd's points, where `filters_current`.
+    filters: [AlignedFloats; 2],
+    filters_current: [bool; 2],
     /// What the last forward pass left for the backward one.
     images: usize,
-    spread: AlignedFloats,
+    spread: [AlignedFloats; 2],
     routes: AlignedFloats,
 }
 
 impl CpuLayer {
     pub fn new(shape: LayerShape, precision: NetPrecision) -> Self {
-        let [filters, spread, routes] = Default::default();
+        let (filters, spread, routes) = Default::default();
         let window = activation::window(&shape);
-        Self { shape, precision, window, filters, filters_current: false, images: 0, spread, routes }
+        Self { shape, precision, window, filters, filters_current: [false; 2], images: 0, spread, routes }
     }
 
     pub fn weights_changed(&mut self) {
-        self.filters_current = false;
+        self.filters_current[0] = false;
+    }
+
+    pub fn direction_changed(&mut self) {
+        self.filters_current[1] = false;
     }
 
     /// The images that go through a pass together.
@@ -99,39 +70,41 @@ impl CpuLayer {
         }
     }
 
-    /// The matrices that the spread input is multiplied by.
+    /// For each order, the matrices that the spread input is multiplied by.
     fn operands<'a>(
         shape: &LayerShape,
         lowering: Lowering,
-        filters: &'a mut AlignedFloats,
-        parameters: &'a [f32],
-    ) -> Vec<&'a [f32]> {
-        match lowering {
+        filters: &'a mut [AlignedFloats],
+        parameters: &[&'a [f32]],
+    ) -> Vec<Vec<&'a [f32]>> {
+        let matrices = |(filters, parameters): (&'a mut AlignedFloats, &&'a [f32])| match lowering {
             Lowering::Winograd => filter_stack(shape).within(filters, 1).into_iter().map(|filter| &*filter).collect(),
             _ => parameters[shape.weights()].chunks(shape.matrix_size()).collect(),
-        }
+        };
+        filters.iter_mut().zip(parameters).map(matrices).collect()
     }
 
-    fn transform_filters(&mut self, parameters: &[f32]) {
+    fn transform_filters(&mut self, order: usize, parameters: &[f32]) {
         let shape = &self.shape;
         let stack = filter_stack(&self.shape);
-        let mut points = stack.within(self.filters.first(stack.size(1)), 1);
+        let mut points = stack.within(self.filters[order].first(stack.size(1)), 1);
         let stretches = Stack { pitch: 1, ..stack }.deal(&mut points, shape.matrix_size(), FILTER_STRETCH);
         stretches.into_par_iter().enumerate().for_each(|(place, mut points)| {
             let taps = parameters[shape.weights()].chunks(shape.matrix_size());
             let taps: Vec<_> = taps.map(|tap| &tap[place * FILTER_STRETCH..][..points[0].len()]).collect();
             with_simd!(simd => winograd::transform_filters(simd, &taps, &mut points));
         });
-        self.filters_current = true;
+        self.filters_current[order] = true;
     }
 
-    pub fn forward(&mut self, parameters: &[f32], input: &[f32], output: &mut [f32]) {
+    pub fn forward(&mut self, parameters: &[&[f32]], input: &[f32], output: &mut [f32]) {
         let shape = self.shape;
         let images = input.len() / self.shape.input_size();
         self.images = images;
         let lowering = Lowering::choose(&shape, images);
-        if lowering == Lowering::Winograd && !self.filters_current {
-            self.transform_filters(parameters);
+        let order = parameters.len() - 1;
+        if lowering == Lowering::Winograd && !self.filters_current[order] {
+            self.transform_filters(order, parameters[order]);
         }
         let rows = &lowering.rows(&shape);
         let inputs = Stack { rows, pitch: lowering.pitch(&shape) };
@@ -139,35 +112,48 @@ impl CpuLayer {
         let group = self.group(lowering, rows);
         let size = shape.output_size();
         let weights = Self::operands(&shape, lowering, &mut self.filters, parameters);
-        let mut spread = inputs.within(self.spread.first(inputs.size(images)), images);
+        let mut spread = inputs.each_within(&mut self.spread[..=order], images);
+        let mut hands: Vec<_> = spread.iter_mut().map(|spread| inputs.deal(spread, images, group)).collect();
         let groups = (
-            inputs.deal(&mut spread, images, group),
+            hands.remove(order),
             input.par_chunks(group * shape.input_size()),
             output.par_chunks_mut(group * size),
             self.routes.first(images * size).par_chunks_mut(group * size),
         );
-        groups.into_par_iter().for_each(|(mut spread, input, output, routes)| {
+        groups.into_par_iter().enumerate().for_each(|(place, (mut spread, input, output, routes))| {
             let images = output.len() / size;
-            (inputs.deal(&mut spread, images, 1), input.par_chunks(shape.input_size()))
-                .into_par_iter()
-                .for_each(|(mut spread, input)| lowering.spread(&shape, input, &mut spread));
+            // The first layer's input does not move with the weights.
+            if order == 0 || !shape.first {
+                (inputs.deal(&mut spread, images, 1), input.par_chunks(shape.input_size()))
+                    .into_par_iter()
+                    .for_each(|(mut spread, input)| lowering.spread(&shape, input, &mut spread));
+            }
+            let spread = [hands.first().map_or(&spread, |plain| &plain[place]), &spread];
             with_scratch(products.size(images), |memory| {
                 let mut results = products.within(memory, images);
-                (&spread, &weights, &mut results, rows).into_par_iter().for_each(|(spread, weights, result, rows)| {
-                    let left = MatrixView::new(spread, inputs.pitch);
-                    let right = MatrixView::new(weights, shape.width());
-                    let rows = rows * images - lowering.overhang();
-                    Gemm { left, right, rows, depth: shape.depth(), columns: shape.width() }
-                        .write(result, WriteMode::Store);
-                });
+                write_products(
+                    &mut results,
+                    WriteMode::Store,
+                    product_rule(order, shape.first),
+                    |at, [left, right]| Gemm {
+                        left: MatrixView::new(spread[left][at], inputs.pitch),
+                        right: MatrixView::new(weights[right][at], shape.width()),
+                        rows: rows[at] * images - lowering.overhang(),
+                        depth: shape.depth(),
+                        columns: shape.width(),
+                    },
+                );
                 let each =
                     (products.deal(&mut results, images, 1), output.par_chunks_mut(size), routes.par_chunks_mut(size));
                 each.into_par_iter().for_each(|(results, output, routes)| {
                     with_scratch(shape.sum_size(), |sums| {
                         lowering.collect(&shape, sums, &results);
                         let pool = (&shape, &self.window[..]);
-                        let biases = &parameters[shape.biases()];
-                        with_simd!(simd => activation::forward(simd, pool, sums, biases, output, routes));
+                        let biases = &parameters[order][shape.biases()];
+                        match order {
+                            0 => with_simd!(simd => activation::forward(simd, pool, sums, biases, output, routes)),
+                            _ => with_simd!(simd => activation::tangent(simd, pool, sums, biases, output, routes)),
+                        }
                     });
                     if self.precision == NetPrecision::Bf16 && !shape.last {
                         round_to_bf16(output);
@@ -179,7 +165,7 @@ impl CpuLayer {
 
     /// From the gradient of the last forward pass's output, that of its input (unless this is the first layer), and
     /// what [`weight_gradient`](Self::weight_gradient) needs.
-    pub fn data_gradient(&mut self, parameters: &[f32], output: &[f32], input: &mut [f32], work: &mut Workspace) {
+    pub fn data_gradient(&mut self, parameters: &[&[f32]], output: &[f32], input: &mut [f32], work: &mut Workspace) {
         let shape = self.shape;
         let images = self.images;
         let lowering = Lowering::choose(&shape, images);
@@ -190,15 +176,18 @@ impl CpuLayer {
         let size = shape.output_size();
         let width = shape.width();
         let weights = Self::operands(&shape, lowering, &mut self.filters, parameters);
-        let mut gradients = products.within(work.product_gradients.first(products.size(images)), images);
+        let order = parameters.len() - 1;
+        work.order = order;
+        let mut gradients = products.each_within(&mut work.product_gradients[..=order], images);
+        let mut hands: Vec<_> = gradients.iter_mut().map(|gradients| products.deal(gradients, images, group)).collect();
         let groups = (
-            products.deal(&mut gradients, images, group),
+            hands.remove(order),
             output.par_chunks(group * size),
             self.routes[..images * size].par_chunks(group * size),
             work.bias_gradients.first(images * width).par_chunks_mut(group * width),
             input.par_chunks_mut(group * shape.input_size()),
         );
-        groups.into_par_iter().for_each(|(mut gradients, output, routes, biases, input)| {
+        groups.into_par_iter().enumerate().for_each(|(place, (mut gradients, output, routes, biases, input))| {
             let images = output.len() / size;
             let each = (
                 products.deal(&mut gradients, images, 1),
@@ -215,13 +204,15 @@ impl CpuLayer {
             if shape.first {
                 return;
             }
+            let gradients = [hands.first().map_or(&gradients, |plain| &plain[place]), &gradients];
             with_scratch(inputs.size(images), |memory| {
                 let mut results = inputs.within(memory, images);
-                (&gradients, &weights, &mut results, rows).into_par_iter().for_each(|(gradient, weights, result, rows)| {
-                    let left = MatrixView::new(gradient, width);
-                    let right = MatrixView::new(weights, width).transposed();
-                    Gemm { left, right, rows: rows * images, depth: width, columns: inputs.pitch }
-                        .write(result, WriteMode::Store);
+                write_products(&mut results, WriteMode::Store, product_rule(order, false), |at, [left, right]| Gemm {
+                    left: MatrixView::new(gradients[left][at], width),
+                    right: MatrixView::new(weights[right][at], width).transposed(),
+                    rows: rows[at] * images,
+                    depth: width,
+                    columns: inputs.pitch,
                 });
                 let each = (inputs.deal(&mut results, images, 1), input.par_chunks_mut(shape.input_size()));
                 each.into_par_iter().for_each(|(results, input)| {
@@ -234,7 +225,8 @@ impl CpuLayer {
         });
     }
 
-    /// Applies `mode` with the gradient of the weights and biases to their places in `target`.
+    /// Applies `mode` with the gradient of the weights and biases to their places in `target`. It has the order of
+    /// the last data gradient.
     pub fn weight_gradient(&mut self, target: &mut [f32], mode: WriteMode, work: &mut Workspace) {
         let shape = self.shape;
         let images = self.images;
@@ -247,14 +239,15 @@ impl CpuLayer {
         let rows = &lowering.rows(&shape);
         let inputs = Stack { rows, pitch: lowering.pitch(&shape) };
         let products = Stack { rows, pitch: width };
-        let spread = inputs.within(&mut self.spread, images);
-        let gradients = products.within(&mut work.product_gradients, images);
+        let spread = inputs.each_within(&mut self.spread[..=work.order], images);
+        let gradients = products.each_within(&mut work.product_gradients[..=work.order], images);
         let multiply = |results: &mut Matrices, mode| {
-            (&spread, &gradients, results, rows).into_par_iter().for_each(|(spread, gradient, result, rows)| {
-                let left = MatrixView::new(spread, inputs.pitch).transposed();
-                let right = MatrixView::new(gradient, width);
-                let depth = rows * images - lowering.overhang();
-                Gemm { left, right, rows: shape.depth(), depth, columns: width }.write(result, mode);
+            write_products(results, mode, product_rule(work.order, shape.first), |at, [left, right]| Gemm {
+                left: MatrixView::new(spread[left][at], inputs.pitch).transposed(),
+                right: MatrixView::new(gradients[right][at], width),
+                rows: shape.depth(),
+                depth: rows[at] * images - lowering.overhang(),
+                columns: width,
             });
         };
         let mut weights: Matrices = target[shape.weights()].chunks_mut(shape.matrix_size()).collect();

@@ -3,14 +3,20 @@
 mod activation;
 mod ends;
 mod gemm;
+mod hessian;
+mod hints;
 mod lanes;
 mod layer;
 mod lowering;
 mod shape;
+mod stack;
 #[cfg(test)]
 mod tests;
 mod update;
+mod view;
 mod winograd;
+
+pub(super) use hessian::CpuHessian;
 
 use super::backend::{NetBackend, NetPrecision, Problem, Score};
 use super::data::Split;
@@ -30,31 +36,7 @@ const MICROBATCH_FLOATS: usize = 1 << 25;
 const MICROBATCH_FLOPS: f64 = 2e11;
 
 pub fn open(problem: Problem, control: &Control) -> Box<dyn NetBackend> {
-    let layers: Vec<CpuLayer> =
-        LayerShape::all(&problem.net).into_iter().map(|shape| CpuLayer::new(shape, problem.precision)).collect();
-    let floats: usize = layers.iter().map(|layer| layer.shape.sum_size()).sum();
-    let microbatch = (MICROBATCH_FLOATS / floats)
-        .min((MICROBATCH_FLOPS / problem.net.flops_per_image()) as usize)
-        .clamp(1, MICROBATCH_IMAGES);
-    let [mut parameters, rounded, gradient, signal, spare]: [AlignedFloats; 5] = Default::default();
-    let length = layers.last().map_or(0, |layer| layer.shape.biases().end);
-    let mut buffers: Vec<AlignedFloats> = problem.optimizer.buffers().iter().map(|_| Default::default()).collect();
-    buffers.iter_mut().chain([&mut parameters]).for_each(|floats| _ = floats.first(length));
-    let work = Workspace::default();
-    Box::new(CpuNetwork {
-        problem,
-        control: control.clone(),
-        layers,
-        microbatch,
-        parameters,
-        rounded,
-        gradient,
-        buffers,
-        signal,
-        spare,
-        work,
-        diverged: false,
-    })
+    Box::new(CpuNetwork::new(problem, control))
 }
 
 struct CpuNetwork {
@@ -77,6 +59,34 @@ struct CpuNetwork {
 }
 
 impl CpuNetwork {
+    fn new(problem: Problem, control: &Control) -> Self {
+        let layers: Vec<CpuLayer> =
+            LayerShape::all(&problem.net).into_iter().map(|shape| CpuLayer::new(shape, problem.precision)).collect();
+        let floats: usize = layers.iter().map(|layer| layer.shape.sum_size()).sum();
+        let microbatch = (MICROBATCH_FLOATS / floats)
+            .min((MICROBATCH_FLOPS / problem.net.flops_per_image()) as usize)
+            .clamp(1, MICROBATCH_IMAGES);
+        let [mut parameters, rounded, gradient, signal, spare]: [AlignedFloats; 5] = Default::default();
+        let length = layers.last().map_or(0, |layer| layer.shape.biases().end);
+        let mut buffers: Vec<AlignedFloats> = problem.optimizer.buffers().iter().map(|_| Default::default()).collect();
+        buffers.iter_mut().chain([&mut parameters]).for_each(|floats| _ = floats.first(length));
+        let work = Workspace::default();
+        Self {
+            problem,
+            control: control.clone(),
+            layers,
+            microbatch,
+            parameters,
+            rounded,
+            gradient,
+            buffers,
+            signal,
+            spare,
+            work,
+            diverged: false,
+        }
+    }
+
     /// Equal microbatches, as few as there can be.
     fn microbatches<'a>(&self, draws: &'a [Draw]) -> std::slice::Chunks<'a, Draw> {
         draws.chunks(draws.len().div_ceil(draws.len().div_ceil(self.microbatch).max(1)).max(1))
@@ -108,7 +118,7 @@ impl CpuNetwork {
         for layer in &mut self.layers {
             let input = &self.signal[..draws.len() * layer.shape.input_size()];
             let output = self.spare.first(draws.len() * layer.shape.output_size());
-            layer.forward(if bf16 { &self.rounded } else { &self.parameters }, input, output);
+            layer.forward(&[if bf16 { &self.rounded } else { &self.parameters }], input, output);
             std::mem::swap(&mut self.signal, &mut self.spare);
         }
         let logits = &mut self.signal[..draws.len() * LINE];
@@ -132,7 +142,7 @@ impl CpuNetwork {
                 let read = if self.problem.precision == NetPrecision::Bf16 { &self.rounded } else { &self.parameters };
                 let output = &self.signal[..draws.len() * layer.shape.output_size()];
                 let input = self.spare.first(draws.len() * layer.shape.input_size());
-                layer.data_gradient(read, output, input, &mut self.work);
+                layer.data_gradient(&[read], output, input, &mut self.work);
                 let target = match mode {
                     WriteMode::Descend { .. } => &mut self.parameters,
                     _ => self.gradient.first(self.parameters.len()),

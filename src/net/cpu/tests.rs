@@ -49,8 +49,8 @@ fn check(shape: LayerShape, images: usize) -> f64 {
     let mut work = Workspace::default();
     let mut y = vec![f32::NAN; dy.len()];
     let mut dx = vec![f32::NAN; x.len()];
-    layer.forward(&parameters, &x, &mut y);
-    layer.data_gradient(&parameters, &dy, &mut dx, &mut work);
+    layer.forward(&[&parameters], &x, &mut y);
+    layer.data_gradient(&[&parameters], &dy, &mut dx, &mut work);
     layer.weight_gradient(gradient.first(parameters.len()), WriteMode::Store, &mut work);
     let dw = export(&[shape], &gradient);
 

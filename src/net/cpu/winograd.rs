@@ -3,13 +3,17 @@
 //! With 6×6 inputs d and a filter g, the tile is Aᵀ[(G g Gᵀ) ⊙ (Bᵀ d B)]A. The backward pass is the transpose of each
 //! step. The interpolation points are 0, ±5/8, ±3/2 and ∞, which lose fewer digits than whole numbers do.
 
-use super::lanes::{Vector, WriteMode, vectors, vectors_mut};
+use super::hints::prefetch;
+use super::lanes::{LINE, Vector, WriteMode, vectors, vectors_mut};
 use pulp::Simd;
 
 /// The width of a tile of outputs.
 pub const TILE: usize = 4;
 /// The number of products, each of which is a matrix product over the channels.
 pub const POINTS: usize = 36;
+
+/// The processor does not follow 36 streams by itself, so each is fetched this many floats ahead.
+const LEAD: usize = 4 * LINE;
 
 const A: f32 = 0.625;
 const B: f32 = 1.5;
@@ -101,6 +105,19 @@ fn filter_back<S: Simd>(u: [Vector<S>; 6]) -> [Vector<S>; 3] {
     ]
 }
 
+/// A vector of one point's matrix.
+#[inline(always)]
+fn read<S: Simd>(matrix: &[f32], at: usize) -> S::f32s {
+    prefetch(matrix.as_ptr().wrapping_add(at * S::F32_LANES + LEAD));
+    vectors::<S>(matrix)[at]
+}
+
+#[inline(always)]
+fn write<S: Simd>(matrix: &mut [f32], at: usize, value: S::f32s) {
+    prefetch(matrix.as_ptr().wrapping_add(at * S::F32_LANES + LEAD));
+    vectors_mut::<S>(matrix)[at] = value;
+}
+
 /// Applies a transform from `$from` to `$to` values down the columns of a square, and then along its rows.
 macro_rules! both_ways {
     ($simd:ident, $transform:ident: $from:literal -> $to:literal, |$y:ident, $x:ident| $read:expr, |$value:ident| $write:expr) => {{
@@ -154,7 +171,7 @@ pub fn spread<S: Simd>(simd: S, side: usize, map: &[f32], points: &mut [&mut [f3
             (y, x) if y < side && x < side => map[(y * side + x) * width + lane],
             _ => zero,
         },
-        |value| vectors_mut::<S>(points[6 * y + x])[at] = value.1
+        |value| write::<S>(points[6 * y + x], at, value.1)
     ));
 }
 
@@ -167,7 +184,7 @@ pub fn spread_back<S: Simd>(simd: S, side: usize, map: &mut [f32], points: &[&mu
     let width = map.len() / (side * side);
     each_tile!(side, width, |top, left, lane, at| both_ways!(
         simd, input_back: 6 -> 6,
-        |y, x| vectors::<S>(points[6 * y + x])[at],
+        |y, x| read::<S>(points[6 * y + x], at),
         |value| {
             let y = (top + y).wrapping_sub(1);
             let x = (left + x).wrapping_sub(1);
@@ -186,7 +203,7 @@ pub fn collect<S: Simd>(simd: S, side: usize, map: &mut [f32], points: &[&mut [f
     let width = map.len() / (side * side);
     each_tile!(side, width, |top, left, lane, at| both_ways!(
         simd, output: 6 -> 4,
-        |y, x| vectors::<S>(points[6 * y + x])[at],
+        |y, x| read::<S>(points[6 * y + x], at),
         |value| map[((top + y) * side + left + x) * width + lane] = value.1
     ));
 }
@@ -200,7 +217,7 @@ pub fn collect_back<S: Simd>(simd: S, side: usize, map: &[f32], points: &mut [&m
     each_tile!(side, width, |top, left, lane, at| both_ways!(
         simd, output_back: 4 -> 6,
         |y, x| map[((top + y) * side + left + x) * width + lane],
-        |value| vectors_mut::<S>(points[6 * y + x])[at] = value.1
+        |value| write::<S>(points[6 * y + x], at, value.1)
     ));
 }
 
@@ -213,7 +230,7 @@ pub fn transform_filters<S: Simd>(simd: S, taps: &[&[f32]], points: &mut [&mut [
         both_ways!(
             simd, filter: 3 -> 6,
             |y, x| vectors::<S>(taps[3 * y + x])[at],
-            |value| vectors_mut::<S>(points[6 * y + x])[at] = value.1
+            |value| write::<S>(points[6 * y + x], at, value.1)
         );
     }
 }
@@ -226,7 +243,7 @@ pub fn transform_filters_back<S: Simd>(simd: S, taps: &mut [&mut [f32]], points:
     for at in 0..vectors::<S>(points[0]).len() {
         both_ways!(
             simd, filter_back: 6 -> 3,
-            |y, x| vectors::<S>(points[6 * y + x])[at],
+            |y, x| read::<S>(points[6 * y + x], at),
             |value| mode.on(&mut vectors_mut::<S>(taps[3 * y + x])[at], value)
         );
     }

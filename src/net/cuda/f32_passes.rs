@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::gpu::{self, Blas, Buffer, Check, Kernel, Launch, Pointer, Stream, mirror};
 use crate::net::backend::Problem;
 
-const THREADS: u32 = 256;
+pub(super) const THREADS: u32 = 256;
 const MAX_IMAGES: usize = 256;
 /// The floats that the maps of one microbatch may take.
 const MAX_FLOATS: usize = 1 << 29;
@@ -92,7 +92,7 @@ impl F32LayerKernels {
     }
 
     /// Gives a thread to each element of a map of (channels, side, images).
-    unsafe fn for_elements(&self, kernel: &Kernel, pointers: [Pointer; 3], sizes: [usize; 3]) -> Result<()> {
+    pub unsafe fn for_elements(&self, kernel: &Kernel, pointers: [Pointer; 3], sizes: [usize; 3]) -> Result<()> {
         let shape = Launch::covering(sizes[0] * sizes[1] * sizes[1] * sizes[2], THREADS);
         self.stream.launch(kernel, shape, &F32MapArguments::new(pointers, sizes))
     }
@@ -112,8 +112,21 @@ impl F32LayerKernels {
         [layer.outputs, layer.inputs * layer.positions(), layer.output_side().pow(2) * images]
     }
 
-    fn bias(layer: &WeightedLayer, parameters: Pointer) -> Pointer {
-        Pointer(parameters.0 + 4 * layer.weights() as u64)
+    /// Sets `output` to the sum of each term's weights times its input.
+    pub unsafe fn multiply(
+        &self,
+        layer: &WeightedLayer,
+        images: usize,
+        terms: &[[Pointer; 2]],
+        output: Pointer,
+    ) -> Result<()> {
+        let [outputs, inputs, positions] = Self::sizes(layer, images);
+        for (place, &[weights, input]) in terms.iter().enumerate() {
+            let operand = self.operand(layer, images, input)?;
+            let scales = [1.0, f32::from(place > 0)];
+            self.blas.multiply([outputs, positions, inputs], (weights, false), (operand, false), output, scales)?;
+        }
+        Ok(())
     }
 
     pub unsafe fn forward(
@@ -123,11 +136,9 @@ impl F32LayerKernels {
         [parameters, input, output]: [Pointer; 3],
         rectified: bool,
     ) -> Result<()> {
-        let [outputs, inputs, positions] = Self::sizes(layer, images);
-        let operand = self.operand(layer, images, input)?;
-        self.blas.multiply([outputs, positions, inputs], (parameters, false), (operand, false), output, [1.0, 0.0])?;
-        let pointers = [output, Self::bias(layer, parameters), if rectified { output } else { Pointer::NULL }];
-        self.for_elements(&self.activate, pointers, [outputs, layer.output_side(), images])
+        self.multiply(layer, images, &[[parameters, input]], output)?;
+        let pointers = [output, layer.bias(parameters), if rectified { output } else { Pointer::NULL }];
+        self.for_elements(&self.activate, pointers, [layer.outputs, layer.output_side(), images])
     }
 
     /// Stops `gradient` where `activations` (if given) are not positive, and adds the parameters' gradient to `sums`.
@@ -137,26 +148,40 @@ impl F32LayerKernels {
         images: usize,
         [sums, input, gradient, activations]: [Pointer; 4],
     ) -> Result<()> {
-        let [outputs, inputs, positions] = Self::sizes(layer, images);
-        let arguments = F32MapArguments::new(
-            [gradient, activations, Self::bias(layer, sums)],
-            [outputs, layer.output_side(), images],
-        );
+        let [outputs, _, positions] = Self::sizes(layer, images);
+        let arguments =
+            F32MapArguments::new([gradient, activations, layer.bias(sums)], [outputs, layer.output_side(), images]);
         let shape = Launch::blocks(outputs as u32, positions.next_multiple_of(32).min(1024) as u32);
         self.stream.launch(&self.relu_backward, shape, &arguments)?;
+        self.add_outer_products(layer, images, [sums, input, gradient])
+    }
+
+    /// The part of [`weight_gradient`](Self::weight_gradient) that leaves out ReLU and the biases.
+    pub unsafe fn add_outer_products(
+        &self,
+        layer: &WeightedLayer,
+        images: usize,
+        [sums, input, gradient]: [Pointer; 3],
+    ) -> Result<()> {
+        let [outputs, inputs, positions] = Self::sizes(layer, images);
         let operand = self.operand(layer, images, input)?;
         self.blas.multiply([outputs, inputs, positions], (gradient, false), (operand, true), sums, [1.0, 1.0])
     }
 
-    pub unsafe fn data_gradient(
+    /// The transpose of [`multiply`](Self::multiply): each term has weights and the gradient of an output.
+    pub unsafe fn multiply_back(
         &self,
         layer: &WeightedLayer,
         images: usize,
-        [parameters, gradient, to]: [Pointer; 3],
+        terms: &[[Pointer; 2]],
+        to: Pointer,
     ) -> Result<()> {
         let [outputs, inputs, positions] = Self::sizes(layer, images);
         let gemm = if layer.dense { to } else { self.columns.pointer() };
-        self.blas.multiply([inputs, positions, outputs], (parameters, true), (gradient, false), gemm, [1.0, 0.0])?;
+        for (place, &[weights, gradient]) in terms.iter().enumerate() {
+            let scales = [1.0, f32::from(place > 0)];
+            self.blas.multiply([inputs, positions, outputs], (weights, true), (gradient, false), gemm, scales)?;
+        }
         if layer.dense {
             return Ok(());
         }
@@ -174,7 +199,7 @@ impl F32LayerKernels {
         self.for_elements(&self.pool, [to, from, Pointer::NULL], [layer.outputs, layer.side >> number, images])
     }
 
-    unsafe fn unpool(
+    pub unsafe fn unpool(
         &self,
         layer: &WeightedLayer,
         number: usize,
@@ -186,20 +211,20 @@ impl F32LayerKernels {
 }
 
 pub(super) struct F32Passes {
-    kernels: F32LayerKernels,
+    pub kernels: F32LayerKernels,
     gather: Kernel,
     loss: Kernel,
-    layers: Vec<WeightedLayer>,
-    offsets: Vec<usize>,
-    parameters: Parameters,
+    pub layers: Vec<WeightedLayer>,
+    pub offsets: Vec<usize>,
+    pub parameters: Parameters,
     microbatch_size: usize,
     /// For one image: of the input, and then of the output of every layer and pool.
     lengths: Vec<usize>,
     /// The images that the maps have room for: the largest batch so far.
     capacity: usize,
-    maps: Vec<Buffer<f32>>,
+    pub maps: Vec<Buffer<f32>>,
     /// A gradient goes back and forth between these.
-    gradients: [Buffer<f32>; 2],
+    pub gradients: [Buffer<f32>; 2],
 }
 
 impl F32Passes {
@@ -315,7 +340,12 @@ impl NetworkPasses for F32Passes {
                     [self.parameters.sums.at(first), map(input), gradient, activations],
                 )?;
                 if index > 0 {
-                    self.kernels.data_gradient(layer, images, [self.parameters.master.at(first), gradient, spare])?;
+                    self.kernels.multiply_back(
+                        layer,
+                        images,
+                        &[[self.parameters.master.at(first), gradient]],
+                        spare,
+                    )?;
                     (gradient, spare) = (spare, gradient);
                 }
             }

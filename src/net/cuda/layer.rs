@@ -1,5 +1,6 @@
 //! A network as the kernels see it: layers with weights, each with the pools that follow it.
 
+use crate::gpu::Pointer;
 use crate::net::architecture::{Architecture, Layer};
 use std::fmt;
 
@@ -57,6 +58,11 @@ impl WeightedLayer {
 
     pub fn parameters(&self) -> usize {
         self.weights() + self.outputs
+    }
+
+    /// Where the biases are among f32 parameters in PyTorch's layout.
+    pub(super) fn bias(&self, parameters: Pointer) -> Pointer {
+        Pointer(parameters.0 + 4 * self.weights() as u64)
     }
 
     /// The layer with its channels padded.

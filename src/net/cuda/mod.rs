@@ -6,6 +6,7 @@ mod bf16_passes;
 pub(crate) mod checks;
 mod draws;
 mod f32_passes;
+mod hessian;
 mod launch_plan;
 mod layer;
 mod layer_case;
@@ -25,6 +26,7 @@ mod update;
 mod variant;
 
 pub use draws::DeviceSampler;
+pub(super) use hessian::CudaHessian;
 pub use layer::WeightedLayer;
 pub use layer_case::LayerCase;
 pub use layer_runner::LayerRunner;

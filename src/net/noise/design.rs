@@ -6,6 +6,7 @@ use crate::job::{RunSpec, absolute};
 use crate::method::{Method, MethodName, MethodSettings};
 use crate::net::backend::NetPrecision;
 use crate::net::data::{DataOrigin, DataSource, Dataset};
+use crate::net::hessian::SpectrumRequest;
 use crate::net::probe;
 use crate::net::train::{Augment, DEFAULT_BATCH, TrainSettings};
 use crate::net::weights::Trained;
@@ -30,6 +31,7 @@ pub struct NoiseDesign {
     pub step_size: f64,
     /// Each with its number of samples.
     pub methods: Vec<(Method, usize)>,
+    pub hessian: Option<SpectrumRequest>,
     pub spec: RunSpec,
 }
 
@@ -93,6 +95,10 @@ impl NoiseSettings {
             methods.push((method, whole_blocks("method-samples", samples)?));
         }
 
+        require!(self.hessian.is_some() || self.hessian_images.is_none(), "--hessian-images is for --hessian");
+        let request = |count| SpectrumRequest::new(count, self.hessian_images, self.seed, [run.weights.len(), images]);
+        let hessian = self.hessian.map(request).transpose()?;
+
         let has_methods = !methods.is_empty();
         let mut spec = RunSpec::new("noise", self.seed, samples as u64);
         spec.add(&Self {
@@ -104,6 +110,7 @@ impl NoiseSettings {
             method: methods.iter().map(|(method, _)| method.name()).collect(),
             batch: self.batch.filter(|_| has_methods),
             covariance: has_methods.then_some(covariance),
+            hessian_images: hessian.map(|request| request.images as u64),
             ..self.clone()
         });
         spec.add_fact("weights_hash", hex::encode(run.digest));
@@ -119,6 +126,6 @@ impl NoiseSettings {
         }
         let augment = augment == Augment::CropFlip;
         let precision = self.precision;
-        Ok(NoiseDesign { augment, precision, samples, probe_batch, step_size, methods, spec })
+        Ok(NoiseDesign { augment, precision, samples, probe_batch, step_size, methods, hessian, spec })
     }
 }

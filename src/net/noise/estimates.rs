@@ -1,10 +1,11 @@
 //! From samples to the estimates that a result holds, each beside its standard error.
 
 use super::design::{BLOCK, NoiseDesign};
-use super::result::{MethodNoise, NoiseResult};
+use super::result::{Curvature, Measured, MethodNoise, NoiseResult};
 use super::samples::{DIRECTIONS, Samples};
 use crate::job::RunInfo;
 use crate::net::backend::NetPrecision;
+use crate::net::hessian::{Eigenvalues, Spectrum};
 use crate::net::info::NetworkInfo;
 use crate::net::reliability::{has_error, is_even, is_nearly_normal};
 use crate::regression::Estimate;
@@ -55,16 +56,17 @@ fn shape(samples: &[f64]) -> [Estimate; 2] {
 }
 
 /// What is measured, apart from the samples.
-pub struct Subject {
+pub struct Subject<'a> {
     pub network: NetworkInfo,
     pub epoch: f64,
     pub layers: Vec<String>,
     /// ‖∇U‖²: exact, or with augmentation the product of two independent passes.
     pub gradient_square: f64,
+    pub spectrum: Option<&'a Spectrum>,
 }
 
 pub fn result(run: RunInfo, subject: Subject, design: &NoiseDesign, samples: &Samples) -> NoiseResult {
-    let Subject { network, epoch, layers, gradient_square } = subject;
+    let Subject { network, epoch, layers, gradient_square, spectrum } = subject;
     let main = if design.precision == NetPrecision::F32 { &samples.f32 } else { &samples.bf16 };
     let totals = main.row_sums();
     let exact_totals = samples.f32.row_sums();
@@ -104,8 +106,28 @@ pub fn result(run: RunInfo, subject: Subject, design: &NoiseDesign, samples: &Sa
         bf16_ratio_total: paired(&samples.bf16.row_sums(), &exact_totals).into(),
         bf16_distance: distance.with_error_if(rank_covers).into(),
         methods: (!design.methods.is_empty()).then(|| method_noise(design, samples, total)),
+        curvature: spectrum.and_then(|spectrum| curvature(spectrum, samples, &totals, rank_covers)),
         probes: samples.f32.count(),
+        along_gradient: samples.along_gradient.values.clone(),
+        projections: samples.methods.iter().map(|steps| steps.projection.array()).collect(),
     }
+}
+
+/// `totals` are the probes' squared lengths. Errors of their projections cover only if they are nearly `normal`.
+fn curvature(spectrum: &Spectrum, samples: &Samples, totals: &[f64], normal: bool) -> Option<Curvature> {
+    let Eigenvalues { values, errors } = spectrum.eigenvalues()?.clone();
+    let rows = samples.hessian.as_ref()?;
+    let share = |squares: &[f64]| jackknife([squares, totals], |[along, total]| along / total).with_error_if(normal);
+    let shares: Array1<_> = (0..values.len()).map(|rank| share(&rows.eigenvector_square.column(rank))).collect();
+    Some(Curvature {
+        hessian_images: spectrum.request.images as u64,
+        hessian_products: spectrum.products(),
+        parameters: spectrum.request.parameters as u64,
+        hessian_eigenvalues: Measured { value: values, error: errors },
+        hessian_trace: Estimate::mean_of(&rows.trace.values).with_error_if(has_error(&rows.trace.values)).into(),
+        noise_alignment: shares.into(),
+        noise_alignment_total: share(&rows.eigenvector_square.row_sums()).into(),
+    })
 }
 
 fn method_noise(design: &NoiseDesign, samples: &Samples, total: Estimate) -> MethodNoise {

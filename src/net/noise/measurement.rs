@@ -13,6 +13,7 @@ use crate::method::{Group, Plan};
 use crate::net::backend::{NetBackend, NetPrecision, Problem};
 use crate::net::data::{DataOrigin, Dataset};
 use crate::net::draws::Sampler;
+use crate::net::hessian::Spectrum;
 use crate::net::info::NetworkInfo;
 use crate::net::open::open_continuing;
 use crate::net::probe::{self, dot, seed_for};
@@ -24,6 +25,8 @@ use rayon::prelude::*;
 
 /// Images of the mean gradient between two reports of progress.
 const IMAGES_BETWEEN_REPORTS: usize = 4096;
+/// The fewest images behind a sample of the Hessian's trace. Fewer would save little time.
+const FEWEST_TRACE_IMAGES: usize = 32;
 
 /// Measures the gradient noise at a run's weights, or continues the measurement that its output holds.
 pub fn noise(settings: &NoiseSettings, options: &RunOptions, control: &Control) -> Result<Outcome<NoiseResult>> {
@@ -36,19 +39,18 @@ pub fn noise(settings: &NoiseSettings, options: &RunOptions, control: &Control) 
     let (job, earlier) = Job::begin(design.spec.clone(), options, std::slice::from_ref(&device), control, "images")?;
     job.run(earlier, |job, checkpoint| {
         let names = design.methods.iter().map(|(method, _)| method.name().to_string());
-        let mut samples = Samples::new(run.net.tensors().len(), names);
+        let mut samples =
+            Samples::new(run.net.tensors().len(), design.hessian.map(|request| request.eigenvalues), names);
         checkpoint.iter().try_for_each(|file| samples.read(file))?;
         let probes = probe::sampler(settings.seed, data.train.count(), design.probe_batch, design.augment);
+        let problem =
+            |precision| Problem { net: run.net.clone(), data: data.clone(), precision, sampler: probes, optimizer: Default::default() };
+        let open = |request| Spectrum::open(request, &device, &problem(NetPrecision::F32), &run.weights, control);
+        let mut spectrum = design.hessian.map(open).transpose()?;
+        spectrum.iter_mut().zip(&checkpoint).try_for_each(|(spectrum, file)| spectrum.read(file))?;
         let mut open = |precision| {
-            let problem = Problem {
-                net: run.net.clone(),
-                data: data.clone(),
-                precision,
-                sampler: probes,
-                optimizer: Default::default(),
-            };
             let record = &mut |change| job.record(change);
-            let mut backend = open_continuing(&device, problem, checkpoint.as_ref(), record, control)?;
+            let mut backend = open_continuing(&device, problem(precision), checkpoint.as_ref(), record, control)?;
             backend.set_weights(&run.weights).map(|()| backend)
         };
         let mut measurement = NoiseMeasurement {
@@ -58,6 +60,7 @@ pub fn noise(settings: &NoiseSettings, options: &RunOptions, control: &Control) 
             design: &design,
             probes,
             backends: [open(NetPrecision::F32)?, open(NetPrecision::Bf16)?],
+            spectrum,
             samples,
             directions: Vec::new(),
             gradient_square: 0.0,
@@ -74,6 +77,14 @@ fn pass(seed: u64, data: &Dataset, augment: bool, number: usize) -> Sampler {
     Sampler::new(seed_for(seed, &format!("mean gradient {number}")), plan, augment)
 }
 
+/// The parts of a measurement, in their order.
+enum NoiseTask {
+    Eigenvalues,
+    Probes,
+    /// Of the method at this place.
+    Steps(usize),
+}
+
 struct NoiseMeasurement<'a> {
     run: &'a Trained,
     origin: &'a DataOrigin,
@@ -82,6 +93,7 @@ struct NoiseMeasurement<'a> {
     probes: Sampler,
     /// In f32 and in bf16.
     backends: [Box<dyn NetBackend>; 2],
+    spectrum: Option<Spectrum>,
     samples: Samples,
     /// Unit vectors, as [`DIRECTIONS`] names them.
     directions: Vec<Vec<f32>>,
@@ -125,31 +137,39 @@ impl NoiseMeasurement<'_> {
         let last = &means[means.len() - 1];
         self.gradient_square = dot(first, last);
         self.directions = vec![first.iter().zip(last).map(|(first, last)| first + last).collect()];
-        for owner in 1..DIRECTIONS.len() as u64 {
-            let mut signs = vec![0.0; parameters];
-            signs.par_chunks_mut(128).enumerate().for_each(|(block, signs)| {
-                let words = RandomStream::new(seed, Purpose::Probe).words(owner, block as u64);
-                for (bit, sign) in signs.iter_mut().enumerate() {
-                    *sign = 1.0 - 2.0 * (words[bit / 32] >> (bit % 32) & 1) as f32;
-                }
-            });
-            self.directions.push(signs);
-        }
+        let signs = |owner| probe::random_signs(RandomStream::new(seed, Purpose::Probe), owner, parameters);
+        self.directions.extend((1..DIRECTIONS.len() as u64).map(signs));
         for direction in &mut self.directions {
-            let length = dot(direction, direction).sqrt().max(f64::MIN_POSITIVE);
-            direction.iter_mut().for_each(|part| *part = (f64::from(*part) / length) as f32);
+            probe::normalise(direction);
         }
         Ok(())
     }
 
-    /// Takes a block of whichever samples are next, and returns whether any were left to take.
-    fn sample(&mut self) -> Result<bool> {
+    fn next_task(&self) -> Option<NoiseTask> {
         let is_short = |&place: &usize| self.samples.methods[place].square.count() < self.design.methods[place].1;
-        match (0..self.design.methods.len()).find(is_short) {
-            _ if self.samples.f32.count() < self.design.samples => self.sample_probes().map(|()| true),
-            Some(place) => self.sample_steps(place).map(|()| true),
-            None => Ok(false),
+        if self.spectrum.as_ref().is_some_and(|spectrum| spectrum.eigenvalues().is_none()) {
+            Some(NoiseTask::Eigenvalues)
+        } else if self.samples.f32.count() < self.design.samples {
+            Some(NoiseTask::Probes)
+        } else {
+            (0..self.design.methods.len()).find(is_short).map(NoiseTask::Steps)
         }
+    }
+
+    /// Takes a product or a block of samples, and returns whether any were left to take.
+    fn sample(&mut self) -> Result<bool> {
+        match self.next_task() {
+            Some(NoiseTask::Eigenvalues) => self.spectrum.iter_mut().try_for_each(Spectrum::advance)?,
+            Some(NoiseTask::Probes) => self.sample_probes()?,
+            Some(NoiseTask::Steps(place)) => self.sample_steps(place)?,
+            None => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    fn is_finite(&self) -> bool {
+        let found = self.spectrum.as_ref().and_then(Spectrum::eigenvalues);
+        self.samples.finite() && found.is_none_or(|found| found.values.sum().is_finite())
     }
 
     /// The gradients of a sampler's next block of steps.
@@ -162,6 +182,7 @@ impl NoiseMeasurement<'_> {
         let taken = self.samples.f32.count();
         let both = [self.block(0, self.probes, taken)?, self.block(1, self.probes, taken)?];
         let main = &both[self.main()];
+        self.sample_curvature(main, taken)?;
         let mut overlaps = [0.0; BLOCK];
         for (one, other) in (0..BLOCK).flat_map(|one| (0..one).map(move |other| (one, other))) {
             let share = dot(&main[one], &main[other]).powi(2) / (BLOCK - 1) as f64;
@@ -174,6 +195,18 @@ impl NoiseMeasurement<'_> {
             self.samples.f32.values.extend(probe::squares(&self.run.net, exact));
             self.samples.bf16.values.extend(probe::squares(&self.run.net, rounded));
             self.samples.rounding.values.push(probe::sum_over(exact, rounded, |a, b| (a - b) * (a - b)));
+        }
+        Ok(())
+    }
+
+    /// What a block of probes adds to the measurement of curvature, if there is one.
+    fn sample_curvature(&mut self, probes: &[Vec<f32>], taken: usize) -> Result<()> {
+        let Some((spectrum, rows)) = self.spectrum.as_mut().zip(self.samples.hessian.as_mut()) else { return Ok(()) };
+        let batch = self.probes.plan.slots().max(FEWEST_TRACE_IMAGES);
+        let traces = (taken..taken + BLOCK).map(|number| spectrum.trace_sample(number as u64, batch));
+        rows.trace.values.extend(traces.collect::<Result<Vec<_>>>()?);
+        for probe in probes {
+            rows.eigenvector_square.values.extend(spectrum.eigenvectors().map(|vector| dot(probe, vector).powi(2)));
         }
         Ok(())
     }
@@ -204,7 +237,7 @@ impl Computation for NoiseMeasurement<'_> {
     fn advance(&mut self, _: &mut Job) -> Result<Option<Status>> {
         match self.sample() {
             Ok(true) => Ok(None),
-            Ok(false) => Ok(Some(if self.samples.finite() { Status::Complete } else { Status::Diverged })),
+            Ok(false) => Ok(Some(if self.is_finite() { Status::Complete } else { Status::Diverged })),
             Err(Error::Stopped) => Ok(Some(Status::Interrupted)),
             Err(cause) => Err(cause),
         }
@@ -219,6 +252,10 @@ impl Computation for NoiseMeasurement<'_> {
             done += steps.square.count() * slots;
             total += self.design.methods[place].1 * slots;
         }
+        if let Some(spectrum) = &self.spectrum {
+            done += spectrum.products() as usize * spectrum.request.images;
+            total += spectrum.expected_products() as usize * spectrum.request.images;
+        }
         (done as f64, total as f64)
     }
 
@@ -230,12 +267,15 @@ impl Computation for NoiseMeasurement<'_> {
             epoch: steps("steps_done")? / steps("steps_per_epoch")?,
             layers: probe::layer_names(net),
             gradient_square: self.gradient_square,
+            spectrum: self.spectrum.as_ref(),
         };
         Ok(estimates::result(run, subject, design, &self.samples))
     }
 
     fn write_state(&self, file: &Writer) -> Result<()> {
         file.attribute("steps_done", self.samples.f32.count() as u64)?;
+        // The vectors are far larger than all the rest, so a finished result does without them.
+        self.spectrum.iter().filter(|_| self.next_task().is_some()).try_for_each(|spectrum| spectrum.write(file))?;
         self.samples.write(file)
     }
 }

@@ -1,4 +1,4 @@
-//! `noise`: the covariance H of the examples' gradients at a run's weights, and the noise of each method there.
+//! `noise`: the covariance H of the examples' gradients at a run's weights, each method's noise, and the curvature there.
 
 mod design;
 mod estimates;
@@ -8,5 +8,5 @@ mod samples;
 mod settings;
 
 pub use measurement::noise;
-pub use result::{Measured, MethodNoise, NoiseResult};
+pub use result::{Curvature, Measured, MethodNoise, NoiseResult};
 pub use settings::NoiseSettings;

@@ -1,5 +1,6 @@
 //! The result of `noise`. Each field is also an attribute or a dataset of its file.
 
+use super::samples::{DIRECTIONS, of_method};
 use crate::error::Result;
 use crate::job::RunInfo;
 use crate::net::info::NetworkInfo;
@@ -18,7 +19,7 @@ pub struct Measured<T> {
 }
 
 stored! {
-    /// The gradient covariance H at a network's weights.
+    /// The gradient noise at a network's weights. H is the covariance of one image's gradient, and not the Hessian.
     pub struct NoiseResult {
         /// The measurement, and how far it came.
         pub run: RunInfo,
@@ -29,31 +30,37 @@ stored! {
         /// The names of the tensors.
         #[stored(axes(&["layer"]))]
         pub layer: Vec<String>,
-        /// Each one's part of tr H.
+        /// Each one's part of the gradient covariance's trace.
         #[stored(axes(&["layer"]))]
         pub trace: Measured<Array1<f64>>,
         /// That in bf16 over that in f32.
         #[stored(axes(&["layer"]))]
         pub bf16_ratio: Measured<Array1<f64>>,
-        /// tr H.
+        /// The trace of the gradient covariance, tr H.
         pub trace_total: Measured<f64>,
         /// ‖∇U‖².
         pub gradient_square: Measured<f64>,
-        /// tr H over ‖∇U‖².
+        /// That trace over ‖∇U‖².
         pub noise_scale: Measured<f64>,
-        /// (tr H)² over tr H².
+        /// That of the gradient covariance: (tr H)² over tr H².
         pub effective_rank: Measured<f64>,
-        /// tr H in bf16 over that in f32.
+        /// The gradient covariance's trace in bf16 over that in f32.
         pub bf16_ratio_total: Measured<f64>,
         /// The distance between a probe in the two precisions, relative to its length.
         pub bf16_distance: Measured<f64>,
         /// The noise of each method's steps, unless none were sampled.
         #[stored(axes(&["method"]))]
         pub methods: Option<MethodNoise>,
+        /// With `hessian`, once its eigenvalues are found.
+        pub curvature: Option<Curvature>,
     }
     apart {
         /// The probes behind the estimates.
         pub probes: usize,
+        /// Each one's projection on the direction of the mean gradient.
+        pub along_gradient: Vec<f64>,
+        /// For each method, the projections of its steps over the root of the step size: (step, direction).
+        pub projections: Vec<Array2<f64>>,
     }
 }
 
@@ -71,7 +78,7 @@ stored! {
         pub method_samples: Array1<u64>,
         /// The trace of a step's covariance, over the step size.
         pub method_trace: Measured<Array1<f64>>,
-        /// That over κ tr H.
+        /// That over κ times the gradient covariance's trace.
         pub covariance_ratio: Measured<Array1<f64>>,
         /// Of the projections: (method, direction).
         #[stored(axes(&["method", "direction"]))]
@@ -79,6 +86,28 @@ stored! {
         /// Likewise.
         #[stored(axes(&["method", "direction"]))]
         pub excess_kurtosis: Measured<Array2<f64>>,
+    }
+}
+
+stored! {
+    /// The Hessian of the training loss, without augmentation or weight decay.
+    pub struct Curvature {
+        /// The training images that the loss is the mean over.
+        pub hessian_images: u64,
+        /// The products with all of them that the eigenvalues took.
+        pub hessian_products: u64,
+        /// The number of weights and biases.
+        pub parameters: u64,
+        /// The largest first. Their errors are bounds, not standard errors.
+        #[stored(axes(&["rank"]))]
+        pub hessian_eigenvalues: Measured<Array1<f64>>,
+        /// The sum of all its eigenvalues.
+        pub hessian_trace: Measured<f64>,
+        /// The share of the gradient noise's variance that lies along each eigenvector.
+        #[stored(axes(&["rank"]))]
+        pub noise_alignment: Measured<Array1<f64>>,
+        /// Their sum.
+        pub noise_alignment_total: Measured<f64>,
     }
 }
 
@@ -90,7 +119,15 @@ impl NoiseResult {
 
     pub(crate) fn in_file(file: &Reader) -> Result<Self> {
         let probes = file.shape("samples/f32_square")?.first().copied().unwrap_or(0);
-        Ok(Self { run: RunInfo::of(file)?, probes, ..Self::read(file)? })
+        let along_gradient = file.array_of("samples/along_gradient", probes)?;
+        let result = Self { run: RunInfo::of(file)?, probes, along_gradient, ..Self::read(file)? };
+        let read = |method: &String| {
+            let path = format!("samples/{}", of_method(method, "projection"));
+            let shape = (file.shape(&path)?.first().copied().unwrap_or(0), DIRECTIONS.len());
+            Ok(Array2::from_shape_vec(shape, file.array_of(&path, shape.0 * shape.1)?).expect("the length was checked"))
+        };
+        let methods = result.methods.iter().flat_map(|noise| &noise.method);
+        Ok(Self { projections: methods.map(read).collect::<Result<_>>()?, ..result })
     }
 }
 

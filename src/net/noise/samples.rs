@@ -2,6 +2,7 @@
 
 use crate::error::Result;
 use crate::store::{Reader, Writer};
+use ndarray::Array2;
 
 /// A row of numbers for each sample, stored under /samples.
 #[derive(Debug, Clone)]
@@ -29,6 +30,10 @@ impl SampleRows {
         self.values.iter().skip(place).step_by(self.width()).copied().collect()
     }
 
+    pub fn array(&self) -> Array2<f64> {
+        Array2::from_shape_vec((self.count(), self.width()), self.values.clone()).expect("rows are whole")
+    }
+
     pub fn row_sums(&self) -> Vec<f64> {
         self.values.chunks(self.width()).map(|row| row.iter().sum()).collect()
     }
@@ -37,12 +42,26 @@ impl SampleRows {
 /// The directions that each method's noise is projected on.
 pub const DIRECTIONS: [&str; 4] = ["gradient", "random 1", "random 2", "random 3"];
 
+/// The name of one of a method's tables or axes.
+pub fn of_method(method: &str, name: &str) -> String {
+    format!("{}_{name}", method.replace('-', "_"))
+}
+
 /// The steps of one method, each divided by the root of the step size.
 #[derive(Debug, Clone)]
 pub struct Steps {
     /// The squared distance from the mean of the step's block, scaled to be unbiased.
     pub square: SampleRows,
     pub projection: SampleRows,
+}
+
+/// What each probe adds to a measurement of curvature.
+#[derive(Debug, Clone)]
+pub struct HessianSamples {
+    /// A sample of the Hessian's trace, from draws of its own.
+    pub trace: SampleRows,
+    /// The square of the probe's projection on each eigenvector.
+    pub eigenvector_square: SampleRows,
 }
 
 #[derive(Debug, Clone)]
@@ -56,16 +75,16 @@ pub struct Samples {
     pub overlap: SampleRows,
     /// Its projection on the direction of the mean gradient.
     pub along_gradient: SampleRows,
+    pub hessian: Option<HessianSamples>,
     pub methods: Vec<Steps>,
 }
 
 impl Samples {
-    pub fn new(layers: usize, methods: impl Iterator<Item = String>) -> Self {
+    pub fn new(layers: usize, eigenvalues: Option<usize>, methods: impl Iterator<Item = String>) -> Self {
         let probes = |name, columns| SampleRows::new(name, "probe", columns);
         let steps = |method: String| {
-            let method = method.replace('-', "_");
             let table =
-                |name, columns| SampleRows::new(&format!("{method}_{name}"), &format!("{method}_step"), columns);
+                |name, columns| SampleRows::new(&of_method(&method, name), &of_method(&method, "step"), columns);
             Steps {
                 square: table("square", None),
                 projection: table("projection", Some(("direction", DIRECTIONS.len()))),
@@ -77,20 +96,29 @@ impl Samples {
             rounding: probes("rounding_square", None),
             overlap: probes("overlap_square", None),
             along_gradient: probes("along_gradient", None),
+            hessian: eigenvalues.map(|count| HessianSamples {
+                trace: probes("hessian_trace", None),
+                eigenvector_square: probes("eigenvector_square", Some(("rank", count))),
+            }),
             methods: methods.map(steps).collect(),
         }
     }
 
     /// The tables, in groups that have the same rows.
     fn groups(&mut self) -> impl Iterator<Item = Vec<&mut SampleRows>> {
-        let probes =
+        let mut probes =
             vec![&mut self.f32, &mut self.bf16, &mut self.rounding, &mut self.overlap, &mut self.along_gradient];
+        probes.extend(self.hessian.iter_mut().flat_map(|rows| [&mut rows.trace, &mut rows.eigenvector_square]));
         [probes].into_iter().chain(self.methods.iter_mut().map(|steps| vec![&mut steps.square, &mut steps.projection]))
     }
 
     fn all(&self) -> impl Iterator<Item = &SampleRows> {
         let probes = [&self.f32, &self.bf16, &self.rounding, &self.overlap, &self.along_gradient];
-        probes.into_iter().chain(self.methods.iter().flat_map(|steps| [&steps.square, &steps.projection]))
+        let hessian = self.hessian.iter().flat_map(|rows| [&rows.trace, &rows.eigenvector_square]);
+        probes
+            .into_iter()
+            .chain(hessian)
+            .chain(self.methods.iter().flat_map(|steps| [&steps.square, &steps.projection]))
     }
 
     pub fn finite(&self) -> bool {

@@ -15,16 +15,22 @@ settings! {
         /// The run's images, if they have moved
         #[setting(value("PATH"), config_only)]
         pub data: Option<PathBuf>,
-        /// The augmentation that H includes [default: the run's]
+        /// The augmentation that the gradient covariance includes [default: the run's]
         pub augment: Option<Augment>,
-        /// The precision of the main measurement; tr H is measured in both
+        /// The precision of the main measurement; the gradient covariance's trace is measured in both
         pub precision: NetPrecision = NetPrecision::F32,
-        /// Probes of H
+        /// Probes of the gradient covariance, and of the Hessian's trace
         #[setting(value("N"), config_only)]
         pub samples: u64 = crate::net::probe::SAMPLES,
         /// Images in each of a probe's two batches [default: one in 512]
         #[setting(value("B"), up_to(crate::method::MAX_SLOTS / 2))]
         pub probe_batch: Option<u64>,
+        /// Also find the K largest eigenvalues of the loss's Hessian, its trace, and the noise along those eigenvectors
+        #[setting(value("K"), up_to(crate::net::hessian::MOST_EIGENVALUES), heading("Curvature"))]
+        pub hessian: Option<u64>,
+        /// Take the Hessian of the loss on N evenly spaced training images [default: all]
+        #[setting(value("N"), positive, heading("Curvature"))]
+        pub hessian_images: Option<u64>,
         /// The methods whose steps are sampled, with commas between [default: all]
         #[setting(heading("Methods"))]
         pub method: Vec<MethodName>,

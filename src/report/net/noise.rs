@@ -1,6 +1,6 @@
 //! A measurement of gradient noise.
 
-use super::network;
+use super::{curvature, distribution, network};
 use crate::coverage::FEWEST;
 use crate::net::noise::{Measured, MethodNoise, NoiseResult};
 use crate::number::significant;
@@ -10,7 +10,7 @@ use crate::store::Status;
 use ndarray::{Array1, ArrayView2, Axis};
 use serde_json::json;
 
-/// The shift of tr H that rounding to bf16 is meant to stay within.
+/// The shift of the gradient covariance's trace that rounding to bf16 is meant to stay within.
 const BF16_TOLERANCE: f64 = 0.02;
 
 pub fn summarise(result: &NoiseResult, summary: &mut Summary) {
@@ -31,14 +31,17 @@ pub fn summarise(result: &NoiseResult, summary: &mut Summary) {
         summary.fact(name, value);
         summary.fact(&format!("{name}_error"), error);
     }
+    summary.caption("trace_total", "gradient covariance trace");
+    summary.caption("trace_total_error", "gradient covariance trace error");
+    summary.caption("layers", "gradient covariance by layer");
     if gradient_square.value < 2.0 * gradient_square.error {
         summary.note("the mean gradient is lost in the noise of augmentation, so the noise scale is not resolved");
     }
     let excess = (bf16_ratio_total.value - 1.0).abs() - BF16_TOLERANCE;
     if excess > 2.0 * bf16_ratio_total.error {
-        summary.note("bf16 moves tr H by more than 2% at these weights; consider training with --precision f32");
+        summary.note("bf16 moves the gradient covariance by more than 2% at these weights; consider training with --precision f32");
     } else if excess > 0.0 && bf16_ratio_total.error.is_nan() {
-        summary.note("bf16 may move tr H by more than 2% at these weights");
+        summary.note("bf16 may move the gradient covariance by more than 2% at these weights");
     }
     // An unfinished run has only to go on.
     if run.status != Status::Interrupted {
@@ -52,6 +55,7 @@ pub fn summarise(result: &NoiseResult, summary: &mut Summary) {
         })
     };
     summary.table("layers", result.layer.iter().enumerate().map(row));
+    result.curvature.iter().for_each(|found| curvature::summarise(found, summary));
     if let Some(methods) = &result.methods {
         summarise_methods(methods, summary);
         if methods.method.iter().any(|name| name == "gaussian") && run.config.get("augment") != Some(&"none".into()) {
@@ -71,14 +75,20 @@ fn note_withheld(result: &NoiseResult, summary: &mut Summary) {
         summary.note(format!("standard errors are withheld: they take at least {FEWEST} probes; raise --samples"));
     } else if is_withheld(result.trace_total) {
         summary.note(format!(
-            "standard errors are withheld: a few images make most of the noise, so tr H may be too low and the \
-             effective rank far too high; raise --probe-batch{batch}, or else --samples"
+            "standard errors are withheld: a few images make most of the noise, so the gradient covariance may be too \
+             low and its effective rank far too high; raise --probe-batch{batch}, or else --samples"
         ));
     } else if is_withheld(result.effective_rank) {
+        let alignment = if result.curvature.is_some() { ", the noise's alignment" } else { "" };
+        let names = format!("the effective rank{alignment} and the bf16 distance");
         summary.note(format!(
-            "the errors of the effective rank and the bf16 distance are withheld: a few images decide them, and the \
+            "the errors of {names} are withheld: a few images decide them, and the \
              rank may be too high; raise --probe-batch{batch}"
         ));
+    }
+    if result.probes as f64 >= FEWEST && result.curvature.as_ref().is_some_and(|found| is_withheld(found.hessian_trace))
+    {
+        summary.note("the error of the Hessian's trace is withheld: a few samples decide it; raise --samples");
     }
 }
 
@@ -123,13 +133,14 @@ fn note_withheld_of_methods(noise: &MethodNoise, summary: &mut Summary) {
 
 pub fn figure(result: &NoiseResult) -> Figure {
     let mut panels = vec![
-        by_layer(&result.layer, &result.trace, "Noise by layer", "tr H", None).scales(Scale::Linear, Scale::Log),
-        by_layer(&result.layer, &result.bf16_ratio, "Effect of bf16", "tr H in bf16 / in f32", Some(1.0)),
+        by_layer(&result.layer, &result.trace, "Gradient covariance by layer", "trace", None)
+            .scales(Scale::Linear, Scale::Log),
+        by_layer(&result.layer, &result.bf16_ratio, "Effect of bf16", "gradient covariance, bf16 / f32", Some(1.0)),
     ];
     if let Some(noise) = &result.methods {
         let methods = noise.method.len();
         // The methods' names are too long for ticks; the legend has them in order.
-        let panel = Panel::new("Covariance", "method", "measured trace / κ tr H");
+        let panel = Panel::new("Noise of the steps", "method", "measured / κ × gradient covariance");
         let panel = named(panel, vec![String::new(); methods], Some(1.0));
         let Measured { value, error } = &noise.covariance_ratio;
         let ratios = [value, error].map(|array| array.view().insert_axis(Axis(1)));
@@ -141,10 +152,12 @@ pub fn figure(result: &NoiseResult) -> Figure {
             panels.push(by_method(&noise.method, [shapes.value.view(), shapes.error.view()], panel, side_by_side));
         }
     }
+    panels.extend(distribution::panels(result));
+    panels.extend(result.curvature.iter().flat_map(curvature::panels));
     let epoch = significant(result.epoch, 4);
     Figure {
         title: format!("Gradient noise of {}, at epoch {epoch}", network::subject(&result.network)),
-        columns: 3,
+        columns: if panels.len() == 4 { 2 } else { 3 },
         panels,
     }
 }
