@@ -84,6 +84,15 @@ impl NetOptimizer {
         self.schedule.as_ref().map_or(constant, |(_, method)| method.plan(self.drawn_step(step), constant.rows))
     }
 
+    /// The largest curvature of a quadratic loss on which steps like this one do not diverge. Adam has none, as it
+    /// scales each weight's step.
+    pub fn stability_limit(&self, step: u64) -> f64 {
+        let beta = self.settings.momentum.unwrap_or(0.0);
+        let lookahead = if self.settings.nesterov { 1.0 + 2.0 * beta } else { 1.0 };
+        let limit = 2.0 * (1.0 + beta) / (lookahead * self.step_size * self.factor(step));
+        if self.is_adam() { f64::NAN } else { limit - self.weight_decay }
+    }
+
     pub fn rule(&self, step: u64) -> UpdateRule {
         let size = self.step_size * self.factor(step);
         let Some(beta) = self.settings.momentum else {

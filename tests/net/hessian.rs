@@ -1,8 +1,8 @@
-//! `noise --hessian`. Its values are checked against PyTorch and SciPy in tests/python.
+//! `noise --hessian` and `train --hessian-every`. Their values are checked against PyTorch and SciPy in tests/python.
 
 use crate::common::{self, Scratch, assert_near};
 use crate::resume::interrupt;
-use crate::{TINY, contents};
+use crate::{TINY, contents, weights};
 use langevin::Control;
 use langevin::internal::device::Device;
 use langevin::internal::method::Method;
@@ -71,8 +71,60 @@ fn requests_without_meaning_are_refused() {
     ] {
         scratch.refuses(&format!("noise a.h5 --device cpu {flags} -o b.h5"), words);
     }
+    scratch.refuses(&format!("{TINY} --device cpu --hessian-images 5 -o b.h5"), "is for --hessian-every");
+    scratch.refuses(&format!("{TINY} --device cpu --hessian-every 1 --hessian-images 21 -o b.h5"), "only 20");
     assert!(!scratch.path("b.h5").exists());
     scratch.succeed("noise a.h5 --device cpu --hessian 40 --samples 8 --method-samples 0 -o b.h5");
+}
+
+/// Tracking moves no weight, goes on to the same bits, and finds what `noise` does.
+fn tracking_is_exact(device: &str) {
+    let scratch = Scratch::new();
+    let train =
+        format!("train --net 'P P P 3 P' --data synthetic --subset 8 --test-subset 1 --batch 4 --device {device}");
+    scratch.succeed(&format!("{train} --steps 5 -o plain.h5"));
+    for (steps, output) in [(5, "whole.h5"), (3, "parts.h5"), (5, "parts.h5")] {
+        scratch.succeed(&format!("{train} --hessian-every 2 --steps {steps} -o {output}"));
+    }
+    let whole = scratch.open("whole.h5");
+    assert_eq!(contents(&scratch.open("parts.h5")), contents(&whole));
+    assert_eq!(weights(&scratch.open("plain.h5")), weights(&whole));
+    assert_eq!(whole.array::<u64>("hessian_step").unwrap(), [0, 4, 5]);
+    scratch.succeed("noise whole.h5 --device cpu --hessian 2 --samples 8 --method-samples 0 -o noise.h5");
+    let largest = scratch.open("noise.h5").array::<f64>("hessian_eigenvalues").unwrap()[0];
+    assert_near(whole.array::<f64>("hessian_eigenvalue").unwrap()[2], largest, 1e-3 * largest, "the eigenvalue");
+}
+
+#[test]
+fn tracking_is_exact_on_the_cpu() {
+    tracking_is_exact("cpu");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn tracking_is_exact_on_cuda() {
+    common::require_gpu();
+    tracking_is_exact("cuda");
+}
+
+#[test]
+fn the_stability_limit_follows_the_optimizer_and_the_latest_step() {
+    let scratch = Scratch::new();
+    for (settings, limits) in [
+        ("", [40.0; 2]),
+        ("--weight-decay 0.5", [39.5; 2]),
+        ("--momentum 0.5", [60.0; 2]),
+        ("--momentum 0.5 --nesterov", [30.0; 2]),
+        ("--schedule linear", [40.0, 160.0]),
+        ("--optimizer adam", [f64::NAN; 2]),
+    ] {
+        scratch.succeed(&format!("{TINY} --device cpu {settings} --epochs 1 --hessian-every 1 --force -o a.h5"));
+        let found = scratch.open("a.h5").array::<f64>("stability_limit").unwrap();
+        assert_eq!(format!("{found:.9?}"), format!("{limits:.9?}"), "{settings}");
+        scratch.succeed("plot a.h5 -o a.svg");
+        let figure = std::fs::read_to_string(scratch.path("a.svg")).unwrap();
+        assert!(figure.contains("stability limit") && figure.contains("Adam") == limits[0].is_nan(), "{settings}");
+    }
 }
 
 #[test]

@@ -43,8 +43,13 @@ pub fn noise(settings: &NoiseSettings, options: &RunOptions, control: &Control) 
             Samples::new(run.net.tensors().len(), design.hessian.map(|request| request.eigenvalues), names);
         checkpoint.iter().try_for_each(|file| samples.read(file))?;
         let probes = probe::sampler(settings.seed, data.train.count(), design.probe_batch, design.augment);
-        let problem =
-            |precision| Problem { net: run.net.clone(), data: data.clone(), precision, sampler: probes, optimizer: Default::default() };
+        let problem = |precision| Problem {
+            net: run.net.clone(),
+            data: data.clone(),
+            precision,
+            sampler: probes,
+            optimizer: Default::default(),
+        };
         let open = |request| Spectrum::open(request, &device, &problem(NetPrecision::F32), &run.weights, control);
         let mut spectrum = design.hessian.map(open).transpose()?;
         spectrum.iter_mut().zip(&checkpoint).try_for_each(|(spectrum, file)| spectrum.read(file))?;

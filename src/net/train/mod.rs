@@ -6,6 +6,7 @@ mod epochs;
 mod record;
 mod result;
 mod settings;
+mod sharpness;
 mod start;
 mod training;
 
@@ -13,4 +14,5 @@ pub use design::{SMALLEST_SAFE_STEP, TrainDesign};
 pub use result::{Batches, CHANCE, Scores, Traces, TrainResult};
 pub(super) use settings::DEFAULT_BATCH;
 pub use settings::{Augment, Sampling, TrainSettings};
+pub use sharpness::Sharpness;
 pub use start::{train, train_on};

@@ -1,13 +1,14 @@
 //! What a training run has measured so far.
 
 use super::result::{Scores, Traces, TrainResult};
+use super::sharpness::SharpnessRecord;
 use crate::net::architecture::Architecture;
 use crate::net::backend::Score;
 use crate::net::probe;
 use ndarray::{Array1, Array2};
 use std::collections::BTreeMap;
 
-/// tr H at one step.
+/// The trace of the gradient covariance at one step.
 pub struct Trace {
     pub total: f64,
     pub error: f64,
@@ -20,11 +21,12 @@ pub struct Measurements {
     /// On the training images, and on the test images.
     pub scores: BTreeMap<u64, [Score; 2]>,
     pub traces: BTreeMap<u64, Trace>,
+    pub sharpness: SharpnessRecord,
 }
 
 impl Measurements {
-    pub fn of(TrainResult { scores, traces, .. }: &TrainResult) -> Self {
-        let mut all = Self::default();
+    pub fn of(TrainResult { scores, traces, sharpness, .. }: &TrainResult) -> Self {
+        let mut all = Self { sharpness: SharpnessRecord::of(sharpness.as_ref()), ..Self::default() };
         for (row, &step) in scores.epoch_step.iter().enumerate() {
             let train = Score { loss: scores.train_loss[row], accuracy: scores.train_accuracy[row] };
             all.scores

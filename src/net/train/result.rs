@@ -1,5 +1,6 @@
 //! The result of `train`. Each field is also an attribute or a dataset of its file.
 
+use super::sharpness::Sharpness;
 use crate::error::Result;
 use crate::job::RunInfo;
 use crate::net::backend::Problem;
@@ -41,6 +42,9 @@ stored! {
         /// With `trace_every`.
         #[stored(axes(&["trace_epoch"]))]
         pub traces: Option<Traces>,
+        /// With `hessian_every`.
+        #[stored(axes(&["hessian_epoch"]))]
+        pub sharpness: Option<Sharpness>,
         /// With `label_noise`: the label that each training image was given.
         #[stored(axes(&["image"]))]
         pub train_label: Option<Array1<u8>>,
@@ -74,20 +78,20 @@ stored! {
 }
 
 stored! {
-    /// The trace of the gradient covariance H, over a run.
+    /// The trace of the gradient covariance, over a run.
     pub struct Traces {
         /// When, in epochs.
         pub trace_epoch: Array1<f64>,
         /// When, in steps.
         pub trace_step: Array1<u64>,
-        /// tr H.
+        /// The trace.
         pub trace_total: Array1<f64>,
         /// Its standard error; NaN where it is withheld.
         pub trace_total_error: Array1<f64>,
         /// The names of the tensors.
         #[stored(axes(&["layer"]))]
         pub layer: Vec<String>,
-        /// Each one's part of tr H: (measurement, tensor).
+        /// Each one's part of it: (measurement, tensor).
         #[stored(axes(&["trace_epoch", "layer"]))]
         pub trace: Array2<f64>,
     }

@@ -87,9 +87,15 @@ settings! {
         /// Evaluate at this stride [default: every epoch at first, then less and less often]
         #[setting(value("EPOCHS"), positive, heading("Recording"))]
         pub evaluate_every: Option<u64>,
-        /// Measure tr H at this stride, and at the start and the end
+        /// Measure the trace of the gradient covariance at this stride, and at the start and the end
         #[setting(value("EPOCHS"), positive, heading("Recording"))]
         pub trace_every: Option<u64>,
+        /// Measure the largest eigenvalue of the loss's Hessian at this stride, and at the start and the end
+        #[setting(value("EPOCHS"), positive, heading("Recording"))]
+        pub hessian_every: Option<u64>,
+        /// Take that Hessian on N evenly spaced training images [default: all]
+        #[setting(value("N"), positive, heading("Recording"))]
+        pub hessian_images: Option<u64>,
         /// Keep the run as it stands at this stride, in a folder beside the output
         #[setting(value("EPOCHS"), positive, heading("Recording"))]
         pub snapshot_every: Option<u64>,

@@ -40,6 +40,7 @@ pub fn train_on(
     let seed = init.as_ref().map_or(settings.seed, |init| derived_seed(settings.seed, &init.digest));
     let sampler = design.sampler(seed, data.train.count())?;
     let optimizer = design.optimizer(data.train.count())?;
+    settings.sharpness_request(&design.net, data.train.count())?;
     let on_gpu = matches!(device, Device::Cuda(_));
     require!(
         !settings.record_batches || steps.saturating_mul(plan.slots() as u64) <= MOST_RECORDED_DRAWS,

@@ -5,12 +5,14 @@ use super::design::TrainDesign;
 use super::epochs::EpochEnds;
 use super::record::{Measurements, Trace};
 use super::result::{Batches, TrainResult};
+use crate::control::Control;
 use crate::device::Device;
 use crate::error::{Context, Error, Result};
 use crate::gpu::{self, Capture, tuner};
 use crate::job::{Computation, Job, RunInfo, fingerprint};
 use crate::net::backend::{NetBackend, Problem, Score};
 use crate::net::data::Split;
+use crate::net::hessian::Spectrum;
 use crate::net::info::NetworkInfo;
 use crate::net::open::open_continuing;
 use crate::net::weights::{self, WEIGHTS, buffer_group};
@@ -22,7 +24,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use toml::Table;
 
-/// The probes behind each recorded tr H.
+/// The probes behind each recorded trace of the gradient covariance.
 const TRACE_PROBES: u64 = 64;
 /// `--profile` captures this many steps, after as many to warm up.
 const PROFILED_STEPS: u64 = 64;
@@ -107,6 +109,7 @@ impl<'a> Training<'a> {
         let mut measured = Measurements::of(&earlier);
         measured.scores.retain(|&step, _| self.scores_at(step));
         measured.traces.retain(|&step, _| self.traces_at(step));
+        measured.sharpness.0.retain(|&step, _| self.tracks_at(self.design.resolved.hessian_every, step));
         self.measured = measured;
         self.step = earlier.steps_done;
         Ok(())
@@ -125,7 +128,11 @@ impl<'a> Training<'a> {
     }
 
     fn traces_at(&self, step: u64) -> bool {
-        let stride = self.design.resolved.trace_every;
+        self.tracks_at(self.design.resolved.trace_every, step)
+    }
+
+    /// Whether a measurement of this stride, if there is one, is due.
+    fn tracks_at(&self, stride: Option<u64>, step: u64) -> bool {
         stride.is_some() && (step == 0 || self.ends_a_result(step) || self.epoch_ends(stride).has(step))
     }
 
@@ -142,10 +149,11 @@ impl<'a> Training<'a> {
         };
         let step_flops = self.problem.sampler.plan.slots() as f64 * self.problem.net.flops_per_image();
         let stretch = 1 << ((flops / step_flops) as u64).clamp(1, most).ilog2();
+        let settings = &self.design.resolved;
         let strides =
-            [self.design.resolved.trace_every, self.design.resolved.snapshot_every].into_iter().filter(Option::is_some);
+            [settings.trace_every, settings.hessian_every, settings.snapshot_every].into_iter().filter(Option::is_some);
         let recordings =
-            strides.chain([self.design.resolved.evaluate_every]).map(|stride| self.epoch_ends(stride).after(self.step));
+            strides.chain([settings.evaluate_every]).map(|stride| self.epoch_ends(stride).after(self.step));
         recordings.fold(((self.step / stretch + 1) * stretch).min(self.steps), u64::min)
     }
 
@@ -199,6 +207,9 @@ impl<'a> Training<'a> {
             let trace = self.trace()?;
             self.measured.traces.insert(step, trace);
         }
+        if self.tracks_at(self.design.resolved.hessian_every, step) && !self.measured.sharpness.0.contains_key(&step) {
+            self.measure_sharpness(&job.control)?;
+        }
         if self.snapshots_at(step) {
             self.keep_snapshot(job)?;
         }
@@ -211,7 +222,7 @@ impl<'a> Training<'a> {
 
     /// The same probes serve at every step, so that the curve shows the weights' change and not the probes'.
     fn trace(&mut self) -> Result<Trace> {
-        let _range = gpu::range("measure tr H");
+        let _range = gpu::range("measure the gradient covariance");
         let Problem { net, sampler, data, .. } = &self.problem;
         let mut totals = Vec::new();
         let images = data.train.count();
@@ -224,6 +235,16 @@ impl<'a> Training<'a> {
         }
         let total = Estimate::mean_of(&totals).with_error_if(reliability::has_error(&totals));
         Ok(Trace { total: total.value, error: total.error, by_layer })
+    }
+
+    /// The search starts afresh each time, so that a checkpoint need hold nothing of it.
+    fn measure_sharpness(&mut self, control: &Control) -> Result<()> {
+        let Problem { net, data, .. } = &self.problem;
+        if let Some(request) = self.design.resolved.sharpness_request(net, data.train.count())? {
+            let mut spectrum = Spectrum::open(request, self.device, &self.problem, &self.backend.weights()?, control)?;
+            self.measured.sharpness.insert(self.step, spectrum.find()?);
+        }
+        Ok(())
     }
 
     /// Ends the scores with a row of NaN, so that no earlier row passes for the final one.
@@ -298,6 +319,7 @@ impl Computation for Training<'_> {
             scores: self.measured.scores(steps_per_epoch, |step| self.clock.time_after(optimizer, step)),
             traces: self.measured.traces(net, steps_per_epoch),
             train_label: settings.label_noise.map(|_| data.train.labels.clone().into()),
+            sharpness: self.measured.sharpness.result(&self.problem),
             weights: Vec::new(),
             batches: None,
         })

@@ -1,6 +1,7 @@
 //! What reports say of the Hessian.
 
 use crate::net::noise::{Curvature, Measured};
+use crate::net::train::Sharpness;
 use crate::number::significant;
 use crate::plot::{Mark, Panel, Scale, Series};
 use crate::report::Summary;
@@ -9,6 +10,10 @@ use serde_json::json;
 
 /// An eigenvalue whose error is more than this share of it gets a note.
 const LOOSE: f64 = 0.01;
+/// A figure follows the stability limit to this many times the largest eigenvalue or the least limit.
+const HEADROOM: f64 = 4.0;
+const MARGIN: f64 = 1.3;
+const NO_LIMIT: &str = "Adam scales each weight's step, so it has no stability limit on the Hessian itself";
 
 pub fn summarise(curvature: &Curvature, summary: &mut Summary) {
     let Curvature { hessian_eigenvalues: values, noise_alignment: alignment, .. } = curvature;
@@ -54,4 +59,40 @@ pub fn panels(curvature: &Curvature) -> [Panel; 2] {
         panel(&title, "eigenvalue").with(measured(values)),
         aligned.with(measured(alignment).label("gradient covariance")).with(shares),
     ]
+}
+
+pub fn summarise_sharpness(sharpness: &Sharpness, summary: &mut Summary) {
+    let Sharpness { hessian_epoch: epoch, hessian_eigenvalue: value, stability_limit: limit, .. } = sharpness;
+    summary.fact("hessian_eigenvalue", value.last().copied());
+    summary.fact("stability_limit", limit.last().copied());
+    let row = |at: usize| {
+        json!({
+            "epoch": epoch[at], "eigenvalue": value[at], "error": sharpness.hessian_eigenvalue_error[at],
+            "stability_limit": limit[at],
+        })
+    };
+    summary.table("hessian", (0..epoch.len()).map(row));
+    summary.caption("hessian", "largest eigenvalue of the Hessian");
+    if limit.iter().all(|limit| limit.is_nan()) {
+        summary.note(NO_LIMIT);
+    }
+}
+
+pub fn sharpness_panel(sharpness: &Sharpness) -> Panel {
+    let Sharpness { hessian_epoch: epoch, hessian_eigenvalue: value, stability_limit: limit, .. } = sharpness;
+    let curve = |mark, values: &Array1<f64>| Series::of(mark, &epoch.to_vec(), &values.to_vec());
+    let mut panel = Panel::new("Sharpness", "epoch", "largest eigenvalue of the Hessian")
+        .scales(Scale::Linear, Scale::Log)
+        .with(curve(Mark::Line, value).colour(3))
+        .with(curve(Mark::Specks, value).colour(3));
+    if limit.iter().all(|limit| limit.is_nan()) {
+        panel.notes.push(NO_LIMIT.into());
+        return panel;
+    }
+    // Where a schedule nears 0 the limit has no bound, and would flatten the rest.
+    let positive = || value.iter().chain(limit).copied().filter(|value| *value > 0.0);
+    let least_limit = limit.fold(f64::INFINITY, |least, limit| least.min(*limit));
+    let top = positive().fold(0.0, f64::max).min(HEADROOM * value.fold(least_limit, |most, value| most.max(*value)));
+    panel.y_range = Some(positive().fold(top, f64::min) / MARGIN..top * MARGIN);
+    panel.with(curve(Mark::Dashed, limit).label("stability limit").grey())
 }

@@ -1,6 +1,6 @@
 //! A training run: its scores and its learning curves.
 
-use super::network;
+use super::{curvature, network};
 use crate::net::train::{CHANCE, SMALLEST_SAFE_STEP, Traces, TrainResult};
 use crate::number::significant;
 use crate::plot::{Figure, Mark, Panel, Scale, Series};
@@ -42,13 +42,15 @@ pub fn summarise(result: &TrainResult, summary: &mut Summary) {
     if let Some(Traces { trace_epoch: epoch, trace_total: total, trace_total_error: error, .. }) = &result.traces {
         let row = |place: usize| json!({"epoch": epoch[place], "trace": total[place], "error": error[place]});
         summary.table("traces", (0..epoch.len()).map(row));
+        summary.caption("traces", "gradient covariance");
         if total.iter().zip(error).any(|(total, error)| total.is_finite() && error.is_nan()) {
             summary.note(
-                "where tr H has no standard error, a few images make most of the noise and it may be too low; \
-                 `langevin noise` with a larger --probe-batch measures it at the end or at a snapshot",
+                "where the gradient covariance has no standard error, a few images make most of the noise and it may \
+                 be too low; `langevin noise` with a larger --probe-batch measures it at the end or at a snapshot",
             );
         }
     }
+    result.sharpness.iter().for_each(|sharpness| curvature::summarise_sharpness(sharpness, summary));
     if let Some((path, folder)) = run.path.as_ref().zip(result.snapshots.as_ref()) {
         summary.fact("snapshots", path.with_file_name(folder).to_string_lossy());
     }
@@ -84,8 +86,9 @@ pub fn figure(result: &TrainResult) -> Figure {
     if let Some(traces) = &result.traces {
         let curve = Series::of(Mark::Line, &traces.trace_epoch.to_vec(), &traces.trace_total.to_vec());
         let curve = curve.errors(traces.trace_total_error.to_vec()).colour(2);
-        panels.push(Panel::new("Gradient noise", "epoch", "tr H").scales(Scale::Linear, Scale::Log).with(curve));
+        panels.push(Panel::new("Gradient covariance", "epoch", "trace").scales(Scale::Linear, Scale::Log).with(curve));
     }
+    panels.extend(result.sharpness.iter().map(curvature::sharpness_panel));
     let [step_size, covariance] = [network.step_size, result.covariance].map(|value| significant(value, 3));
     let mut title = format!("{}: {}, step {step_size}, κ = {covariance}", network::subject(network), result.method);
     for key in ["optimizer", "momentum", "schedule"] {
@@ -94,5 +97,5 @@ pub fn figure(result: &TrainResult) -> Figure {
     if result.run.status == Status::Diverged {
         title += &format!("; no finite loss by step {}", result.steps_done);
     }
-    Figure { title, columns: panels.len(), panels }
+    Figure { title, columns: if panels.len() == 4 { 2 } else { panels.len() }, panels }
 }
