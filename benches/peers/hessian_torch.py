@@ -17,7 +17,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import h5py
+import h5py  # type: ignore[import-untyped]
 import numpy as np
 import torch
 from torch import Tensor
@@ -83,13 +83,15 @@ class Hessians:
 
     def of(self, inputs: Tensor, labels: Tensor) -> Product:
         batches = zip(
-            self.placed(inputs).split(self.microbatch), labels.to(self.device).split(self.microbatch), strict=True
+            torch.split(self.placed(inputs), self.microbatch),
+            torch.split(labels.to(self.device), self.microbatch),
+            strict=True,
         )
         losses = (loss(self.layers, self.weights, *batch) / len(labels) for batch in batches)
         gradients = [torch.autograd.grad(part, self.weights, create_graph=True) for part in losses]
 
         def product(vector: Tensor) -> Tensor:
-            parts = zip(vector.split(self.sizes), self.weights, strict=True)
+            parts = zip(torch.split(vector, self.sizes), self.weights, strict=True)
             direction = [self.placed(part.view(weight.shape)) for part, weight in parts]
             terms = (torch.autograd.grad(part, self.weights, direction, retain_graph=True) for part in gradients)
             sums = list(next(terms))
