@@ -49,7 +49,7 @@ pub fn converge(
     outcome.result(|path| ConvergeResult::open(path))
 }
 
-/// Trains a network on CIFAR-10, on one device. It returns and fails as [`sample`] does.
+/// Trains a network on CIFAR-10 or other images, on one device. It returns and fails as [`sample`] does.
 pub fn train(settings: &TrainSettings, options: &RunOptions, control: &Control) -> Result<TrainResult> {
     net::train::train(settings, options, control)?.result(|path| TrainResult::open(path))
 }

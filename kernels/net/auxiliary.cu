@@ -41,7 +41,7 @@ struct LastLayer {
     const u32* input;
     const u32* weights;
     const float* bias;
-    // A map of 16 channels. Null for scoring alone.
+    // A map of the classes, padded like any channels. Null for scoring alone.
     u32* logit_gradient;
     // Its `pairs` is null if no layer before this one has weights.
     EpilogueOutput input_gradient;
@@ -56,51 +56,67 @@ struct HeadArguments {
 constexpr int HEAD_WARPS = 16;
 
 // A block for each group: logits, loss, and the gradients of the logits and of the layer's input.
-extern "C" __global__ void __launch_bounds__(32 * HEAD_WARPS) head(const __grid_constant__ HeadArguments args) {
+template <class Share> DEVICE void take_head(const HeadArguments& args) {
+    // A slice is 16 classes.
+    constexpr int SLICES = (Share::LANES * Share::EACH + 15) / 16;
     __shared__ float2 parts[HEAD_WARPS][64];
     // (class, image): the logits, and then their gradient.
-    __shared__ __align__(8) float table[16][8];
-    const u32 warp = threadIdx.x / 32, lane = lane_index(), slot = blockIdx.x * 8 + threadIdx.x;
-    const auto weights = [&](u32 half, u32 matrix) {
-        return args.layer.weights[(half * (args.layer.inputs / 8) + matrix) * 32 + lane];
+    __shared__ __align__(8) float table[16 * SLICES][8];
+    const u32 warp = threadIdx.x / 32, lane = lane_index(), image = threadIdx.x / Share::LANES;
+    const u32 slot = blockIdx.x * 8 + image, slices = SLICES == 1 ? 1 : (args.batch.classes + 15) / 16;
+    const auto for_slices = [&](auto visit) {
+#pragma unroll
+        for (int slice = 0; slice < SLICES; ++slice) {
+            if (slice < slices) {
+                visit(slice);
+            }
+        }
+    };
+    const auto weights = [&](u32 slice, u32 half, u32 matrix) {
+        return args.layer.weights[((2 * slice + half) * (args.layer.inputs / 8) + matrix) * 32 + lane];
     };
     wait_for_earlier_kernels();
     let_next_kernel_start();
-    const bool scores = threadIdx.x < 8 && slot < args.batch.count;
+    const bool scores = image < 8 && slot < args.batch.count;
     const Draw draw = scores ? args.batch.draw(slot) : Draw{};
     const u32 label = args.batch.labels[draw.index];
-    const float bias = args.layer.bias[threadIdx.x / 4 % 16];
+    float biases[SLICES] = {};
+    for_slices([&](int slice) { biases[slice] = args.layer.bias[16 * slice + threadIdx.x / 4 % 16]; });
 
-    float sums[4] = {};
+    float sums[SLICES][4] = {};
 #pragma unroll 2
     for (u32 matrix = 2 * warp; matrix < args.layer.inputs / 8; matrix += 2 * HEAD_WARPS) {
         const u32* const input = args.layer.input + (blockIdx.x * (args.layer.inputs / 8) + matrix) * 32 + lane;
-        const u32 left[4] = {weights(0, matrix), weights(1, matrix), weights(0, matrix + 1), weights(1, matrix + 1)};
-        const u32 first = input[0], second = input[32];
-        warp_multiply(sums, left, transposed(first), transposed(second));
-    }
-    parts[warp][lane] = {sums[0], sums[1]};
-    parts[warp][lane + 32] = {sums[2], sums[3]};
-    __syncthreads();
-    float2* const pairs = reinterpret_cast<float2*>(table);
-    if (threadIdx.x < 64) {
-        float2 sum = {};
-        for (int part = 0; part < HEAD_WARPS; ++part) {
-            sum = {sum.x + parts[part][threadIdx.x].x, sum.y + parts[part][threadIdx.x].y};
-        }
-        pairs[threadIdx.x] = {sum.x + bias, sum.y + bias};
-    }
-    __syncthreads();
-    if (threadIdx.x < 8) {
-        float logits[CLASSES] = {};
-        if (scores) {
-            for (int k = 0; k < CLASSES; ++k) {
-                logits[k] = table[k][threadIdx.x];
+        u32 left[SLICES][4] = {};
+        for_slices([&](int slice) {
+#pragma unroll
+            for (int part = 0; part < 4; ++part) {
+                left[slice][part] = weights(slice, part % 2, matrix + part / 2);
             }
-            args.batch.cross_entropy(slot, label, draw.coefficient, logits);
+        });
+        const u32 first = transposed(input[0]), second = transposed(input[32]);
+        for_slices([&](int slice) { warp_multiply(sums[slice], left[slice], first, second); });
+    }
+    float2* const pairs = reinterpret_cast<float2*>(table);
+    for_slices([&](int slice) {
+        parts[warp][lane] = {sums[slice][0], sums[slice][1]};
+        parts[warp][lane + 32] = {sums[slice][2], sums[slice][3]};
+        __syncthreads();
+        if (threadIdx.x < 64) {
+            float2 sum = {};
+            for (int part = 0; part < HEAD_WARPS; ++part) {
+                sum = {sum.x + parts[part][threadIdx.x].x, sum.y + parts[part][threadIdx.x].y};
+            }
+            pairs[64 * slice + threadIdx.x] = {sum.x + biases[slice], sum.y + biases[slice]};
         }
-        for (int k = 0; k < 16; ++k) {
-            table[k][threadIdx.x] = k < CLASSES ? logits[k] : 0.0f;
+        __syncthreads();
+    });
+    if (image < 8) {
+        const auto logit = [&](u32 k) { return table[k][image]; };
+        const Share gradient = scores ? args.batch.cross_entropy<Share>(slot, label, draw.coefficient, logit) : Share{};
+#pragma unroll
+        for (int k = 0; k < 16 * SLICES / Share::LANES; ++k) {
+            table[Share::class_of(k)][image] = k < Share::EACH ? gradient.at[k] : 0.0f;
         }
     }
     if (!args.layer.logit_gradient) {
@@ -108,23 +124,43 @@ extern "C" __global__ void __launch_bounds__(32 * HEAD_WARPS) head(const __grid_
     }
     __syncthreads();
 
-    const u32 first = round_pair(pairs[lane].x, pairs[lane].y),
-              second = round_pair(pairs[lane + 32].x, pairs[lane + 32].y);
-    if (warp < 2) {
-        args.layer.logit_gradient[blockIdx.x * 64 + threadIdx.x] = warp == 0 ? first : second;
+    const auto rounded = [&](u32 pair) { return round_pair(pairs[pair].x, pairs[pair].y); };
+    if (threadIdx.x < 64 * slices) {
+        args.layer.logit_gradient[blockIdx.x * 64 * slices + threadIdx.x] = rounded(threadIdx.x);
     }
     if (!args.layer.input_gradient.pairs) {
         return;
     }
+    u32 right[SLICES][2] = {};
+    for_slices([&](int slice) {
+        right[slice][0] = transposed(rounded(64 * slice + lane));
+        right[slice][1] = transposed(rounded(64 * slice + 32 + lane));
+    });
     for (u32 matrix = 2 * warp; matrix < args.layer.inputs / 8; matrix += 2 * HEAD_WARPS) {
         const ReluPoolBackward<1, 1, 1> epilogue(args.layer.input_gradient, {blockIdx.x, 0, 0, 8 * matrix});
-        const u32 stored[4] = {weights(0, matrix), weights(0, matrix + 1), weights(1, matrix), weights(1, matrix + 1)};
-        const u32 left[4] = {transposed(stored[0]), transposed(stored[1]), transposed(stored[2]),
-                             transposed(stored[3])};
+        u32 stored[SLICES][4] = {};
+        for_slices([&](int slice) {
+#pragma unroll
+            for (int part = 0; part < 4; ++part) {
+                stored[slice][part] = weights(slice, part / 2, matrix + part % 2);
+            }
+        });
         float gradient[1][1][4] = {};
-        warp_multiply(gradient[0][0], left, transposed(first), transposed(second));
+        for_slices([&](int slice) {
+            const u32(&own)[4] = stored[slice];
+            const u32 left[4] = {transposed(own[0]), transposed(own[1]), transposed(own[2]), transposed(own[3])};
+            warp_multiply(gradient[0][0], left, right[slice][0], right[slice][1]);
+        });
         epilogue.finish(args.layer.input_gradient, gradient);
     }
+}
+
+extern "C" __global__ void __launch_bounds__(32 * HEAD_WARPS) head(const __grid_constant__ HeadArguments args) {
+    take_head<TenLogits>(args);
+}
+
+extern "C" __global__ void __launch_bounds__(32 * HEAD_WARPS) head_any(const __grid_constant__ HeadArguments args) {
+    take_head<AnyLogits>(args);
 }
 
 struct PoolArguments {

@@ -87,7 +87,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) draw_slots(const __grid_co
     Draw draw = {member, float(group.base), PADDING, PADDING, 0, 0};
     if (args.shuffle && group_index == 0) {
         const u32 steps_per_epoch = plan.rows / group.count;
-        draw.index = shuffled(args.seed, step / steps_per_epoch, plan.rows, step % steps_per_epoch * group.count + slot);
+        draw.index =
+            shuffled(args.seed, step / steps_per_epoch, plan.rows, step % steps_per_epoch * group.count + slot);
     } else if (!group.in_order) {
         const Words words = random_words(args.seed, Purpose::Index, slot, step);
         draw.index = index_below(plan.rows, words.at[0], words.at[1]);

@@ -18,21 +18,25 @@ extern "C" __global__ void f32_gather(const __grid_constant__ F32BatchArguments 
     }
 }
 
-extern "C" __global__ void f32_loss(const __grid_constant__ F32BatchArguments args) {
-    const u32 slot = blockIdx.x * THREADS + threadIdx.x, count = args.batch.count;
+template <class Share> DEVICE void take_loss(const F32BatchArguments& args) {
+    const u32 slot = (blockIdx.x * THREADS + threadIdx.x) / Share::LANES, count = args.batch.count;
     if (slot >= count) {
         return;
     }
-    float logits[CLASSES];
-    for (int k = 0; k < CLASSES; ++k) {
-        logits[k] = args.values[k * count + slot];
-    }
     const Draw draw = args.batch.draw(slot);
-    args.batch.cross_entropy(slot, args.batch.labels[draw.index], draw.coefficient, logits);
-    for (int k = 0; k < CLASSES; ++k) {
-        args.gradient[k * count + slot] = logits[k];
+    const Share gradient = args.batch.cross_entropy<Share>(slot, args.batch.labels[draw.index], draw.coefficient,
+                                                           [&](u32 k) { return args.values[k * count + slot]; });
+#pragma unroll
+    for (int k = 0; k < Share::EACH; ++k) {
+        if (args.batch.has_class<Share>(k)) {
+            args.gradient[Share::class_of(k) * count + slot] = gradient.at[k];
+        }
     }
 }
+
+extern "C" __global__ void f32_loss(const __grid_constant__ F32BatchArguments args) { take_loss<TenLogits>(args); }
+
+extern "C" __global__ void f32_loss_any(const __grid_constant__ F32BatchArguments args) { take_loss<AnyLogits>(args); }
 
 // im2col: channel c becomes channels 9c to 9c + 8, one for each tap.
 extern "C" __global__ void f32_im2col(const F32MapArguments args) {

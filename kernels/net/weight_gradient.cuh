@@ -194,7 +194,8 @@ template <int INPUTS, int WIDTH, int ROWS, int IMAGES> struct weights_pass {
                 if (result.parts) {
                     result.part(work.split, pair) = sum;
                 } else {
-                    with_update(result.target, [&](auto update) { update.store(pair, update.load(pair), {sum.x, sum.y}); });
+                    with_update(result.target,
+                                [&](auto update) { update.store(pair, update.load(pair), {sum.x, sum.y}); });
                 }
             }
         }

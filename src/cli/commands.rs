@@ -29,7 +29,7 @@ enum Command {
     Ensemble(Box<EnsembleCommand>),
     /// Find the assumptions' constants, and what Theorems 1 and 2 then require
     Bounds(Box<bounds::BoundsArguments>),
-    /// Train one network on CIFAR-10 with one method
+    /// Train one network on CIFAR or other 32x32 images with one method
     Train(Box<RunArguments<TrainSettings>>),
     /// Measure the gradient noise at a training run's weights
     Noise(Box<RunArguments<NoiseSettings>>),

@@ -1,6 +1,6 @@
 //! A network as a short description: `32 64 P fc512 fc10` is two convolutions, a pool and two dense layers.
 
-use super::data::{CHANNELS, CLASSES, SIDE};
+use super::data::{CHANNELS, DataKind, SIDE};
 use crate::error::{Error, Result, refuse, require};
 use crate::random::{Purpose, RandomStream};
 use rayon::prelude::*;
@@ -14,6 +14,8 @@ pub const NAMED: [(&str, &str); 2] = [
     ("vgg19", "64 64 P 128 128 P 256 256 256 256 P 512 512 512 512 P 512 512 512 512 P fc512 fc512 fc10"),
 ];
 
+/// A description is read before the images are, and so as if they were CIFAR-10's.
+const CLASSES: usize = DataKind::Cifar10.classes();
 const MAX_LAYERS: usize = 100;
 const MAX_CHANNELS: usize = 4096;
 const MAX_UNITS: usize = 65_536;
@@ -38,7 +40,9 @@ pub struct Tensor {
     pub range: Range<usize>,
 }
 
-/// Convolutions and pools in any order, then dense layers, of which the last gives the ten logits.
+/// Convolutions and pools in any order, then dense layers, of which the last gives the logits.
+///
+/// One that is parsed from text ends in `fc10`. Training gives it a last layer that suits the images.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Architecture {
     pub(crate) layers: Vec<Layer>,
@@ -70,6 +74,36 @@ impl Architecture {
             }
         }
         tensors
+    }
+
+    /// The number of logits.
+    pub fn classes(&self) -> usize {
+        let Some(&Layer::Dense { outputs, .. }) = self.layers.last() else {
+            unreachable!("a net ends in a dense layer")
+        };
+        outputs
+    }
+
+    /// This net with a last layer for so many classes in place of its own. If the layer before has that size, it is
+    /// that layer: `32 P fc100` is parsed as `32 P fc100 fc10`.
+    pub(crate) fn for_classes(&self, classes: usize) -> Self {
+        let mut net = self.clone();
+        if self.classes() != classes
+            && let Some(Layer::Dense { side, channels, .. }) = net.layers.pop()
+            && !matches!(net.layers.last(), Some(&Layer::Dense { outputs, .. }) if outputs == classes)
+        {
+            net.layers.push(Layer::Dense { side, channels, outputs: classes });
+        }
+        net
+    }
+
+    pub(crate) fn check_size(&self) -> Result<()> {
+        let parameters = self.parameters();
+        require!(
+            parameters <= MAX_PARAMETERS,
+            "this net has {parameters} parameters, and the limit is {MAX_PARAMETERS}"
+        );
+        Ok(())
     }
 
     /// The number of weights and biases.
@@ -165,20 +199,15 @@ impl FromStr for Architecture {
             }
         }
         let net = Self { layers };
-        require!(
-            net.parameters() <= MAX_PARAMETERS,
-            "this net has {} parameters, and the limit is {MAX_PARAMETERS}",
-            net.parameters()
-        );
-        Ok(net)
+        net.check_size().map(|()| net)
     }
 }
 
 /// The name of a net that has one, or else its description.
 impl fmt::Display for Architecture {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let description = self.description();
-        out.pad(NAMED.iter().find(|named| named.1 == description).map_or(&description, |named| named.0))
+        let is_it = |layers: &str| layers.parse().is_ok_and(|net: Self| net.for_classes(self.classes()) == *self);
+        out.pad(&NAMED.iter().find(|named| is_it(named.1)).map_or_else(|| self.description(), |named| named.0.into()))
     }
 }
 
@@ -192,6 +221,22 @@ mod tests {
             let net: Architecture = name.parse().unwrap();
             assert_eq!((net.parameters(), net.to_string().as_str()), (parameters, name));
             assert!((net.flops_per_image() / 1e9 - gigaflops).abs() < 6e-4, "{}", net.flops_per_image());
+        }
+    }
+
+    #[test]
+    fn the_last_layer_suits_the_classes_and_reads_back() {
+        for (text, classes, expected) in [
+            ("cnn", 100, "cnn"),
+            ("8 P", 2, "8 P fc2"),
+            ("8 P fc100", 100, "8 P fc100"),
+            ("8 P fc100", 10, "8 P fc100 fc10"),
+            ("fc10", 128, "fc128"),
+            ("fc10 fc7", 7, "fc10 fc7"),
+            ("fc7 fc7", 7, "fc7 fc7"),
+        ] {
+            let [net, again] = [text, expected].map(|text| text.parse::<Architecture>().unwrap().for_classes(classes));
+            assert_eq!((net.to_string().as_str(), net.classes(), &net), (expected, classes, &again));
         }
     }
 

@@ -2,10 +2,13 @@
 
 use super::architecture::Architecture;
 use super::backend::{NetBackend, NetPrecision};
-use super::data::{DataOrigin, Dataset};
+use super::data::{DataKind, Dataset};
 use crate::error::Result;
 use crate::store::{Loader, Location, Reader, Stored, Writer, stored};
 use std::collections::BTreeMap;
+
+/// For the files of 0.1.0, which all have ten classes.
+const CHANCE_OF_TEN: f64 = 0.12;
 
 stored! {
     /// A network and its images.
@@ -14,7 +17,7 @@ stored! {
         pub net: String,
         /// Its layers.
         pub layers: String,
-        /// `cifar-10` or `synthetic`.
+        /// `cifar-10`, `cifar-100`, `numpy` or `synthetic`.
         pub data_kind: String,
         /// SHA-256 of the labels and pixels.
         pub data_hash: String,
@@ -22,6 +25,10 @@ stored! {
         pub data_size: u64,
         /// The number of test images.
         pub test_size: u64,
+        /// The number of classes. A file of 0.1.0 has ten, and lacks this and the next.
+        pub classes: Option<u64>,
+        /// A test accuracy up to this counts as guessing.
+        pub chance_accuracy: Option<f64>,
         /// How operands were rounded.
         pub precision: NetPrecision,
         /// The step of its training.
@@ -34,7 +41,7 @@ stored! {
 impl NetworkInfo {
     pub(super) fn new<'a>(
         net: &Architecture,
-        (origin, data): (&DataOrigin, &Dataset),
+        data: &Dataset,
         precision: NetPrecision,
         step_size: f64,
         backends: impl IntoIterator<Item = &'a Box<dyn NetBackend>>,
@@ -46,10 +53,12 @@ impl NetworkInfo {
         Ok(Self {
             net: net.to_string(),
             layers: net.description(),
-            data_kind: origin.kind().into(),
+            data_kind: data.kind.name().into(),
             data_hash: data.hash.clone(),
             data_size: data.train.count() as u64,
             test_size: data.test.count() as u64,
+            classes: Some(net.classes() as u64),
+            chance_accuracy: Some(data.chance_accuracy()),
             precision,
             step_size,
             kernels,
@@ -57,7 +66,12 @@ impl NetworkInfo {
     }
 
     pub(crate) fn is_synthetic(&self) -> bool {
-        self.data_kind == DataOrigin::Synthetic.kind()
+        self.data_kind == DataKind::Synthetic.name()
+    }
+
+    /// Whether a test accuracy is no better than guessing.
+    pub(crate) fn is_chance(&self, accuracy: f64) -> bool {
+        accuracy <= self.chance_accuracy.unwrap_or(CHANCE_OF_TEN)
     }
 }
 

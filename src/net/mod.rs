@@ -1,4 +1,4 @@
-//! Convolutional networks on CIFAR-10: architectures, data, `train`, `noise` and their two backends.
+//! Convolutional networks on 32×32 images: architectures, data, `train`, `noise` and their two backends.
 
 pub mod architecture;
 pub mod backend;

@@ -1,8 +1,9 @@
 //! A net's weights in a result file, under PyTorch's names.
 
 use super::architecture::{Architecture, Tensor};
+use super::data::MAX_CLASSES;
 use crate::error::{Result, require};
-use crate::store::{Reader, Status, Writer};
+use crate::store::{Location, Reader, Status, Stored, Writer};
 use ndarray::ArrayD;
 use sha2::{Digest, Sha256};
 use std::path::Path;
@@ -49,7 +50,12 @@ pub fn named(net: &Architecture, weights: &[f32]) -> Vec<(String, ArrayD<f32>)> 
 
 /// The net of a result, and its weights.
 pub fn of_result(file: &Reader) -> Result<(Architecture, Vec<f32>)> {
-    let net = file.text("layers")?.parse().map_err(|cause| file.damaged(cause))?;
+    let net: Architecture = file.text("layers")?.parse().map_err(|cause| file.damaged(cause))?;
+    let classes = Option::<u64>::read_at(file, &Location::default().named("classes"))?.unwrap_or(net.classes() as u64);
+    if !(2..=MAX_CLASSES as u64).contains(&classes) {
+        return Err(file.damaged(format_args!("it has {classes} classes")));
+    }
+    let net = net.for_classes(classes as usize);
     read(file, WEIGHTS, &net).map(|weights| (net, weights))
 }
 

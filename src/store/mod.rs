@@ -4,6 +4,7 @@ mod checksum;
 mod contents;
 mod format;
 mod lock;
+pub mod npy;
 mod output;
 mod reader;
 mod replace;

@@ -7,7 +7,7 @@ use toml::Table;
 settings! {
     /// Settings that replace the study's own in every run. Each is TOML, so that it may be an axis or a formula.
     pub struct Changes {
-        /// CIFAR-10 in any form that `train` reads, or synthetic
+        /// Images in any form that `train` reads, or synthetic
         pub data: Option<String>,
         /// One net in place of the study's
         pub net: Option<String>,

@@ -19,6 +19,7 @@ const PATH_KEYS: [&str; 4] = ["model", "data", "test_data", "init"];
 /// A study's grids, with those of the studies that it includes.
 pub struct Study {
     pub name: String,
+    pub is_built_in: bool,
     pub grids: Vec<SettingsGrid>,
 }
 
@@ -28,7 +29,8 @@ impl Study {
         let mut grids = Vec::new();
         read(name, Path::new(""), &mut 0, &mut grids, control)?;
         require!(!grids.is_empty(), "{name} describes no runs");
-        Ok(Self { name: Path::new(name).file_stem().unwrap_or_default().to_string_lossy().into(), grids })
+        let is_built_in = built_in(name).is_some();
+        Ok(Self { is_built_in, name: Path::new(name).file_stem().unwrap_or_default().to_string_lossy().into(), grids })
     }
 }
 
@@ -90,8 +92,12 @@ enum StudySource {
     Result(Reader),
 }
 
+fn built_in(name: &str) -> Option<&'static str> {
+    BUILT_IN.get_file(format!("{name}.toml"))?.contents_utf8()
+}
+
 fn source(name: &str, base: &Path) -> Result<StudySource> {
-    if let Some(text) = BUILT_IN.get_file(format!("{name}.toml")).and_then(|file| file.contents_utf8()) {
+    if let Some(text) = built_in(name) {
         return Ok(StudySource::Text { text: text.into(), folder: PathBuf::new() });
     }
     let path = base.join(name);

@@ -69,6 +69,14 @@ impl fmt::Display for RunState {
     }
 }
 
+/// Whether the folder's studies are all built-in ones that repeat figures of the paper.
+pub fn holds_the_papers_studies(folder: &Path) -> Result<bool> {
+    const PAPERS: [&str; 5] = ["figure2", "figure3", "figure4", "paper", "small"];
+    let plans = SweepPlan::all_in(folder)?;
+    let is_papers = |plan: &SweepPlan| plan.is_built_in != Some(false) && PAPERS.contains(&plan.study.as_str());
+    Ok(!plans.is_empty() && plans.iter().all(|(_, plan)| is_papers(plan)))
+}
+
 /// Every run that the folder's plans list, in their order, and then every other result in it.
 ///
 /// Results are opened one at a time, as the iterator is read, because a folder may hold more than a process can open.

@@ -15,7 +15,7 @@ pub mod slurm;
 mod sweep;
 mod workers;
 
-pub use folder::{Entry, LeftOut, RunState, entries, entries_for};
+pub use folder::{Entry, LeftOut, RunState, entries, entries_for, holds_the_papers_studies};
 pub use merge::{is_sweep_piece, merge_sweeps};
 pub use run::ASSUMED_IMAGES;
 pub use settings::{RunSettings, WithModel};

@@ -17,6 +17,8 @@ pub(super) const PLAN_ENDING: &str = ".plan.json";
 pub(super) struct SweepPlan {
     pub format_version: u32,
     pub study: String,
+    /// A user's study may have the name of a built-in one. Release 0.1.0 did not record which it was.
+    pub is_built_in: Option<bool>,
     /// Equal in all shards of one study.
     pub fingerprint: String,
     /// How many sets of images the whole study names, and the hashes of those that this shard read.

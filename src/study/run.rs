@@ -171,7 +171,10 @@ impl Run {
 
     fn identity_on(&self, data: Option<&Arc<Dataset>>) -> Table {
         let mut identity = match &self.length {
-            Length::OfTraining(design) => design.spec_on(self.train_images(data)).identity,
+            Length::OfTraining(design) => {
+                let classes = data.map_or(design.net.classes(), |data| data.kind.classes());
+                design.for_classes(classes).spec_on(self.train_images(data)).identity
+            }
             Length::Steps(_) => self.identity.clone(),
         };
         identity.extend(data.map(|data| ("data_hash".into(), data.hash.as_str().into())));

@@ -84,6 +84,7 @@ impl SweepSettings {
         let plan = SweepPlan {
             format_version: FORMAT_VERSION,
             study: study.name,
+            is_built_in: Some(study.is_built_in),
             fingerprint: fingerprint(&whole),
             datasets,
             data_hashes: BTreeSet::new(),

@@ -1,4 +1,4 @@
-//! Reading CIFAR-10 in every form that people have it in.
+//! Reading CIFAR in every form that people have it in.
 
 use crate::common::{self, Scratch};
 use crate::files::{self, Files, gzip, tar, unpack};
@@ -6,7 +6,9 @@ use langevin::internal::device::Device;
 use langevin::internal::method::Method;
 use langevin::internal::net::architecture::Architecture;
 use langevin::internal::net::backend::{NetPrecision, Problem};
-use langevin::internal::net::data::{DataOrigin, DataSource, Dataset, IMAGE_BYTES, Images, MEAN, STD, synthetic};
+use langevin::internal::net::data::{
+    DataKind, DataOrigin, DataSource, Dataset, IMAGE_BYTES, Images, MEAN, STD, synthetic,
+};
 use langevin::internal::net::draws::{Draw, Sampler};
 use langevin::{Error, Result};
 use proptest::prelude::*;
@@ -55,6 +57,35 @@ fn every_form(data: &Dataset) -> Vec<Arc<Dataset>> {
 }
 
 #[test]
+fn cifar_100_gives_its_fine_labels_in_every_form_and_yields_to_cifar_10() {
+    let mut data = synthetic(5, 2);
+    let ten = files::binary(&data.train, &data.test);
+    data.train.labels = vec![99, 0, 17, 64, 10];
+    let binary = |images: &Images| {
+        let records = images.labels.iter().zip(images.pixels.chunks(IMAGE_BYTES));
+        records.flat_map(|(&fine, image)| [&[fine / 5, fine], image].concat()).collect()
+    };
+    let python = |images: &Images| files::pickle("fine_labels", &images.labels, &images.pixels);
+    let formats: [(_, _, &dyn Fn(&Images) -> Vec<u8>); 2] = [("binary", ".bin", &binary), ("python", "", &python)];
+    for (format, ending, write) in formats {
+        let splits = [("test", &data.test), ("train", &data.train)];
+        let files: Files =
+            splits.map(|(name, images)| (format!("cifar-100-{format}/{name}{ending}"), write(images))).into();
+        let scratch = Scratch::new();
+        unpack(&files, &scratch.path("parent"));
+        unpack(&vec![(format!("cifar-100-{format}.tar.gz"), gzip(&tar(&files)))], &scratch.path("downloads"));
+        for form in ["parent", &format!("parent/cifar-100-{format}"), "downloads"] {
+            let read = load(scratch.path(form)).unwrap();
+            assert!(read.kind == DataKind::Cifar100 && read.train == data.train && read.test == data.test, "{form}");
+        }
+        unpack(&ten, &scratch.path("parent"));
+        scratch.write("parent/test", "notes");
+        scratch.write("both.tar", tar(&[files, ten.clone()].concat()));
+        assert!(["parent", "both.tar"].iter().all(|form| load(scratch.path(form)).unwrap().kind == DataKind::Cifar10));
+    }
+}
+
+#[test]
 fn every_form_gives_the_same_images() {
     let data = synthetic(15, 4);
     for read in every_form(&data) {
@@ -68,7 +99,7 @@ fn one_red_pixel_keeps_its_place(device: &Device, precision: NetPrecision) {
     train.pixels[32 + 2] = 255;
     let net: Architecture = "fc10".parse().unwrap();
     let sampler = Sampler::new(0, Method::Sgd { batch: 1 }.plan(1.0, 5), false);
-    for data in every_form(&Dataset::new(train.clone(), train)).into_iter().step_by(7) {
+    for data in every_form(&Dataset::new(train.clone(), train, DataKind::Cifar10)).into_iter().step_by(7) {
         let mut backend = langevin::internal::net::open(
             device,
             Problem { net: net.clone(), data, precision, sampler, optimizer: Default::default() },
@@ -114,9 +145,9 @@ fn bad_data_is_refused_with_the_file_and_the_cause() {
     };
     let hundred = |ending: &str, bytes: Vec<u8>| -> Files {
         ["train", "test"]
-            .map(|name| (format!("cifar-100-x/{name}{ending}"), bytes.clone()))
+            .map(|name| (format!("cifar-100-python/{name}{ending}"), bytes.clone()))
             .into_iter()
-            .chain([("cifar-100-x/meta".into(), vec![])])
+            .chain([("cifar-100-python/meta".into(), vec![])])
             .collect()
     };
     let fine = files::pickle("fine_labels", &data.test.labels, &data.test.pixels);
@@ -132,8 +163,10 @@ fn bad_data_is_refused_with_the_file_and_the_cause() {
         (with(&python, &|bytes| *bytes = files::pickle("labels", &[1], &data.test.pixels)), "data_batch_3: its `data`"),
         (with(&python, &|bytes| *bytes = fine.clone()), "data_batch_3: this is CIFAR-100"),
         (binary[1..].to_vec(), "data_batch_1 is missing"),
-        (hundred(".bin", vec![0; 3074]), "this is CIFAR-100"),
-        (hundred("", fine.clone()), "this is CIFAR-100"),
+        (hundred(".bin", vec![0; 3073]), "train.bin: it is cut short"),
+        (hundred(".bin", vec![100; 3074]), "train.bin: image 1 has label 100"),
+        (hundred("", python[0].1.clone()), "train: it has no list of whole numbers under `fine_labels`"),
+        (hundred("", fine.clone())[..1].to_vec(), "test is missing"),
         (vec![("notes.txt".into(), vec![1])], "holds no CIFAR-10"),
     ];
     for (files, cause) in cases {
@@ -156,7 +189,8 @@ fn bad_data_is_refused_with_the_file_and_the_cause() {
         (whole[..whole.len() - 3].to_vec(), "is cut short"),
         (PAGE.into(), "this is a web page"),
         (Vec::new(), "is empty"),
-        (b"PK\x03\x04".into(), "is not a .tar.gz"),
+        (b"BZh9".into(), "is not a .tar.gz"),
+        (b"PK\x03\x04".into(), "is cut short"),
         (gzip(huge.as_bytes()), "which is the limit"),
         (gzip(&tar(&[binary.clone(), binary.clone()].concat())), "holds data_batch_1 twice"),
     ];

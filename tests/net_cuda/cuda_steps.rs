@@ -5,7 +5,7 @@ use crate::problems::{paths, problem, sgd, started, test_weights};
 use langevin::internal::method::Method;
 use langevin::internal::net::backend::{NetPrecision, Problem};
 use langevin::internal::net::cuda::reference;
-use langevin::internal::net::cuda::test_problems::{exact, worst_tensor};
+use langevin::internal::net::cuda::test_problems::{exact, with_classes, worst_tensor};
 use langevin::internal::net::data::Split;
 use langevin::internal::net::draws::Draw;
 use langevin::internal::net::optimizer::NetOptimizer;
@@ -104,6 +104,28 @@ fn gradients_of_given_draws_are_right() {
         assert!(backend.gradient(&[]).unwrap().iter().all(|&value| value == 0.0));
         assert!(backend.gradient(&[Draw::plain(40, 1.0)]).is_err());
         assert_eq!(backend.weights().unwrap(), test_weights(&problem));
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gradients_and_scores_are_right_for_any_number_of_classes() {
+    let gpu = common::gpu();
+    for (precision, selection) in paths(&gpu) {
+        for (net, classes) in [("P P P P", 2), ("P P P 6 P", 16), ("P P P P fc20", 17), ("P P P 20 P", 128)] {
+            let problem = with_classes(problem(net, precision, sgd(4)), classes);
+            let mut backend = started(&gpu, &problem, &selection);
+            let draws: Vec<_> = (0..19).map(|index| Draw::plain(index, 1.0)).collect();
+            let expected = exact(&problem, &problem.data.train, &draws);
+            let found = reference::widened(&backend.gradient(&draws).unwrap());
+            assert_tensors_near(
+                &problem,
+                &found,
+                &expected.gradient,
+                SHALLOW[usize::from(precision == NetPrecision::Bf16)],
+            );
+            assert_near(backend.evaluate(Split::Train, 19).unwrap().loss, expected.loss, 1e-4, "loss");
+        }
     }
 }
 

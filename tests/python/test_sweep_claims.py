@@ -5,6 +5,7 @@ import xml.etree.ElementTree as ElementTree
 from collections.abc import Callable
 from pathlib import Path
 from subprocess import CompletedProcess
+from typing import Any
 
 import h5py
 import numpy as np
@@ -84,3 +85,60 @@ def test_the_figures_have_the_papers_panels(langevin: Langevin, tmp_path: Path) 
     batches = ["batch 256", "batch 512"]
     assert titles("") == ["Figure 2"] + [f"Figure {number}, {batch}" for number in (3, 4) for batch in batches]
     assert titles("--figure 4") == [f"Figure 4, {batch}" for batch in batches]
+
+
+TIMED = "net = 'P P P fc10'\ndata = 'synthetic'\nsubset = 32\ntest_subset = 8\nevaluate_every = 4\n"
+GRID = "step_size = [0.01, 0.02, 0.04]\nbatch = [4, 16]\n"
+
+
+def timed(langevin: Langevin, folder: Path, study: str, train_accuracy: float = 0.5) -> dict[str, Any]:
+    """The summary of runs whose accuracy rises 3 points for a doubling of time, and falls 1 for a doubling of κ."""
+    (folder / "small.toml").write_text(TIMED + study)
+    for run in json.loads(langevin("sweep small.toml --device cpu -o runs --json").stdout)["runs"]:
+        with h5py.File(folder / "runs" / run["file"], "r+") as file:
+            assert run["time"] == pytest.approx(file.attrs["steps"] * run["step_size"])
+            speed = 1 / (1 - file.attrs.get("momentum", 0))
+            accuracy = 60 + 3 * np.log2(speed * run["time"]) - np.log2(speed * run["covariance"])
+            file["test_accuracy"][-1], file["train_accuracy"][-1] = accuracy / 100, train_accuracy
+    shown: dict[str, Any] = json.loads(langevin("show runs --json").stdout)
+    return shown
+
+
+def drawn(langevin: Langevin, folder: Path) -> str:
+    langevin("plot runs -o figure.svg")
+    return " ".join(" ".join(ElementTree.parse(folder / "figure.svg").getroot().itertext()).split())
+
+
+@pytest.mark.parametrize("train_accuracy", [0.5, 1.0])
+def test_equal_epochs_are_confounded_until_the_runs_converge(
+    langevin: Langevin, tmp_path: Path, train_accuracy: float
+) -> None:
+    shown = timed(langevin, tmp_path, f"epochs = 8\n{GRID}", train_accuracy)
+    (trend,) = shown[TABLES[0]]
+    assert trend["slope"] == pytest.approx(2) and trend["time"] == pytest.approx([0.16, 2.56])
+    assert shown["covariance_apart_from_time"] == []
+    text = drawn(langevin, tmp_path)
+    said = [trend["confounded_with_time"], "confounded" in " ".join(shown["notes"]), "confounded" in text]
+    assert said == [train_accuracy < 1] * 3
+    assert "Learning curves: P P P fc10" in text and "SGD: P P P fc10" in text and "Figure" not in text
+
+
+def test_large_noise_tells_them_apart(langevin: Langevin, tmp_path: Path) -> None:
+    added = "[[runs]]\n[[runs]]\nmethod = 'large-noise'\nbatch = 16\ncovariance = '= step_size / 4'"
+    (apart,) = timed(langevin, tmp_path, f"epochs = 8\n{GRID}{added}")["covariance_apart_from_time"]
+    assert [apart["runs"], apart["slope_at_equal_time"], apart["slope_for_doubling_time"]] == pytest.approx([9, -1, 3])
+
+
+@pytest.mark.parametrize(
+    ("length", "runs"),
+    [
+        ("steps = '= 0.8 / step_size'", [6]),
+        ("epochs = '= 0.1 * batch / step_size / 2'", [6]),
+        ("time = [0.4, 0.8]", [6, 6]),
+        ("momentum = [0, 0.5]\ntime = '= 0.8 * (1 - momentum)'", [12]),
+    ],
+)
+def test_runs_of_equal_time_are_one_family(langevin: Langevin, tmp_path: Path, length: str, runs: list[int]) -> None:
+    shown = timed(langevin, tmp_path, f"{GRID}{length}")
+    assert [trend["runs"] for trend in shown[TABLES[0]]] == runs
+    assert all(trend["slope"] == pytest.approx(-1) and not trend["confounded_with_time"] for trend in shown[TABLES[0]])

@@ -1,6 +1,6 @@
 //! The two ends of a net: images going in, and the loss coming out.
 
-use crate::net::data::{CHANNELS, CLASSES, IMAGE_BYTES, Images, MEAN, SIDE, STD};
+use crate::net::data::{CHANNELS, IMAGE_BYTES, Images, MEAN, SIDE, STD};
 use crate::net::draws::{Draw, PADDING};
 
 /// A class this far below the likeliest one gets no gradient. It would only breed subnormal numbers, which are slow.
@@ -44,11 +44,11 @@ pub struct ImageScore {
 }
 
 /// Scores an image's logits, and replaces them by the gradient of `coefficient` times its loss.
-pub fn cross_entropy(logits: &mut [f32], label: usize, coefficient: f32) -> ImageScore {
-    let (logits, padding) = logits.split_at_mut(CLASSES);
+pub fn cross_entropy(logits: &mut [f32], classes: usize, label: usize, coefficient: f32) -> ImageScore {
+    let (logits, padding) = logits.split_at_mut(classes);
     padding.fill(0.0);
     let finite = logits.iter().all(|logit| logit.is_finite());
-    let best = (1..CLASSES).fold(0, |best, class| if logits[class] > logits[best] { class } else { best });
+    let best = (1..classes).fold(0, |best, class| if logits[class] > logits[best] { class } else { best });
     let peak = logits[best];
     let gap = logits[best] - logits[label];
     for logit in logits.iter_mut() {

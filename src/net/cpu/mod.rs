@@ -24,7 +24,7 @@ use super::draws::Draw;
 use crate::control::Control;
 use crate::error::{Error, Result};
 use ends::ImageScore;
-use lanes::{AlignedFloats, LINE, WriteMode, round_to_bf16};
+use lanes::{AlignedFloats, WriteMode, padded, round_to_bf16};
 use layer::{CpuLayer, Workspace};
 use rayon::prelude::*;
 use shape::{LayerShape, export, import};
@@ -121,11 +121,12 @@ impl CpuNetwork {
             layer.forward(&[if bf16 { &self.rounded } else { &self.parameters }], input, output);
             std::mem::swap(&mut self.signal, &mut self.spare);
         }
-        let logits = &mut self.signal[..draws.len() * LINE];
+        let classes = self.problem.net.classes();
+        let logits = &mut self.signal[..draws.len() * padded(classes)];
         let cross_entropy = |(logits, draw): (&mut [f32], &Draw)| {
-            ends::cross_entropy(logits, images.labels[draw.index as usize].into(), draw.coefficient)
+            ends::cross_entropy(logits, classes, images.labels[draw.index as usize].into(), draw.coefficient)
         };
-        let scores = logits.chunks_mut(LINE).zip(draws).map(cross_entropy).collect();
+        let scores = logits.chunks_mut(padded(classes)).zip(draws).map(cross_entropy).collect();
         if bf16 {
             round_to_bf16(logits);
         }

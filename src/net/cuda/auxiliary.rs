@@ -58,7 +58,7 @@ mirror! {
 /// In every method, the maps must fit each other and the batch, and live until the kernel is done.
 pub(super) struct AuxiliaryKernels {
     gather: Kernel,
-    head: Kernel,
+    heads: [Kernel; 2],
     pool: Kernel,
     unpool: Kernel,
 }
@@ -67,9 +67,9 @@ pub(super) struct AuxiliaryKernels {
 impl AuxiliaryKernels {
     pub fn new(stream: &Stream) -> Result<Self> {
         let module = stream.gpu.module("net/auxiliary")?;
-        let [gather, head, pool, unpool] =
-            ["gather", "head", "pool", "unpool"].map(|name| module.kernel(name)?.preferring_shared_memory());
-        Ok(Self { gather: gather?, head: head?, pool: pool?, unpool: unpool? })
+        let [gather, head, head_any, pool, unpool] = ["gather", "head", "head_any", "pool", "unpool"]
+            .map(|name| module.kernel(name)?.preferring_shared_memory());
+        Ok(Self { gather: gather?, heads: [head?, head_any?], pool: pool?, unpool: unpool? })
     }
 
     pub unsafe fn gather(&self, chain: &mut LaunchChain, batch: Batch, to: &FeatureMap) -> Result<()> {
@@ -80,7 +80,7 @@ impl AuxiliaryKernels {
 
     pub unsafe fn head(&self, chain: &mut LaunchChain, batch: Batch, layer: LastLayer) -> Result<()> {
         let shape = Launch::blocks(batch.count.div_ceil(GROUP as u32), HEAD_THREADS);
-        chain.launch(&self.head, shape, &HeadArguments { batch, layer })
+        chain.launch(batch.loss_kernel(&self.heads).0, shape, &HeadArguments { batch, layer })
     }
 
     pub unsafe fn pool(&self, chain: &mut LaunchChain, from: &FeatureMap, to: EpilogueOutput) -> Result<()> {

@@ -157,9 +157,11 @@ fn of_whole_passes(
     backend.advance(5..6)?;
     let moved = |(start, end): (f32, f32)| f64::from(start) * (1.0 - SHRINK) - f64::from(end);
     let found: Vec<f64> = test_weights(&problem).into_iter().zip(backend.weights()?).map(moved).collect();
-    let sums = exact(&problem, &problem.data.train, &problem.sampler.draws(5)).gradient;
-    let step = worst_tensor(&problem, &found, &sums).0;
+    let exact_sums = |problem: &Problem| exact(problem, &problem.data.train, &problem.sampler.draws(5)).gradient;
+    let step = worst_tensor(&problem, &found, &exact_sums(&problem)).0;
 
+    let problem = test_problems::with_classes(problem, 100);
+    let sums = exact_sums(&problem);
     let [momentum, adam] = test_problems::optimizers().map(|optimizer| {
         let problem = Problem { optimizer, ..problem.clone() };
         optimizer_error(&problem, &mut *started(gpu, &problem, family, StepVariant::default())?, &sums)
@@ -168,8 +170,8 @@ fn of_whole_passes(
         ("the loss", loss),
         ("a gradient", gradient),
         ("a step", step),
-        ("a step with momentum", momentum?),
-        ("a step of Adam", adam?),
+        ("a step with momentum, on 100 classes", momentum?),
+        ("a step of Adam, on 100 classes", adam?),
     ];
     Ok(errors.map(|(what, error)| Finding::new(format_args!("relative error of {what}"), error, tolerance)).into())
 }

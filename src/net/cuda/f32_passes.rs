@@ -213,7 +213,7 @@ impl F32LayerKernels {
 pub(super) struct F32Passes {
     pub kernels: F32LayerKernels,
     gather: Kernel,
-    loss: Kernel,
+    losses: [Kernel; 2],
     pub layers: Vec<WeightedLayer>,
     pub offsets: Vec<usize>,
     pub parameters: Parameters,
@@ -241,7 +241,7 @@ impl F32Passes {
         Ok(Self {
             kernels: F32LayerKernels::new(stream)?,
             gather: module.kernel("f32_gather")?,
-            loss: module.kernel("f32_loss")?,
+            losses: [module.kernel("f32_loss")?, module.kernel("f32_loss_any")?],
             offsets: offsets(layers.iter().map(WeightedLayer::parameters)),
             parameters: Parameters::new(stream, problem.net.parameters(), false, &problem.optimizer)?,
             maps: Vec::new(),
@@ -313,7 +313,8 @@ impl NetworkPasses for F32Passes {
                 }
                 last += 1 + layer.pools;
             }
-            stream.launch(&self.loss, Launch::covering(images, THREADS), &at_map(last))
+            let (loss, lanes) = batch.loss_kernel(&self.losses);
+            stream.launch(loss, Launch::covering(images * lanes, THREADS), &at_map(last))
         }
     }
 

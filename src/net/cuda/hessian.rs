@@ -7,6 +7,7 @@ use super::network::NetworkPasses;
 use crate::control::Control;
 use crate::error::Result;
 use crate::gpu::{Buffer, Check, Gpu, Kernel, Launch, Pointer, Stream, mirror};
+use crate::net::architecture::Architecture;
 use crate::net::backend::Problem;
 use crate::net::data::Split;
 use crate::net::draws::Draw;
@@ -33,7 +34,7 @@ pub struct CudaHessian {
     stream: Stream,
     control: Control,
     data: Arc<DeviceData>,
-    first_pools: usize,
+    net: Architecture,
     /// Its sums take the product.
     passes: F32Passes,
     activate: Kernel,
@@ -55,7 +56,7 @@ impl CudaHessian {
         Ok(Self {
             control: control.clone(),
             data: DeviceData::shared(&stream, &problem.data)?,
-            first_pools: WeightedLayer::of(&problem.net).0,
+            net: problem.net.clone(),
             passes,
             activate: module.kernel("tangent_activate")?,
             pool: module.kernel("tangent_pool")?,
@@ -75,7 +76,7 @@ impl CudaHessian {
         let size = self.passes.microbatch_size();
         for first in (0..images.len()).step_by(size) {
             self.control.check()?;
-            let mut batch = self.data.batch(Split::Train, 0, size.min(images.len() - first), self.first_pools);
+            let mut batch = self.data.batch(Split::Train, 0, size.min(images.len() - first), &self.net);
             batch.draws = draws.at(first);
             self.passes.score(batch)?;
             self.reserve()?;

@@ -2,12 +2,12 @@
 
 use super::batch::{Batch, DeviceData};
 use super::draws::{DeviceSampler, MAX_STEPS};
-use super::layer::WeightedLayer;
 use super::update::Parameters;
 use crate::control::Control;
 use crate::error::{Result, require};
 use crate::gpu::{self, Buffer, Stream};
 use crate::method::Method;
+use crate::net::architecture::Architecture;
 use crate::net::backend::{NetBackend, Problem, Score, Tuned};
 use crate::net::data::Split;
 use crate::net::draws::{Draw, Sampler};
@@ -67,8 +67,7 @@ pub(super) struct CudaNetwork<P> {
     trial_optimizer: NetOptimizer,
     diverged: Buffer<u32>,
     slots: usize,
-    first_pools: usize,
-    parameter_count: usize,
+    net: Architecture,
     flops_per_image: f64,
     /// The share of the limits above that is queued now.
     backlog: f64,
@@ -90,8 +89,7 @@ impl<P: NetworkPasses> CudaNetwork<P> {
             )?,
             trial_optimizer: NetOptimizer { step_size: TRIAL_STEP_SIZE, schedule: None, ..problem.optimizer.clone() },
             diverged: stream.zeros(1)?,
-            first_pools: WeightedLayer::of(&problem.net).0,
-            parameter_count: problem.net.parameters(),
+            net: problem.net.clone(),
             flops_per_image: problem.net.flops_per_image(),
             backlog: 0.0,
             stream,
@@ -113,7 +111,7 @@ impl<P: NetworkPasses> CudaNetwork<P> {
     }
 
     fn drawn(&self, draws: &Buffer<Draw>, slots: Range<usize>) -> Batch {
-        let mut batch = self.data.batch(Split::Train, 0, slots.len(), self.first_pools);
+        let mut batch = self.data.batch(Split::Train, 0, slots.len(), &self.net);
         batch.draws = draws.at(slots.start);
         batch
     }
@@ -166,7 +164,7 @@ fn microbatches(count: usize, size: usize) -> impl Iterator<Item = Range<usize>>
 impl<P: NetworkPasses> NetBackend for CudaNetwork<P> {
     fn set_weights(&mut self, weights: &[f32]) -> Result<()> {
         let given = weights.len();
-        let expected = self.parameter_count;
+        let expected = self.net.parameters();
         require!(given == expected, "{given} weights were given for a net of {expected}");
         self.stream.clear(&mut self.diverged)?;
         self.passes.set_weights(weights)
@@ -227,7 +225,7 @@ impl<P: NetworkPasses> NetBackend for CudaNetwork<P> {
         let scores = self.stream.zeros::<[f32; 2]>(count)?;
         for microbatch in microbatches(count, self.passes.microbatch_size().min(SCORED_AT_ONCE)) {
             self.control.check()?;
-            let mut batch = self.data.batch(split, microbatch.start, microbatch.len(), self.first_pools);
+            let mut batch = self.data.batch(split, microbatch.start, microbatch.len(), &self.net);
             batch.scores = scores.at(microbatch.start);
             self.passes.score(batch)?;
             self.throttle(microbatch.len())?;

@@ -3,7 +3,7 @@
 
 use super::layer::WeightedLayer;
 use crate::net::architecture::Architecture;
-use crate::net::data::{CHANNELS, CLASSES, IMAGE_BYTES, Images, MEAN, SIDE, STD};
+use crate::net::data::{CHANNELS, IMAGE_BYTES, Images, MEAN, SIDE, STD};
 use crate::net::draws::{Draw, PADDING};
 use crate::net::optimizer::UpdateRule;
 use half::bf16;
@@ -163,10 +163,10 @@ pub fn network(
     for (image, draw) in draws.iter().enumerate() {
         let logit = |class: usize| values[class * images + image];
         let label = data.labels[draw.index as usize].into();
-        let total: f64 = (0..CLASSES).map(|class| (logit(class) - logit(label)).exp()).sum();
+        let total: f64 = (0..net.classes()).map(|class| (logit(class) - logit(label)).exp()).sum();
         outcome.loss += total.ln() / images as f64;
-        outcome.accuracy += f64::from((0..CLASSES).all(|class| logit(class) <= logit(label))) / images as f64;
-        for class in 0..CLASSES {
+        outcome.accuracy += f64::from((0..net.classes()).all(|class| logit(class) <= logit(label))) / images as f64;
+        for class in 0..net.classes() {
             let excess = (logit(class) - logit(label)).exp() / total - f64::from(class == label);
             gradient[class * images + image] = round(f64::from(draw.coefficient) * excess);
         }

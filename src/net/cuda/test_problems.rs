@@ -4,7 +4,7 @@ use super::reference::{self, ReferenceResult, to_bf16};
 use crate::dynamics::{Optimizer, OptimizerSettings};
 use crate::method::Method;
 use crate::net::backend::{NetPrecision, Problem};
-use crate::net::data::{Dataset, IMAGE_BYTES, Images};
+use crate::net::data::{DataKind, Dataset, IMAGE_BYTES, Images};
 use crate::net::draws::{Draw, Sampler};
 use crate::net::optimizer::NetOptimizer;
 use crate::random::{Purpose, RandomStream};
@@ -26,7 +26,7 @@ static DATA: LazyLock<Arc<Dataset>> = LazyLock::new(|| {
         }
         Images { labels, pixels }
     };
-    Arc::new(Dataset::new(images(0, ROWS), images(1, 1011)))
+    Arc::new(Dataset::new(images(0, ROWS), images(1, 1011), DataKind::Synthetic))
 });
 
 /// # Panics
@@ -40,6 +40,17 @@ pub fn problem(net: &str, precision: NetPrecision, method: Method) -> Problem {
         sampler,
         optimizer: Default::default(),
     }
+}
+
+/// The same problem with labels and a last layer for so many classes.
+pub fn with_classes(problem: Problem, classes: usize) -> Problem {
+    let [train, test] = [&problem.data.train, &problem.data.test].map(|images| Images {
+        // The first image has the last class.
+        labels: (0..images.count()).map(|image| (classes - 1 - image * 37 % classes) as u8).collect(),
+        pixels: images.pixels.clone(),
+    });
+    let data = Dataset::new(train, test, DataKind::Numpy { classes }).into();
+    Problem { net: problem.net.for_classes(classes), data, ..problem }
 }
 
 /// Nesterov's momentum and Adam, with weight decay and a problem's step size.

@@ -1,12 +1,55 @@
 //! One batch file, in either of the official formats. Errors are causes, for the caller to put a file's name to.
 
-use super::{CHANNELS, CLASSES, IMAGE_BYTES, Images, SIDE, pickle};
+use super::{CHANNELS, DataKind, IMAGE_BYTES, Images, SIDE, pickle};
 use serde_pickle::{HashableValue, Value};
 
-/// A label, then the pixels.
-const RECORD: usize = 1 + IMAGE_BYTES;
-pub const CIFAR_100: &str = "this is CIFAR-100, and CIFAR-10 is needed";
+const CIFAR_100: &str = "this is CIFAR-100, whose files must be named train and test, with .bin if they are binary";
 pub const WEB_PAGE: &str = "this is a web page, not the data; its download must have failed";
+
+/// The files of an official set.
+pub struct CifarLayout {
+    pub kind: DataKind,
+    /// The training batches, and then the test batch.
+    pub batches: &'static [&'static str],
+    /// What downloading and unpacking leave in a folder, quickest to read first. Keras 3 unpacks into a `-target`.
+    pub children: &'static [&'static str],
+    /// The bytes before the pixels of a binary record. The last is the label.
+    label_bytes: usize,
+    /// What a pickle calls the labels.
+    label_key: &'static str,
+}
+
+/// Where a folder has both, the first is read.
+pub const CIFAR: [CifarLayout; 2] = [
+    CifarLayout {
+        kind: DataKind::Cifar10,
+        batches: &["data_batch_1", "data_batch_2", "data_batch_3", "data_batch_4", "data_batch_5", "test_batch"],
+        children: &[
+            "cifar-10-batches-bin",
+            "cifar-10-batches-py",
+            "cifar-10-binary/cifar-10-batches-bin",
+            "cifar-10-python/cifar-10-batches-py",
+            "cifar-10-batches-py-target",
+            "cifar-10-binary.tar.gz",
+            "cifar-10-python.tar.gz",
+        ],
+        label_bytes: 1,
+        label_key: "labels",
+    },
+    CifarLayout {
+        kind: DataKind::Cifar100,
+        batches: &["train", "test"],
+        children: &[
+            "cifar-100-binary",
+            "cifar-100-python",
+            "cifar-100-python-target",
+            "cifar-100-binary.tar.gz",
+            "cifar-100-python.tar.gz",
+        ],
+        label_bytes: 2,
+        label_key: "fine_labels",
+    },
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum BatchFormat {
@@ -20,55 +63,60 @@ pub fn is_web_page(bytes: &[u8]) -> bool {
 }
 
 impl BatchFormat {
-    pub fn parse(self, bytes: &[u8]) -> Result<Images, String> {
+    pub fn parse(self, bytes: &[u8], layout: &CifarLayout) -> Result<Images, String> {
         if bytes.is_empty() {
             return Err("it is empty".into());
         }
         let parsed = match self {
-            Self::Binary => binary(bytes),
-            Self::Python => pickle::read(bytes, python),
+            Self::Binary => binary(bytes, layout),
+            Self::Python => pickle::read(bytes, |batch| python(batch, layout)),
         };
         parsed.map_err(|cause| if is_web_page(bytes) { WEB_PAGE.into() } else { cause })
     }
 }
 
-fn binary(bytes: &[u8]) -> Result<Images, String> {
-    let (records, rest) = bytes.as_chunks::<RECORD>();
-    if bytes.len().is_multiple_of(RECORD + 1) && !rest.is_empty() {
-        return Err(CIFAR_100.into());
+fn binary(bytes: &[u8], layout: &CifarLayout) -> Result<Images, String> {
+    let length = layout.label_bytes + IMAGE_BYTES;
+    if !bytes.len().is_multiple_of(length) {
+        return Err(if bytes.len().is_multiple_of(CIFAR[1].label_bytes + IMAGE_BYTES) {
+            CIFAR_100.into()
+        } else {
+            format!("it is cut short: {} bytes is no whole number of {length}-byte records", bytes.len())
+        });
     }
-    if !rest.is_empty() {
-        return Err(format!("it is cut short: {} bytes is no whole number of {RECORD}-byte records", bytes.len()));
-    }
-    let mut pixels = Vec::with_capacity(records.len() * IMAGE_BYTES);
-    records.iter().for_each(|record| pixels.extend_from_slice(&record[1..]));
-    Ok(Images { pixels, labels: checked(records.iter().map(|record| record[0].into()))? })
+    let mut pixels = Vec::with_capacity(bytes.len());
+    bytes.chunks(length).for_each(|record| pixels.extend_from_slice(&record[layout.label_bytes..]));
+    let labels = bytes.chunks(length).map(|record| record[layout.label_bytes - 1].into());
+    Ok(Images { pixels, labels: checked(labels, layout)? })
 }
 
-fn checked(labels: impl Iterator<Item = i64>) -> Result<Vec<u8>, String> {
+fn checked(labels: impl Iterator<Item = i64>, layout: &CifarLayout) -> Result<Vec<u8>, String> {
+    let classes = layout.kind.classes();
     let check = |(place, label): (usize, i64)| match u8::try_from(label) {
-        Ok(label) if usize::from(label) < CLASSES => Ok(label),
-        _ => Err(format!("image {} has label {label}, and CIFAR-10's labels are 0 to 9", place + 1)),
+        Ok(label) if usize::from(label) < classes => Ok(label),
+        _ => Err(format!("image {} has label {label}, and CIFAR-{classes}'s are 0 to {}", place + 1, classes - 1)),
     };
     labels.enumerate().map(check).collect()
 }
 
-fn python(batch: Value) -> Result<Images, String> {
+fn python(batch: Value, layout: &CifarLayout) -> Result<Images, String> {
     let Value::Dict(mut batch) = batch else { return Err("it is a pickle, but not of a dict".into()) };
     let mut take = |key: &str| {
         batch.remove(&HashableValue::Bytes(key.into())).or_else(|| batch.remove(&HashableValue::String(key.into())))
     };
+    let key = layout.label_key;
+    let labels = take(key).and_then(integers);
     if take("fine_labels").is_some() {
         return Err(CIFAR_100.into());
     }
-    let labels = take("labels").and_then(integers).ok_or("it has no list of whole numbers under `labels`")?;
+    let labels = labels.ok_or(format!("it has no list of whole numbers under `{key}`"))?;
     let count = labels.len() as i64;
     let shapes = [&[count, IMAGE_BYTES as i64][..], &[count, CHANNELS as i64, SIDE as i64, SIDE as i64]];
     let fits = |(shape, bytes): &(Vec<i64>, Vec<u8>)| {
         count > 0 && shapes.contains(&&shape[..]) && bytes.len() == labels.len() * IMAGE_BYTES
     };
     match take("data").and_then(array).filter(fits) {
-        Some((_, pixels)) => Ok(Images { pixels, labels: checked(labels.into_iter())? }),
+        Some((_, pixels)) => Ok(Images { pixels, labels: checked(labels.into_iter(), layout)? }),
         None => Err(format!("its `data` is not a row-major uint8 array of shape ({count}, {IMAGE_BYTES})")),
     }
 }

@@ -12,7 +12,7 @@ impl Dataset {
         for (label, image) in noisy.train.labels.iter_mut().zip(0..) {
             let [chance, low, high, _] = stream.words(image, 0);
             if unit_interval(chance) < probability {
-                let other = index_below(self.classes as u32 - 1, low, high) as u8;
+                let other = index_below(self.kind.classes() as u32 - 1, low, high) as u8;
                 *label = other + u8::from(other >= *label);
             }
         }

@@ -17,7 +17,7 @@ const MEMOIZE: u8 = 0x94;
 const FRAME: u8 = 0x95;
 
 /// What `take` makes of the pickled value, on a stack that is deep enough for it.
-pub fn read<T: Send>(bytes: &[u8], take: fn(Value) -> Result<T, String>) -> Result<T, String> {
+pub fn read<T: Send>(bytes: &[u8], take: impl FnOnce(Value) -> Result<T, String> + Send) -> Result<T, String> {
     let operations = ParseCost::of(bytes).map_err(|cause| format!("it is no pickle of a batch: {cause}"))?.operations;
     let parse = || {
         let options = DeOptions::new().replace_unresolved_globals().keep_restore_state();

@@ -1,6 +1,6 @@
 //! Which images a run asks for.
 
-use super::{Dataset, IMAGE_BYTES, Images, download, files, synthetic};
+use super::{DataKind, Dataset, IMAGE_BYTES, Images, download, files, synthetic};
 use crate::control::Control;
 use crate::error::{Result, require};
 use crate::gpu;
@@ -18,7 +18,7 @@ pub enum DataOrigin {
     Download,
     /// Made-up images, for trying things out.
     Synthetic,
-    /// An archive or a folder.
+    /// An archive, NumPy's too, or a folder.
     Path(PathBuf),
 }
 
@@ -39,11 +39,6 @@ impl DataOrigin {
             Some(path) if path.as_os_str() == SYNTHETIC => Self::Synthetic,
             Some(path) => Self::Path(path.into()),
         }
-    }
-
-    /// What the images are, as results label them.
-    pub fn kind(&self) -> &'static str {
-        if *self == Self::Synthetic { SYNTHETIC } else { "cifar-10" }
     }
 
     /// The `--data` that finds these images again from any folder.
@@ -70,14 +65,14 @@ impl DataSource {
     /// Reads, makes or downloads the images.
     pub fn load(&self, control: &Control) -> Result<Arc<Dataset>> {
         let _range = gpu::range("load data");
-        let [train, test] = match &self.origin {
+        let ([train, test], kind) = match &self.origin {
             DataOrigin::Download => files::read(&download::cached_archive(control)?, control)?,
-            DataOrigin::Synthetic => synthetic::splits(synthetic::SIZES),
+            DataOrigin::Synthetic => (synthetic::splits(synthetic::SIZES), DataKind::Synthetic),
             DataOrigin::Path(path) => files::read(path, control)?,
         };
         let train = self.cut(train, "subset", self.subset)?;
         let test = self.cut(test, "test-subset", self.test_subset)?;
-        Ok(Arc::new(Dataset::new(train, test)))
+        Ok(Arc::new(Dataset::new(train, test, kind)))
     }
 
     fn cut(&self, images: Images, flag: &str, count: Option<u64>) -> Result<Images> {

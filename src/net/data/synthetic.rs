@@ -1,17 +1,18 @@
 //! Made-up images that a net can learn: each class is stripes of its own direction and colour, under heavy noise.
 
-use super::{CHANNELS, CLASSES, Dataset, IMAGE_BYTES, Images, SIDE};
+use super::{CHANNELS, DataKind, Dataset, IMAGE_BYTES, Images, SIDE};
 use crate::random::{Purpose, RandomStream, unit_interval};
 use rayon::prelude::*;
 use std::f64::consts::{PI, TAU};
 
+const CLASSES: usize = DataKind::Synthetic.classes();
 /// The training and test images of `--data synthetic`.
 pub(super) const SIZES: [usize; 2] = [512, 128];
 
 /// A synthetic set of any size. It is the same whatever a run's seed, and a smaller one is the start of a larger one.
 pub fn synthetic(train: usize, test: usize) -> Dataset {
     let [train, test] = splits([train, test]);
-    Dataset::new(train, test)
+    Dataset::new(train, test, DataKind::Synthetic)
 }
 
 pub(super) fn splits(sizes: [usize; 2]) -> [Images; 2] {

@@ -10,7 +10,7 @@ use crate::net::hessian::SpectrumRequest;
 use crate::net::probe;
 use crate::net::train::{Augment, DEFAULT_BATCH, TrainSettings};
 use crate::net::weights::Trained;
-use crate::settings::{Amount, Settings};
+use crate::settings::Amount;
 
 /// Samples are taken four at a time, and compared within each such block.
 pub const BLOCK: usize = 4;
@@ -42,9 +42,7 @@ fn whole_blocks(flag: &str, samples: u64) -> Result<usize> {
 
 /// The settings that a run was trained with.
 pub(super) fn trained_with(run: &Trained) -> Result<TrainSettings> {
-    let mut config = run.file.table("config")?;
-    config.remove("command");
-    TrainSettings::from_table(&config, "train").map_err(|cause| run.file.damaged(cause))
+    TrainSettings::of_config(&run.file.table("config")?).map_err(|cause| run.file.damaged(cause))
 }
 
 impl NoiseSettings {

@@ -11,7 +11,7 @@ use crate::gpu;
 use crate::job::{Computation, Job, Outcome, RunInfo, RunOptions};
 use crate::method::{Group, Plan};
 use crate::net::backend::{NetBackend, NetPrecision, Problem};
-use crate::net::data::{DataOrigin, Dataset};
+use crate::net::data::Dataset;
 use crate::net::draws::Sampler;
 use crate::net::hessian::Spectrum;
 use crate::net::info::NetworkInfo;
@@ -60,7 +60,6 @@ pub fn noise(settings: &NoiseSettings, options: &RunOptions, control: &Control) 
         };
         let mut measurement = NoiseMeasurement {
             run: &run,
-            origin: &source.origin,
             data: &data,
             design: &design,
             probes,
@@ -92,7 +91,6 @@ enum NoiseTask {
 
 struct NoiseMeasurement<'a> {
     run: &'a Trained,
-    origin: &'a DataOrigin,
     data: &'a Dataset,
     design: &'a NoiseDesign,
     probes: Sampler,
@@ -265,10 +263,10 @@ impl Computation for NoiseMeasurement<'_> {
     }
 
     fn snapshot(&mut self, run: RunInfo) -> Result<NoiseResult> {
-        let Self { run: Trained { file, net, .. }, origin, data, design, .. } = *self;
+        let Self { run: Trained { file, net, .. }, data, design, .. } = *self;
         let steps = |name| file.attribute::<u64>(name).map(|steps| steps as f64);
         let subject = Subject {
-            network: NetworkInfo::new(net, (origin, data), design.precision, design.step_size, &self.backends)?,
+            network: NetworkInfo::new(net, data, design.precision, design.step_size, &self.backends)?,
             epoch: steps("steps_done")? / steps("steps_per_epoch")?,
             layers: probe::layer_names(net),
             gradient_square: self.gradient_square,

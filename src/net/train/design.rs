@@ -6,7 +6,7 @@ use crate::error::{Result, require};
 use crate::job::{RunSpec, absolute};
 use crate::method::{Method, MethodSettings, Plan};
 use crate::net::architecture::Architecture;
-use crate::net::data::DataOrigin;
+use crate::net::data::{DataKind, DataOrigin};
 use crate::net::draws::Sampler;
 use crate::net::optimizer::NetOptimizer;
 use crate::net::weights::Trained;
@@ -23,6 +23,7 @@ const SMALLEST_STEP: f64 = 1e-7;
 #[derive(Debug, Clone)]
 pub struct TrainDesign {
     pub resolved: TrainSettings,
+    /// Its last layer is that of `--init`, or else for ten classes.
     pub net: Architecture,
     /// For `--batch all` it is `gaussian` without noise, which has the same draws.
     pub method: Method,
@@ -65,7 +66,8 @@ impl TrainDesign {
         let steps = settings.time.map(|time| steps_in(time, step_size)).transpose()?.or(settings.steps);
         let init = settings.init.as_deref().map(Trained::open).transpose()?;
         let net = match (&settings.net, &init) {
-            (Some(net), _) | (None, Some(Trained { net, .. })) => net.clone(),
+            (Some(net), Some(init)) => net.for_classes(init.net.classes()),
+            (Some(net), None) | (None, Some(Trained { net, .. })) => net.clone(),
             (None, None) => "cnn".parse()?,
         };
         let origin = settings.source().origin;
@@ -87,7 +89,7 @@ impl TrainDesign {
         let mut spec = RunSpec::new("train", settings.seed, 0);
         spec.add(&resolved);
         if origin == DataOrigin::Synthetic {
-            spec.add_fact("data", origin.kind().to_string());
+            spec.add_fact("data", DataKind::Synthetic.name().to_string());
         }
         if let Some(init) = &init {
             require!(init.net == net, "{} holds the net `{}`, not `{net}`", init.file.path().display(), init.net);
@@ -95,6 +97,14 @@ impl TrainDesign {
         }
         let depends_on_length = factor.is_some_and(|factor| factor.depends_on_length());
         Ok((Self { resolved, net, method, depends_on_length, spec }, init))
+    }
+
+    /// The same run, with a net for so many classes.
+    pub fn for_classes(&self, classes: usize) -> Self {
+        let mut design = Self { net: self.net.for_classes(classes), ..self.clone() };
+        design.resolved.net = Some(design.net.clone());
+        design.spec.add(&design.resolved);
+        design
     }
 
     /// Its whole spec, but for the hash of the images and a precision that was not asked for.

@@ -11,7 +11,7 @@ mod start;
 mod training;
 
 pub use design::{SMALLEST_SAFE_STEP, TrainDesign};
-pub use result::{Batches, CHANCE, Scores, Traces, TrainResult};
+pub use result::{Batches, Scores, Traces, TrainResult};
 pub(super) use settings::DEFAULT_BATCH;
 pub use settings::{Augment, Sampling, TrainSettings};
 pub use sharpness::Sharpness;

@@ -1,5 +1,6 @@
 //! The result of `train`. Each field is also an attribute or a dataset of its file.
 
+use super::settings::TrainSettings;
 use super::sharpness::Sharpness;
 use crate::error::Result;
 use crate::job::RunInfo;
@@ -11,9 +12,6 @@ use crate::store::{Location, Reader, Stored, Writer, stored};
 use ndarray::{Array1, Array2, ArrayD};
 use rayon::prelude::*;
 use std::path::Path;
-
-/// A test accuracy up to this is no better than guessing.
-pub const CHANCE: f64 = 0.12;
 
 stored! {
     /// A trained network and its learning curves.
@@ -134,6 +132,17 @@ impl TrainResult {
     /// The time behind the weights.
     pub(crate) fn time_done(&self) -> f64 {
         self.time.unwrap_or(self.steps_done as f64 * self.network.step_size)
+    }
+
+    /// The time at which the run is to end, however far it has come.
+    pub(crate) fn time_planned(&self) -> Result<f64> {
+        let RunInfo { config, steps, .. } = &self.run;
+        if self.steps_done == *steps {
+            return Ok(self.time_done());
+        }
+        let factor = TrainSettings::of_config(config)?.schedule.resolve(*steps)?.1;
+        let sums = factor.map(|factor| factor.sums_before([*steps])).transpose()?;
+        Ok(self.network.step_size * sums.map_or(*steps as f64, |sums| sums[0]))
     }
 
     pub(crate) fn without_weights(file: &Reader) -> Result<Self> {

@@ -1,13 +1,15 @@
 //! The settings of `train`.
 
 use crate::dynamics::{OptimizerSettings, ScheduleSettings};
+use crate::error::Result;
 use crate::method::{MethodName, MethodSettings};
 use crate::net::architecture::Architecture;
 use crate::net::backend::NetPrecision;
 use crate::net::data::{DataOrigin, DataSource, Dataset};
-use crate::settings::{choices, settings};
+use crate::settings::{Settings, choices, settings};
 use std::path::PathBuf;
 use std::sync::Arc;
+use toml::Table;
 
 pub(in crate::net) const DEFAULT_BATCH: u64 = 128;
 
@@ -37,7 +39,8 @@ settings! {
         /// cnn, vgg19, or layers such as "32 64 P fc256 fc10": a number is a 3x3 convolution, P a 2x2 pool and fcN a dense
         /// layer [default: cnn, or the net of --init]
         pub net: Option<Architecture>,
-        /// CIFAR-10 as an archive or a folder, or `synthetic` for made-up images [default: download it to the cache]
+        /// CIFAR-10 or CIFAR-100 as an archive or a folder, 32x32 images in a NumPy .npz, or `synthetic` for made-up images
+        /// [default: download CIFAR-10 to the cache]
         #[setting(value("PATH"), config_only)]
         pub data: Option<PathBuf>,
         /// Train on the first N images only
@@ -112,6 +115,11 @@ settings! {
 }
 
 impl TrainSettings {
+    /// Those that a result's `config` holds.
+    pub(in crate::net) fn of_config(config: &Table) -> Result<Self> {
+        Self::from_table(&config.clone().into_iter().filter(|(key, _)| key != "command").collect(), "train")
+    }
+
     /// The images that these settings ask for.
     #[doc(hidden)]
     pub fn source(&self) -> DataSource {

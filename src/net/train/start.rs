@@ -10,6 +10,7 @@ use crate::error::{Result, require};
 use crate::job::{Destination, Job, Outcome, RunOptions};
 use crate::net::backend::{NetPrecision, Problem};
 use crate::net::data::{DataOrigin, Dataset};
+use crate::net::weights::Trained;
 use crate::random::derived_seed;
 use crate::settings::Item;
 use std::sync::Arc;
@@ -34,6 +35,13 @@ pub fn train_on(
     control: &Control,
 ) -> Result<Outcome<TrainResult>> {
     let (design, init) = TrainDesign::new(settings)?;
+    let classes = data.kind.classes();
+    if let Some(Trained { file, net, .. }) = &init {
+        let shown = file.path().display();
+        require!(net.classes() == classes, "{shown} has {} classes, and these images have {classes}", net.classes());
+    }
+    let design = design.for_classes(classes);
+    design.net.check_size()?;
     let plan = design.plan(data.train.count());
     let mut spec = design.spec_on(data.train.count());
     let steps = spec.steps;

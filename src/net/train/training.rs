@@ -305,10 +305,9 @@ impl Computation for Training<'_> {
         let settings = &self.design.resolved;
         let steps_per_epoch = sampler.plan.steps_per_epoch();
         let snapshots = self.snapshot_folder.as_ref().filter(|folder| folder.exists());
-        let images = (&settings.source().origin, data.as_ref());
         Ok(TrainResult {
             run,
-            network: NetworkInfo::new(net, images, *precision, settings.step_size, [&self.backend])?,
+            network: NetworkInfo::new(net, data, *precision, settings.step_size, [&self.backend])?,
             method: settings.method.to_string(),
             covariance: self.design.covariance(),
             limit_covariance: self.design.limit_covariance(),

@@ -3,7 +3,6 @@
 mod evaluator;
 mod load;
 mod loaded;
-mod npy;
 mod settings;
 pub mod starts;
 pub mod table;

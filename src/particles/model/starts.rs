@@ -1,11 +1,12 @@
 //! Starting positions from an array of (particle, dimension), in a `.npy` file or a table.
 
-use super::npy;
 use super::table::{Dialect, Sheet};
 use crate::dynamics::DIVERGENCE;
 use crate::error::{Context, Error, Result, refuse, require};
 use crate::formula::Column;
+use crate::store::npy;
 use ndarray::ArrayD;
+use std::convert::identity;
 use std::path::Path;
 
 const TABLE_ENDINGS: [&str; 4] = ["csv", "tsv", "txt", "dat"];
@@ -25,11 +26,11 @@ pub fn read(path: &Path, dimension: usize) -> Result<Vec<f64>> {
     let read = || {
         let bytes = std::fs::read(path).map_err(|cause| Error::Input(cause.to_string()))?;
         let array = match bytes[..] {
-            _ if bytes.starts_with(npy::MAGIC) => npy::parse(&bytes)?,
+            _ if bytes.starts_with(npy::MAGIC) => npy::parse(&bytes, identity)?,
             [0x80, ..] => refuse!("it is a pickle, which is not read; write the array with `numpy.save`"),
             [b'P', b'K', 3, 4, ..] => refuse!("it is a zip archive, such as .npz; write one array with `numpy.save`"),
             _ if ends_in(path, &TABLE_ENDINGS) => table(&String::from_utf8_lossy(&bytes)).map_err(with_own_cure)?,
-            _ => npy::parse(&bytes)?,
+            _ => npy::parse(&bytes, identity)?,
         };
         positions(&array, dimension)
     };

@@ -1,9 +1,9 @@
 //! A table's file, which is text or a NumPy array.
 
-use super::npy::{self, NpyColumns};
 use super::table::{Dialect, Sheet, Table, check_size, is_other_label, take_case_of};
 use crate::error::{Result, refuse, require, suggestion};
 use crate::formula::Column;
+use crate::store::npy::{self, NpyColumns};
 use std::borrow::Cow;
 
 pub(super) enum TableFile<'a> {

@@ -11,6 +11,7 @@ pub fn summarise(run: &RunInfo, network: &NetworkInfo, summary: &mut Summary) {
         summary.fact("kernels", family.as_str());
     }
     summary.fact("data", network.data_kind.as_str());
+    network.classes.iter().for_each(|&classes| summary.fact("classes", classes));
     summary.fact("train_images", network.data_size);
     run.history.iter().filter(|line| line.contains("kernels")).for_each(|change| summary.note(change));
     if network.is_synthetic() {

@@ -1,7 +1,7 @@
 //! A training run: its scores and its learning curves.
 
 use super::{curvature, network};
-use crate::net::train::{CHANCE, SMALLEST_SAFE_STEP, Traces, TrainResult};
+use crate::net::train::{SMALLEST_SAFE_STEP, Traces, TrainResult};
 use crate::number::significant;
 use crate::plot::{Figure, Mark, Panel, Scale, Series};
 use crate::report::Summary;
@@ -57,7 +57,7 @@ pub fn summarise(result: &TrainResult, summary: &mut Summary) {
     if run.status == Status::Diverged {
         summary.note(format!("the loss was no longer finite by step {steps}; take a smaller step, or less noise"));
     }
-    let is_at_chance = scores.test_accuracy.last().is_some_and(|&accuracy| accuracy <= CHANCE);
+    let is_at_chance = scores.test_accuracy.last().is_some_and(|&accuracy| network.is_chance(accuracy));
     if run.status == Status::Complete && *steps > 0 && is_at_chance {
         summary
             .note("the test accuracy is that of guessing: the run was too short, or too large a step killed the net");

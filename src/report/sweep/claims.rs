@@ -3,7 +3,9 @@
 //! Runs with one seed share their first weights and their draws, so they err together, and their scatter about a line
 //! can be far smaller than the line's own error. Only other seeds tell that, so every interval comes from comparing seeds.
 
-use super::trained::{self, RunFamily, TrainedRun};
+use super::confounding::{self, TimeDependence};
+use super::families::RunFamily;
+use super::trained::{self, TrainedRun};
 use crate::regression::{Estimate, Fit};
 use crate::report::Summary;
 use serde_json::{Value, json};
@@ -16,15 +18,30 @@ pub(super) fn summarise(families: &[RunFamily], summary: &mut Summary) {
     if families.is_empty() {
         return;
     }
-    let tables: [(&str, Vec<Value>); 3] = [
+    let tables: [(&str, Vec<Value>); 4] = [
         ("sgd_accuracy_on_log2_covariance", families.iter().filter_map(trend).collect()),
         ("step_and_batch_beyond_covariance", families.iter().filter_map(beyond_covariance).collect()),
         ("distance_from_sgd_line", families.iter().flat_map(distances).collect()),
+        ("covariance_apart_from_time", families.iter().filter_map(apart_from_time).collect()),
     ];
     let is_withheld = tables.iter().flat_map(|(_, rows)| rows).any(|row| row["interval"][0].is_null());
     tables.into_iter().for_each(|(name, rows)| summary.table(name, rows));
     if families.iter().any(|family| family.line().is_some()) {
         summary.note("slopes and distances are in percentage points of test accuracy, with 95% intervals over seeds");
+    }
+    families.iter().filter_map(confounding::warning).for_each(|warning| summary.note(warning));
+    for family in families.iter().filter(|family| family.line().is_some()) {
+        let time = TimeDependence::of(family);
+        if time.follows_covariance() && !time.is_confounded() {
+            summary.note(format!("{}: the noisier SGD runs were also longer, but all had converged", family.label));
+        }
+        if ["optimizer", "sampling"].iter().any(|key| family.runs[0].shared.contains_key(*key)) {
+            summary.note(format!(
+                "{}: with Adam or shuffled epochs the noise is not κ times the gradient covariance, and κ only names \
+                 the step size and the batch",
+                family.label
+            ));
+        }
     }
     if is_withheld {
         summary.note(
@@ -69,6 +86,8 @@ fn r_squared<const N: usize>(fit: &Fit<N>) -> f64 {
 fn trend(family: &RunFamily) -> Option<Value> {
     let line = family.line()?;
     let runs = fitted(family, "sgd");
+    let time = TimeDependence::of(family);
+    let times = [f64::min, f64::max].map(|pick| runs.iter().map(|run| run.time).reduce(pick));
     Some(json!({
         "net": family.label,
         "runs": runs.len(),
@@ -76,13 +95,30 @@ fn trend(family: &RunFamily) -> Option<Value> {
         "interval": interval(&runs, |runs| Some(trained::line(runs.iter().copied())?.slope(0).value)),
         "r_squared": r_squared(&line),
         "residual": line.residual_variance.sqrt(),
+        "time": times,
+        "converged": time.converged,
+        "confounded_with_time": time.is_confounded(),
+    }))
+}
+
+/// The slope in κ at equal time, and that in time at equal κ. It takes the other methods' noise to be as good as SGD's.
+fn apart_from_time(family: &RunFamily) -> Option<Value> {
+    let runs: Vec<&TrainedRun> = family.runs.iter().filter(|run| run.point().is_some()).collect();
+    let slope = |runs: &[&TrainedRun], of| Some(confounding::separated(runs.iter().copied())?.slope(of).value);
+    Some(json!({
+        "net": family.label,
+        "runs": runs.len(),
+        "slope_at_equal_time": slope(&runs, 0)?,
+        "interval": interval(&runs, |runs| slope(runs, 0)),
+        "slope_for_doubling_time": slope(&runs, 1)?,
+        "time_interval": interval(&runs, |runs| slope(runs, 1)),
     }))
 }
 
 /// Given κ, neither matters. As κ = δ/b, the two leave one freedom between them: doubling both.
 fn beyond_covariance(family: &RunFamily) -> Option<Value> {
     let plane_of = |runs: &[&TrainedRun]| {
-        trained::fit(runs.iter().copied(), |run, log_covariance| [log_covariance, run.step_size.log2()])
+        trained::fit(runs.iter().copied(), |run, log_covariance| [log_covariance, (run.speed * run.step_size).log2()])
     };
     let runs = fitted(family, "sgd");
     let plane = plane_of(&runs)?;

@@ -1,7 +1,9 @@
 //! The summary and the figures of a sweep's folder.
 
+use super::families::{RunFamily, families};
+use super::learning_curves::{self, LearningCurves};
 use super::rows::{JsonRow, labels, settings_row, take_common};
-use super::trained::{self, TrainedRun};
+use super::trained::TrainedRun;
 use super::{claims, ensembles, paper, warnings};
 use crate::error::{Result, refuse};
 use crate::plot::Figure;
@@ -88,7 +90,7 @@ fn summary_for(folder: &Path, study: Option<&str>) -> Result<Summary> {
             _ => {}
         }
         let result = entry.result.as_ref().map(AnyResult::read).transpose()?;
-        let network = TrainedRun::of(&entry, result.as_ref());
+        let network = TrainedRun::of(&entry, result.as_ref())?;
         let mut row = entry_row(&entry)?;
         row.extend(network.iter().map(|network| ("covariance".into(), network.covariance.into())));
         settings.push(row);
@@ -116,7 +118,7 @@ fn summary_for(folder: &Path, study: Option<&str>) -> Result<Summary> {
     if let Some(note) = uncounted.note().filter(|_| !trained.is_empty()) {
         summary.note(note);
     }
-    claims::summarise(&trained::families(trained), &mut summary);
+    claims::summarise(&families(trained), &mut summary);
     Ok(summary)
 }
 
@@ -158,6 +160,7 @@ fn result_row(
 /// All the figures that the finished runs allow, or only the paper's figure of this number.
 pub fn figure(folder: &Path, number: Option<u8>) -> Result<Figure> {
     let mut trained = Vec::new();
+    let mut curves = Vec::new();
     let mut finished = Vec::new();
     let mut uncounted = Uncounted::default();
     let mut settings = Vec::new();
@@ -166,12 +169,15 @@ pub fn figure(folder: &Path, number: Option<u8>) -> Result<Figure> {
     for entry in study::entries(folder)? {
         uncounted.add(&entry);
         let result = entry.result.as_ref().map(AnyResult::read).transpose()?;
-        let network = TrainedRun::of(&entry, result.as_ref());
+        let network = TrainedRun::of(&entry, result.as_ref())?;
         // A curve from outside the study is labelled as such, but a point would pass for one of the fit.
         if matches!(entry.left_out, Some(LeftOut::Repeats(_))) || (entry.left_out.is_some() && network.is_some()) {
             continue;
         }
         let row = entry_row(&entry)?;
+        if let (Some(AnyResult::Train(result)), Some(network)) = (&result, &network) {
+            curves.extend(LearningCurves::of(result, network, &row));
+        }
         trained.extend(network);
         finished.extend(ensembles::Finished::of(&entry, result.as_ref(), &row));
         // A run that has not begun has only the settings that its study spells out, and no warning.
@@ -187,7 +193,7 @@ pub fn figure(folder: &Path, number: Option<u8>) -> Result<Figure> {
         ensembles::figure(finished, total)
     } else {
         notes.extend(uncounted.note());
-        paper::figure(&trained::families(trained), number)
+        networks_figure(families(trained), curves, number, study::holds_the_papers_studies(folder)?)
     };
     if figure.panels.is_empty() {
         let which = number.map_or_else(String::new, |number| format!(" of Figure {number}"));
@@ -198,4 +204,24 @@ pub fn figure(folder: &Path, number: Option<u8>) -> Result<Figure> {
     }
     figure.panels[0].notes.extend(notes);
     Ok(figure)
+}
+
+/// The paper's studies get its figures. Any other gets its learning curves, and such a figure for each family in which κ
+/// varies.
+fn networks_figure(
+    mut families: Vec<RunFamily>,
+    curves: Vec<LearningCurves>,
+    number: Option<u8>,
+    is_papers: bool,
+) -> Figure {
+    let synthetic = if families.iter().any(|family| family.synthetic) { " (synthetic images)" } else { "" };
+    let curves = if is_papers || number.is_some() { Vec::new() } else { learning_curves::panels(curves) };
+    families.retain(|family| curves.is_empty() || family.varies_covariance());
+    let mut figure = paper::figure(&families, number, is_papers);
+    if !curves.is_empty() {
+        let against = if figure.panels.is_empty() { "" } else { ", and test accuracy against noise covariance" };
+        let panels = [curves, figure.panels].concat();
+        figure = Figure { title: format!("Learning curves{against}"), columns: learning_curves::PANELS, panels };
+    }
+    Figure { title: figure.title + synthetic, ..figure }
 }

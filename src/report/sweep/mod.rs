@@ -3,8 +3,11 @@
 mod against;
 mod claims;
 mod colours;
+mod confounding;
 mod ensembles;
+mod families;
 mod folder;
+mod learning_curves;
 mod outcomes;
 mod paper;
 mod planned;

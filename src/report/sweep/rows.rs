@@ -28,6 +28,7 @@ fn when_absent() -> JsonRow {
     let values = json!({
         "scheme": "euler", "optimizer": "sgd", "momentum": 0.0, "nesterov": false, "control_variate": "none",
         "schedule": "1", "warmup": 0, "escape": "none", "init": "none", "burn_in": "none",
+        "sampling": "replacement", "label_noise": 0.0,
     });
     serde_json::from_value(values).expect("it is an object")
 }

@@ -3,7 +3,7 @@
 use crate::error::{Error, Result, refuse, require};
 use ndarray::{ArrayD, IxDyn, ShapeBuilder};
 
-pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
+pub const MAGIC: &[u8] = b"\x93NUMPY";
 
 fn damaged() -> Error {
     Error::Input("it is not a .npy file, or its header is damaged; write it with `numpy.save`".into())
@@ -19,7 +19,7 @@ struct Npy<'a> {
 }
 
 /// The columns of a matrix, or the fields of a vector of records.
-pub(super) struct NpyColumns<'a> {
+pub struct NpyColumns<'a> {
     /// Those of a matrix are empty.
     pub names: Vec<String>,
     pub rows: usize,
@@ -36,12 +36,13 @@ struct NpyField {
     convert: Option<fn(u64) -> f64>,
 }
 
-pub(super) fn parse(bytes: &[u8]) -> Result<ArrayD<f64>> {
+/// The array of what `convert` makes of each number.
+pub fn parse<T>(bytes: &[u8], convert: impl FnMut(f64) -> T) -> Result<ArrayD<T>> {
     let file = Npy::open(bytes)?;
     require!(!file.descr.starts_with('['), "it holds records with named fields; save a plain array of numbers");
     let field = NpyField::of(&file.descr, false)?;
     file.check_size(field.size)?;
-    let values = file.data.chunks(field.size).filter_map(|bytes| field.number(bytes)).collect();
+    let values = file.data.chunks(field.size).filter_map(|bytes| field.number(bytes)).map(convert).collect();
     ArrayD::from_shape_vec(IxDyn(&file.shape).set_f(file.is_fortran), values).map_err(|_| damaged())
 }
 
