@@ -5,10 +5,24 @@ LANGEVIN := target/release/langevin
 PYTHON_BIN := $(CURDIR)/.tools/python/bin
 export PATH := $(PYTHON_BIN):$(PATH)
 
-.PHONY: build demo test test-cuda lint install bundle bench toolchain
+# With the whole workspace's features, the binary, the tests and the wheel share one build of the engine.
+CARGO_FLAGS := --release --locked --workspace
+
+.PHONY: build wheel package stubs demo test test-cuda lint install bundle bench toolchain
 
 build: toolchain
-	cargo build --release --locked
+	cargo build $(CARGO_FLAGS) --bins
+
+wheel: toolchain .tools/wheel.installed
+	rm -f dist/langevin-*.whl
+	MATURIN_NO_MISSING_BUILD_BACKEND_WARNING=1 "$(PYTHON_BIN)/maturin" build --release --out dist
+
+# Installs the Python package into .tools/python, whose requirements hold its dependencies.
+package: wheel .tools/test.installed
+	"$(PYTHON_BIN)/pip" install --quiet --disable-pip-version-check --force-reinstall --no-deps dist/langevin-*.whl
+
+stubs: package
+	"$(PYTHON_BIN)/python" scripts/write_keywords.py
 
 toolchain:
 	@scripts/set-up.sh $(CUDA)
@@ -30,20 +44,20 @@ demo: build
 	@echo "The figures are in demo/. The networks saw synthetic images, not CIFAR-10."
 
 # cargo ignores the tests that need a GPU or Slurm. The script runs those that this machine can.
-test: toolchain .tools/test.installed
-	cargo test --release --locked
+test: package
+	cargo test $(CARGO_FLAGS)
 	"$(PYTHON_BIN)/python" scripts/hardware_tests.py
 	"$(PYTHON_BIN)/python" -m pytest
 
 test-cuda: export LANGEVIN_REQUIRE_CUDA = 1
-test-cuda: toolchain .tools/test.installed
+test-cuda: package
 	"$(PYTHON_BIN)/python" scripts/hardware_tests.py --only-gpu
 	"$(PYTHON_BIN)/python" -m pytest -k cuda
 
 lint: toolchain .tools/lint.installed
-	cargo fmt --check
-	cargo clippy --release --locked --all-targets -- -D warnings
-	RUSTDOCFLAGS="-D warnings -D missing_docs" cargo doc --release --locked --no-deps --lib
+	cargo fmt --all --check
+	cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
+	RUSTDOCFLAGS="-D warnings -D missing_docs" cargo doc $(CARGO_FLAGS) --no-deps --lib
 	find kernels benches -name '*.cu' -o -name '*.cuh' | xargs clang-format --dry-run --Werror
 	ruff format --check
 	ruff check
@@ -65,6 +79,6 @@ bundle: toolchain
 	python3 scripts/bundle.py
 	XZ_OPT=-9 tar -C dist -cJf dist/langevin.tar.xz langevin
 
-bench: toolchain .tools/bench.installed
+bench: package .tools/bench.installed
 	python3 scripts/bundle.py
 	"$(PYTHON_BIN)/python" dist/langevin/benches/run.py --again --log dist/bench.jsonl

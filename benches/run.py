@@ -8,19 +8,21 @@ stages:
   frameworks      the ensembles in JAX, PyTorch, diffrax and Numba
   schemes         the schemes in JAX, BlackJAX and diffrax
   curvature       the Hessian's eigenvalues, by `noise` and by PyTorch
+  python          the Python package: its calls, traced models and first result
   layers          each layer, pass and tile, and the best selection table (only if named)
   cudnn           each layer and pass in cuDNN (only if named)
 """
 
 import argparse
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from stages import LANGEVIN, STAGE_SECONDS, Log, Task, Visit, parser_of_visits, unfinished
 from verdicts import CPU_BATCHES, GPU_BATCHES, HESSIANS, NETS, Results, print_report
 
 HERE = Path(__file__).resolve().parent
-USUAL_STAGES = ["training", "pytorch-cnn", "pytorch-vgg19", "particles", "frameworks", "schemes", "curvature"]
+USUAL_STAGES = ["training", "pytorch-cnn", "pytorch-vgg19", "particles", "frameworks", "schemes", "curvature", "python"]
 LAYER_STAGES = ["layers", "cudnn"]
 # A visit to a CPU is not short, and torch.compile takes long on few cores.
 CPU_PATIENCE = 12
@@ -77,6 +79,7 @@ def plan(arguments: argparse.Namespace, device: str, log: Log) -> dict[str, list
         **{f"pytorch-{net}": pytorch(net) for net in NETS},
         "schemes": schemes() + (schemes("--xla-on-avx2") if device == "cpu" else []),
         "curvature": [hessian(work) for work in HESSIANS if arguments.only in work],
+        "python": [replace(task("python", "package.py", 120), is_peer=False)],
         "layers": [task("layers", "layers", STAGE_SECONDS)],
         "cudnn": [task(f"cudnn {batch}", "peers/layers_cudnn.py", 90, f"--batches={batch}") for batch in GPU_BATCHES],
     }

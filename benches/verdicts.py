@@ -63,6 +63,14 @@ def scheme_targets(results: Results) -> list[Target]:
     ]
 
 
+def python_targets(results: Results) -> list[Target]:
+    return [
+        ("whole calls from Python a second", results.rate("python call", OURS), 200),
+        ("a traced model / its text", results.ratio("python traced", "our text"), 0.97),
+        ("JAX's compilation / our first result", results.ratio("python first result", "jax"), 1),
+    ]
+
+
 def gpu_targets(results: Results) -> list[Target]:
     figure1 = "sample figure1"
     steps = [f"train {net} {batch}" for net in NETS for batch in GPU_BATCHES]
@@ -127,7 +135,7 @@ def print_report(log: Log) -> None:
     print_cells(results)
     rows = []
     targets = gpu_targets(results) if log.visit["device"] == "cuda" else cpu_targets(results)
-    for name, found, least in targets + scheme_targets(results):
+    for name, found, least in targets + scheme_targets(results) + python_targets(results):
         verdict = "met" if found >= least else "missed" if found < least else "not run"
         rows.append([name, "" if math.isnan(found) else f"{found:.4g}", f"{least:.3g}", verdict])
     print_table(["target", "measured", "at least", ""], rows)

@@ -26,7 +26,7 @@ os.environ["MATURIN_NO_MISSING_BUILD_BACKEND_WARNING"] = "1"
 
 @contextlib.contextmanager
 def toolchain() -> Iterator[None]:
-    """pip deletes its copy of the source, so what is fetched for one goes to the user's cache, where runs find NVRTC."""
+    """pip deletes its copy of the source, so what is fetched goes to the user's cache, where runs find NVRTC."""
     is_borrowed = not TOOLS.exists()
     if is_borrowed:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "langevin/tools")

@@ -12,7 +12,7 @@ FOLDER_FOR_KIND = {"bin": "bin", "test": "tests", "bench": "benches"}
 
 def built_programs() -> list[tuple[Path, Path]]:
     """Each program that cargo builds, and its place in the bundle."""
-    command = ["cargo", "build", "--release", "--locked", "--bins", "--test=*", "--bench=*"]
+    command = ["cargo", "build", "--release", "--locked", "--workspace", "--bins", "--test=*", "--bench=*"]
     log = subprocess.run(
         [*command, "--message-format=json-render-diagnostics"], cwd=ROOT, stdout=subprocess.PIPE, check=True
     )

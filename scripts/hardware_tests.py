@@ -60,7 +60,15 @@ def visible_cards(langevin: Path) -> list[str]:
 
 def build() -> tuple[Path, list[Path]]:
     """The binary, and the test programs."""
-    command = ["cargo", "test", "--release", "--locked", "--no-run", "--message-format=json-render-diagnostics"]
+    command = [
+        "cargo",
+        "test",
+        "--release",
+        "--locked",
+        "--workspace",
+        "--no-run",
+        "--message-format=json-render-diagnostics",
+    ]
     log = subprocess.check_output(command, cwd=ROOT)
     built = [message for message in map(json.loads, log.splitlines()) if message.get("executable")]
     (langevin,) = (each for each in built if each["target"]["kind"] == ["bin"] and not each["profile"]["test"])

@@ -1,4 +1,4 @@
-"""The engine and the `langevin` command. They are apart from the package so that the command does not wait for xarray."""
+"""The engine and the `langevin` command, apart from the package so that the command does not wait for xarray."""
 
 import signal
 import sys

@@ -11,6 +11,9 @@ from pathlib import Path
 import pytest
 
 BINARY = os.environ.get("LANGEVIN_BIN", str(Path(__file__).parents[2] / "target/release/langevin"))
+# A bundle has no checkout to build the package from.
+IS_BUNDLE = not (Path(__file__).parents[2] / "pyproject.toml").exists()
+collect_ignore_glob = ["test_package_*"] if IS_BUNDLE and not importlib.util.find_spec("langevin") else []
 
 
 @pytest.fixture(autouse=True)
@@ -51,3 +54,12 @@ def device(request):
     if request.param == "cuda" and (reason := reason_for_no_cuda()):
         (pytest.fail if "LANGEVIN_REQUIRE_CUDA" in os.environ else pytest.skip)(reason)
     return request.param
+
+
+@pytest.fixture
+def command(langevin, tmp_path, tmp_path_factory, monkeypatch):
+    """The same, for tests of the package, whose calls then have the binary's folder and verdicts."""
+    monkeypatch.chdir(tmp_path)
+    if "LANGEVIN_KERNEL_CACHE" not in os.environ:
+        monkeypatch.setenv("LANGEVIN_KERNEL_CACHE", str(tmp_path_factory.getbasetemp() / "kernels"))
+    return langevin

@@ -19,7 +19,8 @@ pub fn of_drivers() -> impl Iterator<Item = PathBuf> {
     listed_in("LD_LIBRARY_PATH").chain(system)
 }
 
-/// Where `make install` puts the toolkit's libraries, then toolkits, then pip's packages.
+/// Where `make install` puts the toolkit's libraries, then toolkits, then pip's packages. A host's own packages come
+/// first, since a PyTorch that it imports later must make do with whichever library of that name is loaded.
 pub fn of_libraries() -> impl Iterator<Item = PathBuf> {
     let installed = env::current_exe().ok().map(|binary| binary.with_file_name("../lib/langevin"));
     let toolkits = (["CUDA_HOME", "CUDA_PATH"].into_iter().flat_map(listed_in))
@@ -27,9 +28,13 @@ pub fn of_libraries() -> impl Iterator<Item = PathBuf> {
         .chain([PathBuf::from("/usr/local/cuda")])
         .chain(listed_in("CONDA_PREFIX"))
         .flat_map(|home| [home.join("lib64"), home.join("lib")]);
-    // CUDA 13's packages share `nvidia/cu13`, and each of CUDA 12's has a folder of its own.
-    let packages = site_packages().flat_map(|site| starting_with(&site.join("nvidia"), ""));
-    installed.into_iter().chain(toolkits).chain(packages.map(|package| package.join("lib")))
+    let hosts = in_packages(HOST_PATH.get().into_iter().flatten().cloned());
+    hosts.chain(installed).chain(toolkits).chain(in_packages(site_packages()))
+}
+
+/// CUDA 13's packages share `nvidia/cu13`, and each of CUDA 12's has a folder of its own.
+fn in_packages(sites: impl Iterator<Item = PathBuf>) -> impl Iterator<Item = PathBuf> {
+    sites.flat_map(|site| starting_with(&site.join("nvidia"), "")).map(|package| package.join("lib"))
 }
 
 /// Those of this program, which may be Python, of the active environment, of the user, and of each Python on the PATH.
@@ -43,7 +48,7 @@ fn site_packages() -> impl Iterator<Item = PathBuf> {
         .chain(listed_in("PATH").filter_map(|folder| above_bin(&folder)));
     let versions = prefixes.flat_map(|prefix| starting_with(&prefix.join("lib"), "python3"));
     let sites = versions.flat_map(|version| [version.join("site-packages"), version.join("dist-packages")]);
-    HOST_PATH.get().into_iter().flatten().cloned().chain(listed_in("PYTHONPATH")).chain(sites)
+    listed_in("PYTHONPATH").chain(sites)
 }
 
 fn above_bin(folder: &Path) -> Option<PathBuf> {
