@@ -63,7 +63,10 @@ def bounds(model: Model | Path | None = None, **settings: Unpack[keywords.Bounds
 
 @command
 def train(*, progress: bool | None = None, **settings: Unpack[keywords.Train]) -> Result:
-    """Trains one network with one method. `init` may be an earlier result."""
+    """Trains one network with one method.
+
+    `data` may be a dict of the arrays `x_train`, `y_train`, `x_test` and `y_test`, and `init` an earlier result.
+    """
     return cast(Result, _call("train", progress, **settings))
 
 

@@ -10,7 +10,7 @@ import shutil
 import tempfile
 import warnings
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import TracebackType
 from typing import Any, TypeGuard
@@ -41,13 +41,13 @@ class Scratch:
 
 
 class Inputs:
-    """A folder of input files, which is made when the first is added."""
+    """The input files of one call: in a folder beside its output, or else temporary ones."""
 
     def __init__(self, output: Any = None) -> None:
-        self.is_lasting = output is not None
-        if self.is_lasting and not is_path(output):
+        if output is not None and not is_path(output):
             raise ValueError(f"`output` must be a path, not {output!r}")
-        self._folder = Path(f"{os.path.abspath(output)}.inputs") if self.is_lasting else None
+        self.is_lasting = output is not None
+        self._folder = Path(f"{os.path.abspath(output)}.inputs") if self.is_lasting else Path()
         self._new_files: list[Path] = []
         # What each file stands for in a message.
         self.aliases: dict[str, str] = {}
@@ -57,14 +57,13 @@ class Inputs:
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: TracebackType | None) -> None:
-        if self._folder and not self.is_lasting:
-            shutil.rmtree(self._folder, ignore_errors=True)
-        elif self._folder and isinstance(error, ValueError):
-            # A run that is refused leaves nothing behind.
+        # A run that is refused leaves nothing behind either.
+        if self._new_files and (not self.is_lasting or isinstance(error, ValueError)):
             for file in self._new_files:
                 file.unlink(missing_ok=True)
-            with contextlib.suppress(OSError):
-                self._folder.rmdir()
+            if self.is_lasting:
+                with contextlib.suppress(OSError):
+                    self._folder.rmdir()
 
     def setting(self, key: str, value: Any) -> Any:
         """The value of a setting, with a path for whatever must be a file."""
@@ -76,12 +75,13 @@ class Inputs:
             return value
         if key == "init":
             return self._array(key, numbers_of(value, key))
-        self.tables[key] = table_of(value, key)
+        is_images = isinstance(value, Mapping) and "x_train" in value
+        self.tables[key] = {name: np.array(value[name]) for name in value} if is_images else table_of(value, key)
         return self._array(key, self.tables[key])
 
     def text(self, name: str, contents: str) -> str:
-        """A file of exactly this name."""
-        path = self._make_folder() / name
+        """A lasting file of exactly this name."""
+        path = self._folder / name
         self._put(path, lambda scratch: scratch.write_text(contents, encoding="utf-8"))
         return str(path)
 
@@ -106,38 +106,43 @@ class Inputs:
         return self._add(key, ".h5", contents, lambda path: self.write_result(result, path))
 
     def _array(self, key: str, array: Any) -> str:
+        if isinstance(array, dict):
+            return self._add(key, ".npz", [*array, *array.values()], lambda path: np.savez(path, **array))
+
         def save(path: Path) -> None:
+            # The file is empty, and truncating it would have ext4 flush it.
             # NumPy warns that names beyond Latin-1 need a newer format.
-            with path.open("wb") as file, warnings.catch_warnings():
+            with path.open("ab") as file, warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 np.save(file, array, allow_pickle=False)
 
         return self._add(key, ".npy", [array], save)
 
     def _add(self, key: str, ending: str, contents: list[Any], write: Callable[[Path], object]) -> str:
-        """A lasting file is named after its contents, so it never replaces that of another run."""
-        path = self._make_folder() / f"{key}-{_digest(contents) if self.is_lasting else len(self.aliases)}{ending}"
-        self.aliases[str(path)] = f"`{key}`"
-        if not self.is_lasting:
+        if self.is_lasting:
+            # Named after its contents, it never replaces that of another run.
+            path = self._folder / f"{key}-{_digest(contents)}{ending}"
+            if not path.exists():
+                self._put(path, write)
+        else:
+            descriptor, name = tempfile.mkstemp(ending, f"langevin-{key}-")
+            os.close(descriptor)
+            self._new_files.append(path := Path(name))
             write(path)
-        elif not path.exists():
-            self._put(path, write)
+        self.aliases[str(path)] = f"`{key}`"
         return str(path)
 
     def _put(self, path: Path, write: Callable[[Path], object]) -> None:
-        if not path.exists():
-            self._new_files.append(path)
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            write(Path(scratch, path.name))
-            os.replace(Path(scratch, path.name), path)
-
-    def _make_folder(self) -> Path:
-        self._folder = self._folder or Path(tempfile.mkdtemp(prefix="langevin-"))
+        """Whole or not at all."""
         try:
             self._folder.mkdir(exist_ok=True)
         except OSError as error:
             raise ValueError(f"cannot write {self._folder}: {error.strerror}") from error
-        return self._folder
+        if not path.exists():
+            self._new_files.append(path)
+        with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+            write(Path(scratch, path.name))
+            os.replace(Path(scratch, path.name), path)
 
 
 def _digest(contents: list[Any]) -> str:
