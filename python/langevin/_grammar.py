@@ -115,7 +115,7 @@ def plain(value: Any) -> Any:
         return {key: plain(one) for key, one in value.items()}
     if isinstance(value, list | tuple | range):
         return [plain(one) for one in value]
-    return np.asarray(value).tolist() if hasattr(value, "__array__") else value
+    return np.asarray(value).tolist() if hasattr(value, "__array__") and not callable(value) else value
 
 
 def _keyword(name: str) -> str:

@@ -21,15 +21,19 @@ PATHS = ("model", "data", "test_data", "init", "include")
 
 def for_run(given: Mapping[str, Any], inputs: Inputs) -> dict[str, Any]:
     settings = dict(given)
-    if "x0" in settings and np.ndim(settings["x0"]) > 1:
-        if "init" in settings:
-            raise ValueError("`x0` cannot be used with `init`")
-        settings["init"] = settings.pop("x0")
     if not isinstance(model := settings.get("model", ""), Model) and not is_path(model):
         raise ValueError(
             "the model must be a name, a path or a `Model`, as in `Model(log_density=function, dimension=2)`"
         )
+    if "x0" in settings and "init" not in settings and _has_many_starts(settings):
+        settings["init"] = settings.pop("x0")
     return _converted(settings, inputs, settings)
+
+
+def _has_many_starts(settings: Mapping[str, Any]) -> bool:
+    starts = np.asarray(settings["x0"])
+    is_numpys_vector = starts is settings["x0"] and starts.size > 1
+    return starts.ndim > 1 or (is_numpys_vector and _scope_of_run(settings).dimension == 1)
 
 
 def study_file(study: Mapping[str, Any], inputs: Inputs) -> str:

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 def table_of(data: Any, key: str) -> NDArray[Any]:
     """A copy, as a matrix or as a vector of records."""
+    if isinstance(data, tuple):
+        raise ValueError(f"`{key}` is one table; join its parts, as in `np.column_stack([inputs, responses])`")
     if isinstance(data, xarray.Dataset):
         data = data.to_dataframe()
     if isinstance(data, np.ndarray) and data.dtype.names:

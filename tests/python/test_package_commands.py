@@ -132,6 +132,7 @@ def test_results_in_memory_stand_for_files(command):
     command("sample --init first.h5 --steps 5 --device cpu -o second.h5")
     assert langevin.sample(init=first, **settings)["position"].equals(langevin.open("second.h5")["position"])
 
+    assert langevin.sample(x0=np.arange(3.0), steps=0)["position"].values.tolist() == [[0], [1], [2]]
     opened = langevin.open("first.h5")
     assert str(Path("first.h5").resolve()) in langevin.sample(init=opened, output="a.h5", **settings).attrs["config"]
     opened["position"].values[:] = 7
@@ -279,6 +280,7 @@ LINE = "(x * a - 1)^2"
         (lambda: langevin.sample(Model(loss=LINE, data={"a": []})), "no row"),
         (lambda: langevin.sample(Model(loss=lambda x, row: x * row[0])), "no `data`"),
         (lambda: Model(loss=LINE, data={"a": [1], "b": [1, 2]}), "one length"),
+        (lambda: Model(loss=LINE, data=(np.ones(3), np.ones(3))), "column_stack"),
         (lambda: Model(potental="x^2", diffusion=1), "did you mean `potential`"),
         (lambda: Model(potential="tahn(x)", diffusion=1), "did you mean `tanh`"),
         (lambda: Model(potential=np.sum, diffusion=1, dimension=0), "`dimension`"),

@@ -125,6 +125,8 @@ FUNCTIONS = {
         np.array([[x[0], 1], [x[1] * x[2], x[3]]]) @ x[:2] + np.exp(np.array([x[5], x[4] + 1]))
     ),
     "asarray": lambda x: np.sum(np.asarray(x) ** 2) * x + np.array(list(x)),
+    "cross": lambda x: np.cross(x[:3], [1, 2, 3]) + np.cross(x[3:], x[:3]) + round(9 * x[0]),
+    "polynomial": np.polynomial.Polynomial([1, 2, 3]),
     "series": lambda x: np.sum(pandas.Series(A[0]) * x),
     "assignments": assigned,
     "views": through_views,

@@ -189,6 +189,9 @@ class Traced(NDArrayOperatorsMixin):
     def __index__(self) -> NoReturn:
         raise TraceError(NO_INTEGER)
 
+    def __round__(self, decimals: int = 0) -> Any:
+        return FUNCTIONS[np.round](self, decimals)
+
     def __repr__(self) -> str:
         return f"<traced array of shape {self._cached.shape}>"
 

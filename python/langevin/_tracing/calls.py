@@ -1,5 +1,6 @@
 """Calling a model's function: what its arguments are, and what its failures mean."""
 
+import contextlib
 import inspect
 import math
 import pickle
@@ -28,7 +29,7 @@ ONE_NUMBER = ("potential", "log_density", "log_prior", "loss", "log_likelihood",
 RESERVED = {"x", "t", "i", "pi", "theta", "row", "dimension", "step_size", "and", "or", "not", "none", "axis"}
 ADVICE = (
     "Use NumPy's functions, `scipy.special`'s ufuncs and `langevin.logsumexp`, and not those of JAX, PyTorch or "
-    "`scipy.stats`; join values with `np.stack` rather than `np.array`."
+    "`scipy.stats`; give them `np.stack([a, b])` in place of a list or `np.array([a, b])`."
 )
 
 
@@ -61,17 +62,10 @@ class Scope:
     def _arguments(self, kind: str, function: Callable[..., Any]) -> tuple[list[Traced], dict[str, Traced]]:
         """An argument gets what its name means to the model. The others get the roles, by name if they can."""
         roles = ROLES.get(kind, ("x",))
-        try:
-            declared = list(inspect.signature(function).parameters.values())
-        except ValueError:
-            declared = [inspect.Parameter("x", inspect.Parameter.POSITIONAL_ONLY)]
+        declared = _declared(function, roles if kind != "define" else roles[:1])
         own = {*self.variables, *self.named}
         built_in = {"t", "step_size", *(("loss", "test_loss", "gradient", "velocity") if kind in OBSERVABLES else ())}
-        wanted = [
-            one
-            for one in declared
-            if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD) and (one.default is one.empty or one.name in own)
-        ]
+        wanted = [one for one in declared if one.default is one.empty or one.name in own] or declared[:1]
         free = [one.name for one in wanted if one.name not in own | built_in]
         if set(free) <= set(roles):
             meanings = {name: name for name in free}
@@ -121,6 +115,15 @@ class Scope:
         return Record(
             Node("row", (len(self.columns),)), places, {name: Node(name, ()) for name in plain if name not in taken}
         )
+
+
+def _declared(function: Callable[..., Any], roles: Sequence[str]) -> list[inspect.Parameter]:
+    """One that does not name its arguments gets the roles."""
+    with contextlib.suppress(ValueError):
+        declared = [one for one in inspect.signature(function).parameters.values() if one.kind != one.VAR_KEYWORD]
+        if not declared or declared[0].kind != declared[0].VAR_POSITIONAL:
+            return [one for one in declared if one.kind != one.VAR_POSITIONAL]
+    return [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in roles]
 
 
 def _reason(error: BaseException) -> str:

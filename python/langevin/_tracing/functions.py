@@ -178,6 +178,13 @@ FUNCTIONS[np.outer] = lambda a, b: lift(a).ravel()[:, None] * lift(b).ravel()
 FUNCTIONS[np.trace] = lambda a, *arguments, **options: lift(a).diagonal(*arguments, **options).sum(-1)
 
 
+@implements(np.cross)
+def _cross(a: Any, b: Any) -> Any:
+    if lift(a).shape[-1:] != (3,) or lift(b).shape[-1:] != (3,):
+        raise TraceError("`np.cross` can be traced on vectors of three elements")
+    return np.roll(a, -1, -1) * np.roll(b, 1, -1) - np.roll(a, 1, -1) * np.roll(b, -1, -1)
+
+
 @implements(np.einsum)
 def _einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
     if not isinstance(subscripts, str) or "." in subscripts:

@@ -68,15 +68,13 @@ def assemble(arrays: list[Node], places: Places) -> Node:
 
 def _piece(array: Node, places: Places, matters: NDArray[np.bool_]) -> Node:
     """Broadcasts to `take(array, places)` where that matters."""
-    if (places[matters] == places[matters][0]).all():
-        return take(array, places[matters][0])
     # Whatever is fetched elsewhere, it is cheapest to leave the elements where they are.
-    if array.shape == places.shape and (places == places_in(array))[matters].all():
+    if array.shape == places.shape and (places == places_in(array))[matters].all() and matters.sum() > 1:
         return array
     for axis in range(places.ndim):
-        (layers,) = np.nonzero(np.moveaxis(matters, axis, 0).reshape(matters.shape[axis], -1).any(axis=1))
-        if len(layers) == 1:
-            places, matters = places.take(layers, axis), matters.take(layers, axis)
+        common = places.max(axis, where=matters, initial=0, keepdims=True)
+        if (places == common)[matters].all():
+            places, matters = common, np.asarray(matters.any(axis, keepdims=True))
     return take(array, np.where(matters, places, places[matters][0]))
 
 
