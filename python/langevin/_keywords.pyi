@@ -63,7 +63,7 @@ class Sample(TypedDict, total=False):
     method: Literal["sgd", "large-noise", "gaussian", "multiplicative", "svag"] | None
     "How a finite sum's gradient is drawn [default: sgd] [one of: sgd, large-noise, gaussian, multiplicative, svag]"
     batch: _Value | None
-    'Draws in the main batch, b; `all` gives particles the exact gradient [default: 128 for networks, 1 for a loss, all for a posterior]'
+    'Draws in the main batch, b; `all` gives the exact gradient [default: 128 for networks, 1 for a loss, all for a posterior]'
     covariance: _Value | None
     'The noise covariance κ to reach, by solving for σ, v or l'
     sigma: _Value | None
@@ -77,7 +77,7 @@ class Sample(TypedDict, total=False):
     control_variate: _Value | list[Any] | None
     "Take each row's gradient relative to that at this point, and add the exact gradient there"
     optimizer: Literal["sgd", "adam"] | None
-    "What takes a finite sum's gradient estimate [default: sgd] [one of: sgd, adam]"
+    'What takes the gradient estimate [default: sgd] [one of: sgd, adam]'
     momentum: _Value | None
     'β, below 1; for adam it is β₁ [default: 0, or 0.9 for adam]'
     nesterov: bool | None
@@ -163,7 +163,7 @@ class Converge(TypedDict, total=False):
     method: _Value | list[Any] | None
     "A finite sum's methods, at `covariance` or at the κ after a colon; sgd solves for its batch [default: sgd]"
     batch: _Value | None
-    'Draws in the main batch, b; `all` gives particles the exact gradient [default: 128 for networks, 1 for a loss, all for a posterior]'
+    'Draws in the main batch, b; `all` gives the exact gradient [default: 128 for networks, 1 for a loss, all for a posterior]'
     covariance: _Value | None
     'The noise covariance κ to reach, by solving for σ, v or l'
     sigma: _Value | None
@@ -258,10 +258,14 @@ class Train(TypedDict, total=False):
     'Train on the first N images only'
     test_subset: _Value | None
     'Test on the first N images only'
+    label_noise: _Value | None
+    'Give each training image, with this probability, a wrong label that it keeps for the whole run'
     augment: Literal["crop-flip", "none"] | None
     'What is done to each drawn image [default: crop-flip] [one of: crop-flip, none]'
     method: Literal["sgd", "large-noise", "gaussian", "multiplicative", "svag"] | None
     "How each step's examples and their weights are drawn [default: sgd] [one of: sgd, large-noise, gaussian, multiplicative, svag]"
+    sampling: Literal["replacement", "shuffle"] | None
+    'How the images of the main batch are chosen [default: replacement] [one of: replacement, shuffle]'
     step_size: _Value | None
     'The step that is taken, s [default: 0.01]'
     weight_decay: _Value | None
@@ -270,12 +274,14 @@ class Train(TypedDict, total=False):
     'Epochs of ⌊images/batch⌋ steps [default: 10]'
     steps: _Value | None
     'Steps, in place of `epochs`'
+    time: _Value | None
+    'The sum of the steps, in place of `epochs` or `steps`'
     init: _Value | None
     'Start from the weights of an earlier result'
     precision: Literal["bf16", "f32"] | None
     'How operands are rounded [default: bf16 on CUDA, f32 on the CPU, or as the run began] [one of: bf16, f32]'
     batch: _Value | None
-    'Draws in the main batch, b; `all` gives particles the exact gradient [default: 128 for networks, 1 for a loss, all for a posterior]'
+    'Draws in the main batch, b; `all` gives the exact gradient [default: 128 for networks, 1 for a loss, all for a posterior]'
     covariance: _Value | None
     'The noise covariance κ to reach, by solving for σ, v or l'
     sigma: _Value | None
@@ -286,6 +292,16 @@ class Train(TypedDict, total=False):
     'multiplicative: the variance v of the factors'
     refinement: _Value | None
     'svag: the l by which the step was divided'
+    optimizer: Literal["sgd", "adam"] | None
+    'What takes the gradient estimate [default: sgd] [one of: sgd, adam]'
+    momentum: _Value | None
+    'β, below 1; for adam it is β₁ [default: 0, or 0.9 for adam]'
+    nesterov: bool | None
+    "Nesterov's form of `momentum`"
+    schedule: _Value | None
+    'A factor on the step size: cosine, linear, or a formula in `step` (from 0) and `steps`'
+    warmup: _Value | None
+    'Raise the step size linearly over the first N steps'
     evaluate_every: _Value | None
     'Evaluate at this stride [default: every epoch at first, then less and less often]'
     trace_every: _Value | None
