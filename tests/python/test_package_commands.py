@@ -295,3 +295,14 @@ def test_bad_input_is_a_value_error_and_leaves_nothing(call, reason):
     with pytest.raises(ValueError, match=reason):
         call()
     assert not list(Path().iterdir())
+
+
+def test_images_may_be_arrays(command):
+    pixels = np.random.default_rng(0).integers(0, 256, (12, 32, 32, 3), dtype=np.uint8)
+    images = dict(x_train=pixels[:8], y_train=np.arange(8) % 3, x_test=pixels[8:], y_test=np.arange(4) % 3)
+    np.savez("images.npz", **images)
+    command("train --data images.npz --net '4 P P P' --batch 4 --steps 2 --momentum 0.5 --device cpu -o net.h5")
+    run = langevin.train(data=images, net="4 P P P", batch=4, steps=2, momentum=0.5, device="cpu")
+    assert_same(run, as_xarray_reads("net.h5"), but=["config"])
+    assert run.to_torch()(torch.tensor(pixels).permute(0, 3, 1, 2)).shape == (12, 3)
+    assert langevin.noise(run, samples=8, method_samples=0, hessian=1, device="cpu")["hessian_eigenvalues"].size == 1
