@@ -1,7 +1,7 @@
 //! Builds a [`Program`] from named fields, draws and updates.
 
 use super::stage::StageBuilder;
-use crate::formula::{Code, Expr, Fields, Input, Instance, Op, Program, Test, mixed_pairs, name};
+use crate::formula::{Code, Expr, Extents, Fields, Fold, Input, Instance, Op, Program, Test, mixed_pairs, name};
 use crate::random::{Law, Purpose};
 use std::ops::Range;
 
@@ -27,7 +27,10 @@ pub struct ProgramBuilder<'g> {
     pub substep: StageBuilder<'g>,
     pub substeps: u64,
     pub step: StageBuilder<'g>,
+    /// The nodes of the state, each of one or more fields, and those of them that keep their values.
     fields: Vec<Expr<'g>>,
+    kept: Vec<(String, Vec<Expr<'g>>)>,
+    allocated: usize,
     lasting: Vec<usize>,
     variables: Fields,
     channels: Vec<Expr<'g>>,
@@ -40,13 +43,16 @@ pub struct ProgramBuilder<'g> {
 
 impl<'g> ProgramBuilder<'g> {
     pub fn new(model: &'g Instance<'g>) -> Self {
+        let stage = || StageBuilder::new(model.definition.keeps_arrays);
         Self {
             model,
-            start: StageBuilder::default(),
-            substep: StageBuilder::default(),
+            start: stage(),
+            substep: stage(),
             substeps: 1,
-            step: StageBuilder::default(),
+            step: stage(),
             fields: Vec::new(),
+            kept: Vec::new(),
+            allocated: 0,
             lasting: Vec::new(),
             variables: Fields::default(),
             channels: Vec::new(),
@@ -65,27 +71,35 @@ impl<'g> ProgramBuilder<'g> {
         self.model.graph.input(Input::Slot)
     }
 
-    /// A new vector that keeps its value from step to step. It starts at 0.
+    /// So many new numbers that keep their values from step to step. They start at 0.
     pub fn variable(&mut self, name: &str, length: usize) -> Vec<Expr<'g>> {
-        self.variables.push(name, length);
-        self.lasting.extend(self.fields.len()..self.fields.len() + length);
-        self.allocate(length)
+        self.shaped_variable(name, &vec![Extents::ONE; length])
+    }
+
+    /// The same for nodes of any extents.
+    pub fn shaped_variable(&mut self, name: &str, parts: &[Extents]) -> Vec<Expr<'g>> {
+        let first = self.allocated;
+        let nodes = self.allocate(parts);
+        self.variables.push(name, self.allocated - first);
+        self.lasting.extend(first..self.allocated);
+        self.kept.push((name.into(), nodes.clone()));
+        nodes
     }
 
     /// A new [`variable`](Self::variable) for a position. Positions come before all else, and only one may start from
     /// a normal law.
     pub fn position(&mut self, name: &str, start: &Start) -> Vec<Expr<'g>> {
         assert_eq!(self.fields.len(), self.positions.len(), "positions come first");
-        let graph = self.model.graph;
-        let x = self.variable(name, self.model.definition.file.dimension);
-        let parameters = |values: &[f64]| values.iter().map(|&value| graph.parameter(value)).collect::<Vec<_>>();
+        let model = self.model;
+        let dimension = model.definition.file.dimension;
+        let x = self.shaped_variable(name, &model.definition.parts(dimension));
         let first = match start {
-            Start::Point(point) => parameters(point),
+            Start::Point(point) => model.numbers(point),
             Start::Normal { mean, deviation } => {
-                let normals = self.start.draw(Law::Gaussian, Purpose::Start, graph.literal(1.0), x.len());
+                let normals = self.start.draw(Law::Gaussian, Purpose::Start, self.literal(1.0), dimension);
                 let offsets: Vec<_> =
-                    parameters(deviation).into_iter().zip(normals).map(|(size, z)| size * z).collect();
-                plus(&parameters(mean), &offsets)
+                    model.numbers(deviation).into_iter().zip(normals).map(|(size, z)| size * z).collect();
+                plus(&model.numbers(mean), &offsets)
             }
             Start::Given => x.clone(),
         };
@@ -96,7 +110,7 @@ impl<'g> ProgramBuilder<'g> {
 
     /// New fields that hold, in the step, the sums of `terms` over its substeps.
     pub fn sums(&mut self, terms: &[Expr<'g>]) -> Vec<Expr<'g>> {
-        let sums = self.allocate(terms.len());
+        let sums = self.allocate(&extents_of(terms));
         let zero = self.literal(0.0);
         self.substep.set(&sums, plus(&sums, terms));
         self.step.set(&sums, std::iter::repeat(zero));
@@ -105,30 +119,33 @@ impl<'g> ProgramBuilder<'g> {
 
     /// Every field that keeps its value from step to step.
     pub fn state(&self) -> Vec<Expr<'g>> {
-        self.lasting.iter().map(|&field| self.fields[field]).collect()
+        self.kept.iter().flat_map(|(_, nodes)| nodes.clone()).collect()
     }
 
     /// The [`variable`](Self::variable) of this name, if there is one.
     pub fn named(&self, name: &str) -> Option<Vec<Expr<'g>>> {
-        self.variables.find(name).map(|places| self.state()[places].into())
+        self.kept.iter().find(|kept| kept.0 == name).map(|kept| kept.1.clone())
     }
 
     /// Adds channels, which are tallied at each record.
     pub fn observe(&mut self, name: &str, values: &[Expr<'g>]) {
-        self.channel_names.push(name, values.len());
+        self.channel_names.push(name, values.iter().map(|value| value.extents().size()).sum());
         self.channels.extend(values);
     }
 
     /// The number of fields so far.
     pub(super) fn allocated(&self) -> usize {
-        self.fields.len()
+        self.allocated
     }
 
     /// New fields without a name, which a checkpoint holds and a finished particle does not.
-    pub(super) fn allocate(&mut self, count: usize) -> Vec<Expr<'g>> {
+    pub(super) fn allocate(&mut self, parts: &[Extents]) -> Vec<Expr<'g>> {
         assert!(self.factors.is_empty(), "the sums of products come last");
         let first = self.fields.len();
-        self.fields.extend((first..first + count).map(|field| self.model.graph.input(Input::State(field))));
+        for &part in parts {
+            self.fields.push(self.model.graph.inputs(Input::State(self.allocated), part));
+            self.allocated += part.size();
+        }
         self.fields[first..].into()
     }
 
@@ -136,13 +153,15 @@ impl<'g> ProgramBuilder<'g> {
     pub fn finish(self, title: &str) -> Program {
         let limit = self.literal(DIVERGENCE);
         let missing = self.literal(f64::NAN);
-        let reach = self.positions.iter().map(|x| x.map(Op::Abs)).reduce(Expr::max).unwrap_or(self.literal(0.0));
+        let sizes = self.positions.iter().map(|x| x.map(Op::Abs).folded(Fold::Max));
+        let reach = sizes.reduce(Expr::max).unwrap_or(self.literal(0.0));
         let channels: Vec<Expr> =
             self.channels.iter().map(|&value| reach.choose(Test::Less, limit, value, missing)).collect();
         let has_substeps = !self.substep.is_empty();
         Program {
             name: title.replace('-', "_"),
-            fields: self.fields.len() + mixed_pairs(self.factors.len()).count(),
+            keeps_arrays: self.model.definition.keeps_arrays,
+            fields: self.allocated + mixed_pairs(self.factors.len()).count(),
             start: self.start.finish(&self.fields, 1),
             substep: has_substeps.then(|| self.substep.finish(&self.fields, self.substeps)),
             substeps: self.substeps,
@@ -155,6 +174,10 @@ impl<'g> ProgramBuilder<'g> {
             variables: self.variables,
         }
     }
+}
+
+pub fn extents_of(nodes: &[Expr]) -> Vec<Extents> {
+    nodes.iter().map(|node| node.extents()).collect()
 }
 
 pub fn plus<'g>(left: &[Expr<'g>], right: &[Expr<'g>]) -> Vec<Expr<'g>> {

@@ -1,7 +1,7 @@
 //! Composes the parts of a step into a chain.
 
 use super::boundary;
-use super::builder::{ProgramBuilder, Start};
+use super::builder::{ProgramBuilder, Start, extents_of};
 use super::gradient::Gradient;
 use super::noise::Noise;
 use super::schedule::{Interval, Schedule};
@@ -110,16 +110,9 @@ impl<'a> Dynamics<'a> {
     }
 
     fn state_at<'g>(&self, builder: &mut ProgramBuilder<'g>, position: Vec<Expr<'g>>, prefix: &str) -> State<'g> {
-        let allocate = |(name, length)| (name, builder.variable(&format!("{prefix}{name}"), length));
-        State {
-            variables: self
-                .scheme
-                .variables(position.len(), self.gradient.method().is_none())
-                .into_iter()
-                .map(allocate)
-                .collect(),
-            position,
-        }
+        let variables = self.scheme.variables(&extents_of(&position), self.gradient.method().is_none());
+        let allocate = |(name, parts): (_, Vec<_>)| (name, builder.shaped_variable(&format!("{prefix}{name}"), &parts));
+        State { variables: variables.into_iter().map(allocate).collect(), position }
     }
 
     /// Has the scheme complete a start whose position is set.

@@ -4,7 +4,7 @@
 //! A condition that is linear in the time is therefore solved for the step's number, which is exact. Any other is
 //! tried a hair before and after the time, so that a tie counts as one; only f64 resolves that hair.
 
-use crate::formula::rewrite::{Lines, operands, redirected, rewritten, with_codes};
+use crate::formula::rewrite::{Lines, redirected, rewritten, with_codes};
 use crate::formula::{Code, Input, Line, Op, Program, Test};
 
 /// Times that differ by less than this share are the same time, rounded differently.
@@ -81,7 +81,7 @@ fn forms(code: &Code, origin: f64) -> Vec<Form> {
             Line::Literal(value) | Line::Uniform(value) => Form::number(value),
             Line::Input(Input::Step) => Form::Linear { step: 1.0, slot: 0.0, constant: origin },
             Line::Input(Input::Slot) => Form::Linear { step: 0.0, slot: 1.0, constant: 0.0 },
-            Line::Input(_) | Line::Apply(Op::Cell(_), _) => Form::Varying,
+            Line::Input(_) | Line::Apply(Op::Cell(_), _) | Line::Array(..) => Form::Varying,
             Line::Apply(op, operands) => {
                 let all @ [a, b, c, d] = operands.map(|operand| forms[operand]);
                 match op {
@@ -149,14 +149,14 @@ pub fn set(program: Program, origin: f64) -> Program {
                     lines.apply(Op::Choose(test), &[left, right, then, otherwise])
                 }
                 (Line::Apply(Op::Choose(test), [.., then, otherwise]), (Conditions::Curved, _)) => {
-                    let [left, right] = [0, 1].map(|side| around[operands(&old)[side]]);
+                    let [left, right] = [0, 1].map(|side| around[old.operands()[side]]);
                     let later = lines.apply(Op::Choose(test), &[left[1], right[1], then, otherwise]);
                     // At a tie the two tries differ: `<` must pass both, and `<=` either.
                     let [then, otherwise] = if test == Test::Less { [later, otherwise] } else { [then, later] };
                     lines.apply(Op::Choose(test), &[left[0], right[0], then, otherwise])
                 }
                 (Line::Apply(Op::Floor, _), (Conditions::Curved, _)) => {
-                    let tries = around[operands(&old)[0]].map(|operand| lines.apply(Op::Floor, &[operand]));
+                    let tries = around[old.operands()[0]].map(|operand| lines.apply(Op::Floor, &[operand]));
                     lines.apply(Op::Max, &tries)
                 }
                 _ => lines.push(line),

@@ -3,8 +3,8 @@
 use super::builder::{ProgramBuilder, plus, scaled};
 use super::schedule::Interval;
 use crate::error::Result;
-use crate::formula::{Expr, Input, Test, Variate, Word};
-use crate::method::Method;
+use crate::formula::{ArrayOp, Expr, Input, RowRange, Test, Variate, Word};
+use crate::method::{Method, Plan};
 use crate::random::{Law, Purpose};
 
 /// An estimate g of ∇U.
@@ -65,7 +65,7 @@ impl Gradient<'_> {
     }
 }
 
-/// −Σ c ∇Uᵢ(x), with a substep for each slot of the method's plan.
+/// −Σ c ∇Uᵢ(x) over the slots of the method's plan. Each is a substep, or a row of one pass if arrays are kept whole.
 fn weighted_drifts<'g>(
     builder: &mut ProgramBuilder<'g>,
     x: &[Expr<'g>],
@@ -75,18 +75,12 @@ fn weighted_drifts<'g>(
     let plan = &method.plan(nominal, rows);
     // The factors on a group's base and on its jitter, under a schedule.
     let scales = |group| method.follows_root(group).map(|is_root| if is_root { factor.sqrt() } else { factor });
-    let graph = builder.model.graph;
-    let slot = builder.slot();
+    let model = builder.model;
+    let graph = model.graph;
+    let pass = model.definition.keeps_arrays.then_some(RowRange { first: 0, count: plan.slots() as u32 });
+    let slot = if pass.is_some() { graph.input(Input::Row) } else { builder.slot() };
     let zero = builder.literal(0.0);
-    builder.substeps = plan.slots() as u64;
-    let rows = move |count: usize| {
-        let word = |slot| Word { purpose: Purpose::Index as u32, index: 2 * slot };
-        (0..count as u32).map(|slot| graph.input(Input::Random(Variate::Row, word(slot)))).collect()
-    };
-    let is_drawn = plan.groups().iter().any(|group| group.in_order == 0);
-    let drawn = builder.substep.draw_with(Purpose::Index, 2, is_drawn.into(), rows);
-    let is_jittered = plan.groups().iter().any(|group| group.jitter != 0.0);
-    let normal = builder.substep.draw(Law::Gaussian, Purpose::Coefficient, graph.literal(1.0), is_jittered.into());
+    let [drawn, normal] = slot_draws(builder, plan);
 
     // The value that the slot's group has, of one for each group.
     let mut firsts = vec![zero];
@@ -98,21 +92,51 @@ fn weighted_drifts<'g>(
         (1..plan.groups().len()).fold(value(0), later)
     };
     let row = of_group(&|group| if plan.groups()[group].in_order == 1 { slot - firsts[group] } else { drawn[0] });
-    let mut drift = builder.model.drift(x, time, row)?;
-    let constants = |values: &[f64]| values.iter().map(|&value| graph.parameter(value)).collect::<Vec<_>>();
-    if let Some(ControlVariate { point, .. }) = control_variate {
-        drift = plus(&drift, &scaled(&builder.model.drift(&constants(point), time, row)?, graph.literal(-1.0)));
-    }
+    let drift_of = |combine: &dyn Fn(Expr<'g>) -> Expr<'g>| -> Result<_> {
+        let drift = model.drift_of(x, time, row, combine)?;
+        let Some(ControlVariate { point, .. }) = control_variate else { return Ok(drift) };
+        Ok(plus(&drift, &scaled(&model.drift_of(&model.numbers(point), time, row, combine)?, graph.literal(-1.0))))
+    };
+    let drift = if pass.is_some() { Vec::new() } else { drift_of(&|term| term)? };
     let mut coefficient = of_group(&|group| graph.parameter(plan.groups()[group].base) * scales(group)[0]);
 
-    // The mean of a group's z is known only at its end, so its share is taken off in the step.
-    let mut corrections = control_variate.map_or(vec![zero; x.len()], |at| scaled(&constants(&at.force), size));
+    let mut corrections = control_variate.map_or(vec![zero; x.len()], |at| scaled(&model.numbers(&at.force), size));
     for (place, group) in plan.groups().iter().enumerate().filter(|(_, group)| group.jitter != 0.0) {
         let member = of_group(&|other| graph.literal(f64::from(other == place)));
         let jitter = member * normal[0] * graph.parameter(group.jitter) * scales(place)[1];
         coefficient = coefficient + jitter;
-        let mean_jitter = builder.sums(&[jitter])[0] / graph.parameter(group.count.into());
-        corrections = plus(&corrections, &scaled(&builder.sums(&scaled(&drift, member)), -mean_jitter));
+        let sum = pass.map_or_else(|| builder.sums(&[jitter])[0], |slots| jitter.summed_over(slots));
+        let mean_jitter = sum / graph.parameter(group.count.into());
+        if pass.is_some() {
+            coefficient = coefficient - member * mean_jitter;
+        } else {
+            // The mean of a group's z is known only at its end, so its share is taken off in the step.
+            corrections = plus(&corrections, &scaled(&builder.sums(&scaled(&drift, member)), -mean_jitter));
+        }
     }
-    Ok(plus(&builder.sums(&scaled(&drift, coefficient)), &corrections))
+    let sums = match pass {
+        Some(slots) => drift_of(&|term| (coefficient * term).summed_over(slots))?,
+        None => builder.sums(&scaled(&drift, coefficient)),
+    };
+    Ok(plus(&sums, &corrections))
+}
+
+/// A slot's row and its normal value, each if the plan needs it.
+fn slot_draws<'g>(builder: &mut ProgramBuilder<'g>, plan: &Plan) -> [Vec<Expr<'g>>; 2] {
+    let graph = builder.model.graph;
+    let word = |slot| Word { purpose: Purpose::Index as u32, index: 2 * slot };
+    if builder.model.definition.keeps_arrays {
+        let row = graph.array(ArrayOp::RowRandom(Variate::Row, word(0)), &[]);
+        return [vec![row], vec![Law::Gaussian.of_row(Purpose::Coefficient, graph.literal(1.0))]];
+    }
+    builder.substeps = plan.slots() as u64;
+    let rows = move |count: usize| {
+        (0..count as u32).map(|slot| graph.input(Input::Random(Variate::Row, word(slot)))).collect()
+    };
+    let is_drawn = plan.groups().iter().any(|group| group.in_order == 0);
+    let is_jittered = plan.groups().iter().any(|group| group.jitter != 0.0);
+    [
+        builder.substep.draw_with(Purpose::Index, 2, is_drawn.into(), rows),
+        builder.substep.draw(Law::Gaussian, Purpose::Coefficient, graph.literal(1.0), is_jittered.into()),
+    ]
 }

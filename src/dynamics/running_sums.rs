@@ -1,9 +1,10 @@
 //! Sums over the steps of each chain, from which a run's pooled moments come.
 
+use super::builder::extents_of;
 use super::chain::Chain;
 use super::stage::StageBuilder;
 use crate::error::Result;
-use crate::formula::{Expr, mixed_pairs};
+use crate::formula::{Expr, Extents, mixed_pairs};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -57,15 +58,18 @@ impl<'g> Chain<'g> {
         self.provide_velocity(&self.builder.step);
         values.extend(formulas(&values, self.interval.end())?);
         self.provide_velocity(&StageBuilder::default());
-        let Self { builder, position, .. } = self;
-        let correlated = if position.len() <= MOST_CORRELATED { position.len() } else { 0 };
-        let layout = RunningSums { first: builder.allocated(), quantities: values.len(), correlated };
-        let has_origin = builder.allocate(1)[0];
-        let origins = builder.allocate(values.len());
-        let sums = builder.allocate(values.len());
-        let factors = builder.allocate(correlated);
-        let squares = builder.allocate(values.len());
-        builder.factors = layout.product(0) - correlated..layout.product(0);
+        let builder = &mut self.builder;
+        let model = builder.model;
+        let dimension = model.definition.file.dimension;
+        let correlated = if dimension <= MOST_CORRELATED { dimension } else { 0 };
+        let parts = extents_of(&values);
+        let quantities = parts.iter().map(|part| part.size()).sum();
+        let layout = RunningSums { first: builder.allocated(), quantities, correlated };
+        let has_origin = builder.allocate(&[Extents::ONE])[0];
+        let origins = builder.allocate(&parts);
+        let sums = builder.allocate(&parts);
+        let factors = builder.allocate(&model.definition.parts(correlated));
+        let squares = builder.allocate(&parts);
 
         let settled: Vec<_> = origins.iter().zip(&values).map(|(&old, &value)| has_origin.select(old, value)).collect();
         let offsets: Vec<_> = values.iter().zip(&settled).map(|(&value, &origin)| value - origin).collect();
@@ -73,7 +77,18 @@ impl<'g> Chain<'g> {
         builder.step.set(&origins, settled);
         builder.step.set(&sums, sums.iter().zip(&offsets).map(|(&sum, &offset)| sum + offset));
         builder.step.set(&squares, squares.iter().zip(&offsets).map(|(&sum, &offset)| sum + offset * offset));
-        builder.step.set(&factors, offsets);
+        if !model.definition.keeps_arrays {
+            builder.factors = layout.product(0) - correlated..layout.product(0);
+            builder.step.set(&factors, offsets);
+        } else if correlated > 1 {
+            let pairs = Extents::vector(mixed_pairs(correlated).count());
+            let [first, second] = [0, 1].map(|side| {
+                let numbers: Vec<f64> = mixed_pairs(correlated).map(|pair| pair[side] as f64).collect();
+                offsets[0].gathered(model.graph.numbers(&numbers, pairs))
+            });
+            let products = builder.allocate(&[pairs]);
+            builder.step.set(&products, [products[0] + first * second]);
+        }
         Ok(layout)
     }
 }

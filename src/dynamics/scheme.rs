@@ -2,10 +2,10 @@
 
 use super::step::Step;
 use crate::error::Result;
-use crate::formula::Expr;
+use crate::formula::{Expr, Extents};
 use std::collections::BTreeMap;
 
-/// A chain's state.
+/// A chain's state. A vector is a node for each coordinate, or one for them all: arithmetic is the same on both.
 #[derive(Clone)]
 pub struct State<'g> {
     pub position: Vec<Expr<'g>>,
@@ -30,8 +30,8 @@ impl<'g> State<'g> {
 pub trait Scheme: Sync {
     fn name(&self) -> &'static str;
 
-    /// The vectors that it keeps beside the position, each with its length. They are checkpointed.
-    fn variables(&self, _dimension: usize, _has_exact_gradient: bool) -> Vec<(&'static str, usize)> {
+    /// The vectors that it keeps beside the position, each with the extents of its nodes. They are checkpointed.
+    fn variables(&self, _position: &[Extents], _has_exact_gradient: bool) -> Vec<(&'static str, Vec<Extents>)> {
         Vec::new()
     }
 

@@ -18,11 +18,17 @@ struct Draws<'g> {
 /// A [`Stage`] in the making.
 #[derive(Default)]
 pub struct StageBuilder<'g> {
+    /// See [`Program::keeps_arrays`](crate::formula::Program::keeps_arrays).
+    keeps_arrays: bool,
     sources: Vec<Draws<'g>>,
     updates: Vec<(Expr<'g>, Expr<'g>)>,
 }
 
 impl<'g> StageBuilder<'g> {
+    pub(super) fn new(keeps_arrays: bool) -> Self {
+        Self { keeps_arrays, ..Self::default() }
+    }
+
     /// `count` fresh values of a law in each iteration, times `scale`. A purpose may serve only one call.
     pub fn draw(&mut self, law: Law, purpose: Purpose, scale: Expr<'g>, count: usize) -> Vec<Expr<'g>> {
         // Several iterations' values are drawn at once, so a scale that changes cannot go into them.
@@ -32,6 +38,9 @@ impl<'g> StageBuilder<'g> {
                 .into_iter()
                 .map(|value| value * scale)
                 .collect();
+        }
+        if self.keeps_arrays && count > 0 {
+            return self.draw_with(purpose, 1, 1, move |_| vec![law.array(purpose, scale, count)]);
         }
         self.draw_with(purpose, law.per_block(), count, move |count| law.values(purpose, scale, count))
     }
@@ -45,6 +54,10 @@ impl<'g> StageBuilder<'g> {
         values: impl Fn(usize) -> Vec<Expr<'g>> + 'g,
     ) -> Vec<Expr<'g>> {
         assert!(self.sources.iter().all(|source| source.purpose != purpose), "{purpose:?} is drawn twice");
+        if self.keeps_arrays {
+            self.sources.push(Draws { purpose, per_block, per_iteration: 0, values: Box::new(|_| Vec::new()) });
+            return values(count);
+        }
         let first: usize = self.sources.iter().map(|source| source.per_iteration).sum();
         let draws =
             values(count).iter().zip(first..).map(|(value, draw)| value.graph.input(Input::Draw(draw))).collect();
@@ -56,7 +69,7 @@ impl<'g> StageBuilder<'g> {
 
     /// Gives fields their next values, replacing any given before.
     pub fn set(&mut self, fields: &[Expr<'g>], values: impl IntoIterator<Item = Expr<'g>>) {
-        self.updates.extend(fields.iter().copied().zip(values));
+        self.updates.extend(fields.iter().zip(values).map(|(&field, value)| (field, value.expanded(field.extents()))));
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -71,6 +84,9 @@ impl<'g> StageBuilder<'g> {
 
     /// `run` is the number of iterations that follow one another without a break.
     pub(super) fn finish(&self, fields: &[Expr<'g>], run: u64) -> Stage {
+        if self.keeps_arrays {
+            return Stage { period: 1, draws: Code::default(), update: Code::new(&self.next(fields)) };
+        }
         let pacing = self.sources.iter().filter(|source| source.purpose.sets_period());
         let filled = pacing.map(|source| source.per_block.min(DRAWS_AHEAD) / source.per_iteration).min();
         let fits = |period: &usize| run.is_multiple_of(*period as u64) || run >= 4 * *period as u64;

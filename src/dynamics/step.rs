@@ -6,7 +6,7 @@ use super::gradient::Gradient;
 use super::noise::Noise;
 use super::schedule::Interval;
 use crate::error::{Result, refuse, require};
-use crate::formula::Expr;
+use crate::formula::{Expr, name};
 use crate::random::Purpose;
 
 /// Where a step's noise comes from. A coupling gives its two chains related increments.
@@ -108,7 +108,7 @@ impl<'g> Step<'_, 'g> {
 
     /// M, which must not depend on the position.
     pub fn constant_diffusion(&self) -> Result<DiffusionMatrix<'g>> {
-        let matrix = self.diffusion_matrix(&self.builder.state()[..self.builder.model.definition.file.dimension])?;
+        let matrix = self.diffusion_matrix(&self.builder.named(name::POSITION).expect("it comes first"))?;
         require!(
             matrix.is_constant(),
             "--scheme {} needs a diffusion that does not depend on x, or it would not aim at p*; euler, tamed and milstein \
@@ -121,6 +121,7 @@ impl<'g> Step<'_, 'g> {
     /// T = M²/2, for a diffusion that is one number above 0.
     pub fn temperature(&self) -> Result<Expr<'g>> {
         let sizes = self.constant_diffusion()?.diagonal().unwrap_or_default();
+        let sizes: Vec<Expr> = sizes.into_iter().map_while(Expr::only_value).collect();
         let is_first =
             |size: &Expr| *size == sizes[0] || size.known().is_some_and(|size| Some(size) == sizes[0].known());
         let size = sizes.first().filter(|_| sizes.iter().all(is_first)).map(|&size| size * self.noise_scale());

@@ -1,17 +1,25 @@
 //! Arrays of expressions, with NumPy's rules for their shapes. An error is the text of a message.
 
 use super::Expr;
+use super::shaped::Fold;
 use std::rc::Rc;
 
 /// The most elements of an array, and the most products in one `@`.
 const MAX_ELEMENTS: usize = 200_000;
 const MAX_PRODUCTS: usize = 1_000_000;
+/// The most elements of an array that is kept whole. A backend refuses one that it has no room for.
+const MAX_WHOLE_ELEMENTS: usize = 1 << 30;
+
+/// Combines an array's terms by one of the [`Fold`]s.
+pub(super) type Folding<'f, 'g> = &'f dyn Fn(Fold, &[Expr<'g>]) -> Expr<'g>;
+/// A function of so many terms. Those are written out, or one node that stands for them all.
+pub(super) type Reduction = for<'g> fn(&[Expr<'g>], usize, Folding<'_, 'g>) -> Expr<'g>;
 
 /// It has at least one element. A number has no axis.
 #[derive(Clone)]
 pub(super) struct ExprArray<'g> {
     pub shape: Vec<usize>,
-    /// In row-major order.
+    /// In row-major order, or one node for them all in a model whose arrays are kept whole.
     pub values: Rc<[Expr<'g>]>,
 }
 
@@ -58,7 +66,18 @@ fn stretched(from: &[usize], to: &[usize]) -> Vec<usize> {
 fn check_size(shape: &[usize], most: usize) -> Result<(), String> {
     match shape.iter().fold(1usize, |size, &length| size.saturating_mul(length)) <= most {
         true => Ok(()),
-        false => Err(format!("written out, this would be more than {most} operations")),
+        false => Err(format!("this would be more than {most} operations")),
+    }
+}
+
+/// Of terms that are written out. All but a sum are balanced trees, so that many do not nest deeply.
+pub(super) fn folded<'g>(fold: Fold, terms: &[Expr<'g>]) -> Expr<'g> {
+    match (fold, terms.split_at(terms.len() / 2)) {
+        (Fold::Sum, _) => terms[0].graph.sum(terms.iter().copied()),
+        (_, ([], only)) => only[0],
+        (Fold::Product, (left, right)) => folded(fold, left) * folded(fold, right),
+        (Fold::Min, (left, right)) => folded(fold, left).min(folded(fold, right)),
+        (Fold::Max, (left, right)) => folded(fold, left).max(folded(fold, right)),
     }
 }
 
@@ -69,13 +88,18 @@ impl<'g> From<Expr<'g>> for ExprArray<'g> {
 }
 
 impl<'g> ExprArray<'g> {
+    /// From its coordinates, or from one node that has them all.
     pub fn vector(values: &[Expr<'g>]) -> Self {
-        Self { shape: vec![values.len()], values: values.into() }
+        Self { shape: vec![values.iter().map(|part| part.extents().size()).sum()], values: values.into() }
     }
 
     /// The element, if there is only one.
     pub fn single(&self) -> Option<Expr<'g>> {
-        (self.values.len() == 1).then(|| self.values[0])
+        (self.size() == 1).then(|| self.values[0])
+    }
+
+    pub fn size(&self) -> usize {
+        self.shape.iter().product()
     }
 
     pub fn map(&self, function: impl FnMut(Expr<'g>) -> Expr<'g>) -> Self {
@@ -92,6 +116,11 @@ impl<'g> ExprArray<'g> {
             shape = common_shape(&shape, &operand.shape).ok_or_else(|| {
                 format!("the shapes {} and {} do not broadcast", shape_text(&shape), shape_text(&operand.shape))
             })?;
+        }
+        if operands.iter().any(|operand| operand.is_whole()) {
+            check_size(&shape, MAX_WHOLE_ELEMENTS)?;
+            let nodes: Vec<_> = operands.iter().map(|operand| operand.values[0]).collect();
+            return Ok(Self::whole(shape, function(&nodes)));
         }
         check_size(&shape, MAX_ELEMENTS.min(MAX_PRODUCTS / operands.len()))?;
         let places: Vec<_> = operands.iter().map(|operand| stretched(&operand.shape, &shape)).collect();
@@ -117,6 +146,10 @@ impl<'g> ExprArray<'g> {
         };
         let stack = common_shape(left_stack, right_stack).ok_or_else(mismatch)?;
         let shape: Vec<usize> = stack.iter().copied().chain(rows).chain(columns).collect();
+        if self.is_whole() || other.is_whole() {
+            check_size(&shape, MAX_WHOLE_ELEMENTS)?;
+            return self.whole_product(other, shape);
+        }
         check_size(&[&shape[..], &[inner]].concat(), MAX_PRODUCTS)?;
         let height = rows.unwrap_or(1);
         let width = columns.unwrap_or(1);
@@ -132,7 +165,11 @@ impl<'g> ExprArray<'g> {
     }
 
     /// Combines the elements along an axis, or else all of them.
-    pub fn reduced(&self, axis: Option<usize>, combine: impl Fn(&[Expr<'g>]) -> Expr<'g>) -> Self {
+    pub fn reduced(&self, axis: Option<usize>, reduction: Reduction) -> Self {
+        if self.is_whole() {
+            return self.whole_reduced(axis, reduction);
+        }
+        let combine = |terms: &[Expr<'g>]| reduction(terms, terms.len(), &folded);
         let Some(axis) = axis else { return combine(&self.values).into() };
         let mut axes = offsets(&self.shape);
         axes[axis..].rotate_left(1);
@@ -143,6 +180,9 @@ impl<'g> ExprArray<'g> {
 
     /// With each element moved `shift` places on along an axis, or else in row-major order.
     pub fn rolled(&self, axis: Option<usize>, shift: i64) -> Self {
+        if self.is_whole() {
+            return self.whole_rolled(axis, shift);
+        }
         let mut axes = if axis.is_some() { offsets(&self.shape) } else { offsets(&[self.values.len()]) };
         let along = &mut axes[axis.unwrap_or(0)];
         let shift = shift.rem_euclid(along.len() as i64);
@@ -151,6 +191,9 @@ impl<'g> ExprArray<'g> {
     }
 
     pub fn transposed(&self) -> Self {
+        if self.is_whole() {
+            return self.whole_transposed();
+        }
         let values = self.gathered(offsets(&self.shape).into_iter().rev());
         Self { shape: self.shape.iter().rev().copied().collect(), values }
     }

@@ -3,8 +3,10 @@
 //! Multiplications are fused with additions here and nowhere else, so a step rounds alike however it is unrolled.
 
 use super::graph::Node;
+use super::shaped::{ArrayOp, Extents, Fold};
 use super::{Expr, Input, Op};
 use std::collections::HashMap;
+use std::sync::Arc;
 
 /// One value of a [`Code`].
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -15,6 +17,18 @@ pub enum Line {
     Input(Input),
     /// The operands are earlier lines.
     Apply(Op, [usize; 4]),
+    Array(ArrayOp, [usize; 4]),
+}
+
+impl Line {
+    /// The lines that it reads.
+    pub fn operands(&self) -> &[usize] {
+        match self {
+            Self::Apply(op, operands) => &operands[..op.arity()],
+            Self::Array(op, operands) => &operands[..op.arity()],
+            _ => &[],
+        }
+    }
 }
 
 /// Straight-line code, but for any means over a table: see [`turns`](Self::turns).
@@ -23,6 +37,8 @@ pub struct Code {
     pub lines: Vec<Line>,
     /// The lines whose values are the results.
     pub outputs: Vec<usize>,
+    /// The values of each [`ArrayOp::Constant`].
+    pub constants: Vec<Arc<[f64]>>,
 }
 
 impl Code {
@@ -47,24 +63,63 @@ impl Code {
                     }
                     continue;
                 }
-                _ => {
-                    let (op, operands) = fused(next);
+                (node, _) => {
+                    let (mut line, operands) = match node {
+                        Node::Array(op, ids) => {
+                            (Line::Array(op, ids), node.operands().iter().map(|&id| next.graph.at(id)).collect())
+                        }
+                        _ => {
+                            let (op, operands) = fused(next);
+                            (Line::Apply(op, [0; 4]), operands)
+                        }
+                    };
                     let before = waiting.len();
                     waiting.extend(operands.iter().filter(|operand| !places.contains_key(&operand.id)));
                     if waiting.len() > before {
                         continue;
                     }
-                    Line::Apply(op, std::array::from_fn(|at| operands.get(at).map_or(0, |operand| places[&operand.id])))
+                    if let Line::Apply(_, read) | Line::Array(_, read) = &mut line {
+                        read.iter_mut().zip(&operands).for_each(|(place, operand)| *place = places[&operand.id]);
+                    }
+                    line
                 }
             };
             places.insert(next.id, lines.len());
             lines.push(line);
         }
-        Self { lines, outputs: outputs.iter().map(|output| places[&output.id]).collect() }
+        let constants = outputs.first().map_or(Vec::new(), |output| output.graph.constants.borrow().clone());
+        Self { lines, outputs: outputs.iter().map(|output| places[&output.id]).collect(), constants }
     }
 
+    /// Of an array of inputs, only the first.
     pub fn inputs(&self) -> impl Iterator<Item = Input> {
-        self.lines.iter().filter_map(|line| if let Line::Input(input) = line { Some(*input) } else { None })
+        self.lines.iter().filter_map(|line| match *line {
+            Line::Input(input) | Line::Array(ArrayOp::Inputs(input, _), _) => Some(input),
+            _ => None,
+        })
+    }
+
+    pub fn has_arrays(&self) -> bool {
+        self.lines.iter().any(|line| matches!(line, Line::Array(..)))
+    }
+
+    /// Those of each line.
+    pub fn extents(&self) -> Vec<Extents> {
+        let mut all: Vec<Extents> = Vec::with_capacity(self.lines.len());
+        for line in &self.lines {
+            let operands = line.operands().iter().map(|&operand| all[operand]);
+            all.push(match line {
+                Line::Array(op, _) => op.extents(&operands.collect::<Vec<_>>()),
+                _ => operands.fold(Extents::ONE, Extents::common),
+            });
+        }
+        all
+    }
+
+    /// How many elements each output has.
+    pub fn output_sizes(&self) -> Vec<usize> {
+        let extents = self.extents();
+        self.outputs.iter().map(|&output| extents[output].size()).collect()
     }
 
     /// The Philox blocks that the code reads, as [`Word::block`](super::Word::block) names them.
@@ -99,7 +154,15 @@ impl Code {
         for line in &self.lines {
             forms.push(match *line {
                 Line::Literal(0.0) => Zero,
-                Line::Input(Input::Draw(_)) => Linear,
+                Line::Input(Input::Draw(_)) | Line::Array(ArrayOp::Inputs(Input::Draw(_), _), _) => Linear,
+                Line::Array(op, _) => {
+                    let form = line.operands().iter().map(|&operand| forms[operand]).reduce(sum).unwrap_or(Free);
+                    match op {
+                        ArrayOp::Reduce { fold, .. } if fold != Fold::Sum && form == Linear => Other,
+                        ArrayOp::Gather => forms[line.operands()[0]],
+                        _ => form,
+                    }
+                }
                 Line::Apply(op, operands) => {
                     let [a, b, c, d] = operands.map(|operand| forms[operand]);
                     let is_free = |form| matches!(form, Zero | Free);
@@ -122,12 +185,16 @@ impl Code {
 
     /// The outputs of code without passes at one point, in f64. Every cell is read from `row`.
     pub fn evaluate(&self, input: impl Fn(Input) -> f64, row: &[f64]) -> Vec<f64> {
+        if self.has_arrays() {
+            return self.evaluate_arrays(input, row);
+        }
         let mut values: Vec<f64> = Vec::with_capacity(self.lines.len());
         for line in &self.lines {
             values.push(match *line {
                 Line::Literal(value) | Line::Uniform(value) => value,
                 Line::Input(which) => input(which),
                 Line::Apply(op, operands) => op.evaluate(operands.map(|operand| values[operand]), row),
+                Line::Array(..) => unreachable!("it has no arrays"),
             });
         }
         self.outputs.iter().map(|&output| values[output]).collect()

@@ -200,6 +200,7 @@ impl KernelSource {
                 }
                 Line::Input(input) => input_text(input),
                 Line::Apply(op, operands) => op_text(op, operands),
+                Line::Array(..) => unreachable!("a routine's loops take whole arrays apart"),
             };
             self.print(format!("    const real v{place} = {value};"));
         }

@@ -4,7 +4,8 @@
 //! So an adjoint carries the conditions under which it counts, and they are applied only where adjoints are added.
 
 use super::graph::Node;
-use super::{Expr, Op, Test};
+use super::shaped::{ArrayOp, Extents, Fold};
+use super::{Expr, Op, RowRange, Test};
 use std::collections::BTreeMap;
 use std::f64::consts::FRAC_2_SQRT_PI;
 
@@ -22,6 +23,9 @@ struct Adjoint<'g> {
     value: Expr<'g>,
 }
 
+/// The adjoints that have reached each node. All of a node's have come once it is the last.
+type Waiting<'g> = BTreeMap<usize, Vec<Adjoint<'g>>>;
+
 impl<'g> Expr<'g> {
     /// The derivatives with respect to the coordinates of a [point](super::Graph::point).
     /// At a kink they are those of one side, or 0.
@@ -30,6 +34,7 @@ impl<'g> Expr<'g> {
         let mut waiting = BTreeMap::from([(self.id, vec![Adjoint { guards: Vec::new(), value: self.constant(1.0) }])]);
         while let Some((id, adjoints)) = waiting.pop_last() {
             let result = self.graph.at(id);
+            let adjoints = with_stretches_joined(adjoints);
             if let Some(place) = inputs.iter().position(|input| *input == result) {
                 gradient[place] = gradient[place] + total(&Vec::from_iter(&adjoints), 0, &|adjoint| adjoint.value);
             } else if let Node::Apply(Op::Mean(rows), [term, ..]) = result.node() {
@@ -37,18 +42,99 @@ impl<'g> Expr<'g> {
                     let mean = of_row.mean_over(rows);
                     *slope = *slope + total(&Vec::from_iter(&adjoints), 0, &|adjoint| adjoint.value * mean);
                 }
-            } else if let Node::Sealed(inner) | Node::Coordinate(inner, _) = result.node() {
-                waiting.entry(inner).or_default().extend(adjoints);
-            } else if let (Node::Apply(op, operands), false) = (result.node(), result.traits().is_stepwise) {
-                let Adjoint { guards, value } = merged(adjoints);
-                for (operand, value, guard) in pull_back(op, operands.map(|id| self.graph.at(id)), result, value) {
-                    let guards = guards.iter().copied().chain(guard).collect();
-                    waiting.entry(operand.id).or_default().push(Adjoint { guards, value });
-                }
+            } else if let Some(rows) = result.array_op().and_then(|(op, _)| op.rows()) {
+                pass_through_rows(result, rows, adjoints, &mut waiting);
+            } else {
+                pass_back(result, adjoints, &mut waiting);
             }
         }
         gradient
     }
+}
+
+/// Gives the operands of a node their shares of its adjoints.
+fn pass_back<'g>(result: Expr<'g>, adjoints: Vec<Adjoint<'g>>, waiting: &mut Waiting<'g>) {
+    let is_of_elements = |condition: &Condition| condition.extents() != Extents::ONE;
+    match result.node() {
+        Node::Sealed(inner) | Node::Coordinate(inner, _) => waiting.entry(inner).or_default().extend(adjoints),
+        _ if result.traits().is_stepwise => {}
+        Node::Apply(op, operands) => {
+            let Adjoint { guards, value } = merged(adjoints);
+            for (operand, value, guard) in pull_back(op, operands.map(|id| result.graph.at(id)), result, value) {
+                let mut share = Adjoint { guards: guards.iter().copied().chain(guard).collect(), value };
+                let broadcast = result.extents().long_axes() & !operand.extents().long_axes();
+                if broadcast != 0 {
+                    share = share.applied_from(is_of_elements);
+                    share.value = share.value.reduced(Fold::Sum, broadcast, result.extents());
+                }
+                waiting.entry(operand.id).or_default().push(share);
+            }
+        }
+        Node::Array(op, _) => {
+            // What a gather passes back is added up over the rows as it is scattered.
+            let adjoint = merged(adjoints)
+                .applied_from(|condition| is_of_elements(condition) || op == ArrayOp::Gather && condition.reads_row());
+            for (operand, value) in result.array_shares(adjoint.value) {
+                waiting.entry(operand.id).or_default().push(Adjoint { guards: adjoint.guards.clone(), value });
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Takes the adjoints of a sum over rows through all that depends on the row, and sums them where they leave that.
+fn pass_through_rows<'g>(sum: Expr<'g>, rows: RowRange, adjoints: Vec<Adjoint<'g>>, outside: &mut Waiting<'g>) {
+    let mut waiting = Waiting::new();
+    pass_back(sum, adjoints, &mut waiting);
+    while let Some((id, adjoints)) = waiting.pop_last() {
+        let result = sum.graph.at(id);
+        if result.traits().reads_row {
+            pass_back(result, with_stretches_joined(adjoints), &mut waiting);
+        } else {
+            let summed = |adjoint: Adjoint<'g>| {
+                let adjoint = adjoint.applied_from(Condition::reads_row);
+                Adjoint { value: adjoint.value.summed_over(rows), ..adjoint }
+            };
+            outside.entry(id).or_default().extend(adjoints.into_iter().map(summed));
+        }
+    }
+}
+
+impl Condition<'_> {
+    fn extents(&self) -> Extents {
+        self.left.extents().common(self.right.extents())
+    }
+
+    fn reads_row(&self) -> bool {
+        self.left.traits().reads_row || self.right.traits().reads_row
+    }
+}
+
+impl<'g> Adjoint<'g> {
+    /// With its guards made part of its value, from the first that cannot be carried further.
+    fn applied_from(mut self, must_apply: impl Fn(&Condition<'g>) -> bool) -> Self {
+        let Some(depth) = self.guards.iter().position(|(condition, _)| must_apply(condition)) else { return self };
+        // Cells are finite, so they may stay outside, where a sum over rows is still a product of matrices.
+        let (factor, rest) = self.value.factored();
+        let (guarded, finite) = match rest.operands_of(Op::Mul) {
+            Some([cells, other, ..] | [other, cells, ..]) if cells.is_cells() => (factor * other, cells),
+            _ => (self.value, self.value.constant(1.0)),
+        };
+        self.value = total(&[&self], depth, &|_| guarded) * finite;
+        self.guards.truncate(depth);
+        self
+    }
+}
+
+/// See [`Expr::join_stretches`].
+fn with_stretches_joined(adjoints: Vec<Adjoint<'_>>) -> Vec<Adjoint<'_>> {
+    let is_spread = |adjoint: &Adjoint| matches!(adjoint.value.node(), Node::Array(ArrayOp::Spread(..), _));
+    let (spread, mut others): (Vec<_>, Vec<_>) =
+        adjoints.into_iter().partition(|adjoint| adjoint.guards.is_empty() && is_spread(adjoint));
+    let mut terms: Vec<Expr> = spread.into_iter().map(|adjoint| adjoint.value).collect();
+    let joined = Expr::join_stretches(&mut terms);
+    others.extend(terms.into_iter().chain(joined).map(|value| Adjoint { guards: Vec::new(), value }));
+    others
 }
 
 /// One adjoint for all that reach a node, which counts where any of them does.

@@ -9,7 +9,11 @@ use crate::error::{Context, Result, refuse, require, suggestion};
 use std::collections::HashSet;
 use toml::{Table, Value};
 
-pub const MAX_DIMENSION: usize = 64;
+pub const MAX_DIMENSION: usize = 1 << 20;
+/// The most coordinates of a model whose arrays are written out, and that results show one by one.
+pub const SMALL_DIMENSION: usize = 64;
+/// From this many on, a finite sum that is written with arrays is faster if they are kept whole.
+const FEWEST_IN_WHOLE_SUM: usize = 16;
 const MAX_DEFINITIONS: usize = 1000;
 #[rustfmt::skip]
 const KEYS: [&str; 18] = [
@@ -168,6 +172,21 @@ impl ModelFile {
             ([], 1) => vec!["x".into()],
             ([], dimension) => (0..dimension).map(|place| format!("x[{place}]")).collect(),
             (variables, _) => variables.iter().flat_map(Variable::element_names).collect(),
+        }
+    }
+
+    /// For each way to build it that is worth trying, in turn, whether arrays are kept whole. The choice decides how a
+    /// run is rounded and which words it draws, so it depends on the model alone.
+    pub(super) fn ways_to_build(&self) -> &'static [bool] {
+        let formulas = self.equations().into_iter().chain(self.parts.all.iter().map(|part| &part.formula));
+        let has_arrays = self.variables.iter().any(|variable| !variable.shape.is_empty())
+            || formulas.into_iter().any(|formula| formula.root.has_arrays());
+        let has_plain_noise = matches!(self.noise, NoiseFormulas::None | NoiseFormulas::Diagonal(_));
+        match self.dimension {
+            dimension if dimension > SMALL_DIMENSION => &[true],
+            FEWEST_IN_WHOLE_SUM.. if has_arrays && has_plain_noise && self.is_finite_sum() => &[true, false],
+            _ if has_arrays => &[false, true],
+            _ => &[false],
         }
     }
 

@@ -1,5 +1,7 @@
 //! The functions of numbers that formulas may call. Most are themselves formulas in a few operations.
 
+use super::array::{Folding, folded};
+use super::shaped::Fold;
 use super::stable::Stabiliser;
 use super::{Expr, Op, Test};
 use std::f64::consts::{LOG2_E, LOG10_E, PI};
@@ -25,7 +27,7 @@ pub(super) const FUNCTIONS: [Function; 36] = [
     ("log1p", 1, |of, stabiliser| stabiliser.log1p(of[0])),
     ("log2", 1, |of, stabiliser| stabiliser.log(of[0]) * LOG2_E),
     ("log10", 1, |of, stabiliser| stabiliser.log(of[0]) * LOG10_E),
-    ("logaddexp", 2, |of, _| logsumexp(of)),
+    ("logaddexp", 2, |of, _| logsumexp(of, 2, &folded)),
     ("softplus", 1, |of, _| of[0].map(Op::Softplus)),
     ("sigmoid", 1, |of, _| of[0].map(Op::Sigmoid)),
     ("sin", 1, |of, _| of[0].map(Op::Sin)),
@@ -103,20 +105,13 @@ impl<'g> Expr<'g> {
     }
 }
 
-pub(super) fn logsumexp<'g>(values: &[Expr<'g>]) -> Expr<'g> {
+pub(super) fn logsumexp<'g>(values: &[Expr<'g>], _: usize, fold: Folding<'_, 'g>) -> Expr<'g> {
     let graph = values[0].graph;
     // Kept finite, so that infinite terms do not cancel it. The value does not depend on it, so no derivative does.
-    let shift = pairwise(values, Expr::max).max(graph.literal(f32::MIN.into())).min(graph.literal(f32::MAX.into()));
+    let shift = fold(Fold::Max, values).max(graph.literal(f32::MIN.into())).min(graph.literal(f32::MAX.into()));
     let shift = shift.frozen();
-    graph.sum(values.iter().map(|value| (value.sealed() - shift).map(Op::Exp))).map(Op::Log) + shift
-}
-
-/// Combines as a balanced tree, so that many arguments do not nest deeply.
-pub(super) fn pairwise<'g>(values: &[Expr<'g>], combine: fn(Expr<'g>, Expr<'g>) -> Expr<'g>) -> Expr<'g> {
-    match values.split_at(values.len() / 2) {
-        ([], only) => only[0],
-        (left, right) => combine(pairwise(left, combine), pairwise(right, combine)),
-    }
+    let terms: Vec<_> = values.iter().map(|value| (value.sealed() - shift).map(Op::Exp)).collect();
+    fold(Fold::Sum, &terms).map(Op::Log) + shift
 }
 
 /// A half goes to the even neighbour.

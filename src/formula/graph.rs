@@ -1,9 +1,11 @@
 //! The expression graph. Equal expressions are one node, and each is simplified as it is made.
 
+use super::shaped::{ArrayOp, Extents, Fold};
 use super::{Input, Op, Test};
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ops::{Add, Div, Mul, Neg, Sub};
+use std::sync::Arc;
 
 /// Whole powers up to this are multiplied out.
 const LARGEST_EXPANDED_POWER: f64 = 1024.0;
@@ -16,12 +18,24 @@ pub(super) enum Node {
     Parameter(usize),
     Input(Input),
     Apply(Op, [usize; 4]),
+    Array(ArrayOp, [usize; 4]),
     /// Another node's value as it was rounded: nothing is simplified or fused across this.
     Sealed(usize),
     /// The same, but a constant to the derivative.
     Frozen(usize),
     /// Another node's value as the coordinate of this number, so that a derivative can be taken with respect to it.
     Coordinate(usize, usize),
+}
+
+impl Node {
+    pub fn operands(&self) -> &[usize] {
+        match self {
+            Self::Literal(_) | Self::Parameter(_) | Self::Input(_) => &[],
+            Self::Apply(op, ids) => &ids[..op.arity()],
+            Self::Array(op, ids) => &ids[..op.arity()],
+            Self::Sealed(id) | Self::Frozen(id) | Self::Coordinate(id, _) => std::slice::from_ref(id),
+        }
+    }
 }
 
 /// What a node is made of, so that no rule need search for it.
@@ -37,6 +51,7 @@ pub(super) struct Traits {
     pub is_stepwise: bool,
     /// Whether it depends on an [`Input::Row`] that no mean has used up.
     pub reads_row: bool,
+    pub extents: Extents,
 }
 
 /// Nodes in the order of their making, so that operands come before their uses.
@@ -46,6 +61,8 @@ pub struct Graph {
     nodes: RefCell<Vec<(Node, Option<f64>)>>,
     traits: RefCell<Vec<Traits>>,
     places: RefCell<HashMap<Node, usize>>,
+    /// The values of each [`ArrayOp::Constant`].
+    pub(super) constants: RefCell<Vec<Arc<[f64]>>>,
 }
 
 /// A node of a [`Graph`], with the arithmetic operators.
@@ -77,14 +94,16 @@ impl Graph {
         terms.into_iter().fold(self.literal(0.0), Add::add)
     }
 
+    /// Of two vectors, whose parts are numbers or whole arrays.
     pub fn dot<'g>(&'g self, left: &[Expr<'g>], right: &[Expr<'g>]) -> Expr<'g> {
-        self.sum(left.iter().zip(right).map(|(&left, &right)| left * right))
+        self.sum(left.iter().zip(right).map(|(&left, &right)| (left * right).total()))
     }
 
     /// A point whose coordinates vary independently, however they were computed: they may be equal, or constants, or
     /// parts of each other.
     pub fn point<'g>(&'g self, x: &[Expr<'g>]) -> Vec<Expr<'g>> {
-        let is_free = |(place, one): (usize, &Expr)| matches!(one.node(), Node::Input(_)) && !x[..place].contains(one);
+        let is_input = |one: &Expr| matches!(one.node(), Node::Input(_) | Node::Array(ArrayOp::Inputs(..), _));
+        let is_free = |(place, one): (usize, &Expr)| is_input(one) && !x[..place].contains(one);
         if x.iter().enumerate().all(is_free) {
             return x.into();
         }
@@ -105,14 +124,24 @@ impl Graph {
     }
 
     fn traits_of(&self, node: Node, value: Option<f64>) -> Traits {
+        let operands = || node.operands().iter().map(|&id| self.at(id).traits());
+        let operand_reads_row = operands().any(|operand| operand.reads_row);
         let reads_row = match node {
             Node::Input(input) => input == Input::Row,
-            Node::Literal(_) | Node::Parameter(_) | Node::Apply(Op::Mean(_), _) => false,
-            Node::Apply(op, ids) => ids[..op.arity()].iter().any(|&id| self.at(id).traits().reads_row),
-            Node::Sealed(id) | Node::Frozen(id) | Node::Coordinate(id, _) => self.at(id).traits().reads_row,
+            Node::Apply(Op::Mean(_), _) => false,
+            Node::Array(op, _) => op.reads_row(operand_reads_row),
+            _ => operand_reads_row,
         };
-        let (Node::Apply(op, ids), None) = (node, value) else {
-            return Traits { is_stepwise: value.is_some(), reads_row, ..Traits::default() };
+        let extents = match node {
+            Node::Array(op, _) => op.extents(&operands().map(|operand| operand.extents).collect::<Vec<_>>()),
+            _ => operands().fold(Extents::ONE, |so_far, operand| so_far.common(operand.extents)),
+        };
+        let plain = Traits { is_stepwise: value.is_some(), reads_row, extents, ..Traits::default() };
+        let (op, ids) = match (node, value) {
+            (Node::Apply(op, ids), None) => (op, ids),
+            (Node::Array(ArrayOp::View(_), [id, ..]), _) => return Traits { extents, ..self.at(id).traits() },
+            (Node::Array(ArrayOp::Reduce { fold: Fold::Sum, rows: None, .. }, [id, ..]), _) => (Op::Add, [id; 4]),
+            _ => return plain,
         };
         let passed = match op {
             Op::Add | Op::Mul | Op::Div | Op::Sqrt => &ids[..op.arity()],
@@ -126,8 +155,13 @@ impl Graph {
             has_sigmoid: op == Op::Sigmoid || parts().any(|part| part.has_sigmoid),
             has_exp_sum: op == Op::Add && has_exp || parts().any(|part| part.has_exp_sum),
             is_stepwise: matches!(op, Op::Choose(_)) && parts().all(|part| part.is_stepwise),
-            reads_row,
+            ..plain
         }
+    }
+
+    /// An operation on whole arrays, as it stands.
+    pub fn array(&self, op: ArrayOp, operands: &[Expr]) -> Expr<'_> {
+        self.intern(Node::Array(op, std::array::from_fn(|at| operands.get(at).map_or(0, |operand| operand.id))), None)
     }
 
     /// The operation as it stands, or its value if every operand is a literal.
@@ -163,8 +197,8 @@ impl<'g> Expr<'g> {
 
     /// For a power, whose own `exp` says nothing of its base.
     pub(super) fn take_traits_of(self, base: Self) {
-        let Traits { is_stepwise, reads_row, .. } = self.traits();
-        let traits = Traits { is_stepwise, reads_row, ..base.traits() };
+        let Traits { is_stepwise, reads_row, extents, .. } = self.traits();
+        let traits = Traits { is_stepwise, reads_row, extents, ..base.traits() };
         self.graph.traits.borrow_mut()[self.id] = traits;
     }
 

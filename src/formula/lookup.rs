@@ -1,6 +1,7 @@
 //! Indices that come from a table's columns.
 
 use super::graph::Node;
+use super::shaped::ArrayOp;
 use super::{Code, Expr, Line, Op, Test};
 use crate::error::{Result, require};
 
@@ -47,14 +48,25 @@ impl Lookup {
 /// The option at an index that a [`Lookup`] checks. As a sum, its gradient costs one choice an option.
 pub(super) fn pick<'g>(index: Expr<'g>, options: impl Iterator<Item = Expr<'g>>) -> Expr<'g> {
     let zero = index.constant(0.0);
-    // A computed index may miss its whole number in f32.
-    let whole = if index.is_cell() { index } else { (index + 0.5).map(Op::Floor) };
+    let whole = index.whole_index();
     let term = |(place, option)| whole.choose(Test::Equal, index.constant(place as f64), option, zero);
     index.graph.sum(options.enumerate().map(term))
 }
 
 impl Expr<'_> {
-    pub(super) fn is_cell(self) -> bool {
-        matches!(self.node(), Node::Apply(Op::Cell(_), _))
+    /// Whether it holds nothing but cells of a row, as they are.
+    pub(super) fn is_cells(self) -> bool {
+        match self.node() {
+            Node::Apply(Op::Cell(_), _) | Node::Array(ArrayOp::Cells { .. }, _) => true,
+            node @ Node::Array(ArrayOp::View(_) | ArrayOp::Join(_), _) => {
+                node.operands().iter().all(|&id| self.graph.at(id).is_cells())
+            }
+            _ => false,
+        }
+    }
+
+    /// An index that a [`Lookup`] checks, as a whole number: a computed one may miss that in f32.
+    pub(super) fn whole_index(self) -> Self {
+        if self.is_cells() { self } else { (self + 0.5).map(Op::Floor) }
     }
 }

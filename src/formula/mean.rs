@@ -6,6 +6,10 @@ use crate::error::Result;
 impl Expr<'_> {
     /// The mean as [`Input::Row`] runs through some rows. Terms and factors that all rows share are taken out of it.
     pub fn mean_over(self, rows: RowRange) -> Self {
+        self.mean_by(|own| own.map(Op::Mean(rows)))
+    }
+
+    fn mean_by(self, mean: impl Fn(Self) -> Self) -> Self {
         let mut offset = self.constant(0.0);
         let mut factor = self.constant(1.0);
         let mut rest = self;
@@ -21,7 +25,7 @@ impl Expr<'_> {
                 factor = factor * shared;
                 rest = own;
             } else {
-                rest = rest.map(Op::Mean(rows));
+                rest = mean(rest);
             }
         }
         offset + factor * rest
@@ -31,7 +35,11 @@ impl Expr<'_> {
 impl<'g> Instance<'g> {
     /// −∇U at any point; for a finite sum, the mean over all rows.
     pub fn exact_drift(&self, x: &[Expr<'g>], time: Expr<'g>) -> Result<Vec<Expr<'g>>> {
-        let drift = self.drift(x, time, self.graph.input(Input::Row))?;
+        let row = self.graph.input(Input::Row);
+        if self.definition.keeps_arrays {
+            return self.drift_of(x, time, row, |term| self.mean(term, self.all_rows()));
+        }
+        let drift = self.drift(x, time, row)?;
         Ok(drift.into_iter().map(|slope| slope.mean_over(self.all_rows())).collect())
     }
 
@@ -39,7 +47,7 @@ impl<'g> Instance<'g> {
     /// work, and its pass over the table, with the [`exact_drift`](Self::exact_drift) at the same point.
     pub fn objective(&self, x: &[Expr<'g>], time: Expr<'g>) -> Option<Result<Expr<'g>>> {
         let term = self.term(&self.graph.point(x), time, self.graph.input(Input::Row))?;
-        Some(term.map(|term| term.mean_over(self.all_rows())))
+        Some(term.map(|term| self.mean(term, self.all_rows())))
     }
 
     /// The mean loss over the test rows, if there are any; for a posterior, minus their mean log likelihood.
@@ -47,7 +55,7 @@ impl<'g> Instance<'g> {
         let rows = RowRange { first: self.definition.rows, count: self.definition.test_rows };
         let term =
             (rows.count > 0).then(|| self.misfit(&self.graph.point(x), time, self.graph.input(Input::Row)))??;
-        Some(term.map(|term| term.mean_over(rows)))
+        Some(term.map(|term| self.mean(term, rows)))
     }
 
     /// A formula that may read the `loss`, the `test_loss` and the `gradient` at its own point.
@@ -61,9 +69,16 @@ impl<'g> Instance<'g> {
         }
         // Not the drift, which may have a Stratonovich term.
         if let Some(loss) = needs("gradient").then(|| self.objective(x, time)).flatten() {
-            self.provide("gradient", Provided::Vector(loss?.gradient(&self.graph.point(x))));
+            self.provide("gradient", Provided::Vector(self.like_position(loss?.gradient(&self.graph.point(x)))));
         }
         self.value(formula, x, time)
+    }
+
+    fn mean(&self, term: Expr<'g>, rows: RowRange) -> Expr<'g> {
+        match self.definition.keeps_arrays {
+            true => term.mean_by(|own| own.summed_over(rows) * rows.weight()),
+            false => term.mean_over(rows),
+        }
     }
 
     fn all_rows(&self) -> RowRange {

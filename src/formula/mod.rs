@@ -26,13 +26,15 @@ mod provided;
 pub mod rewrite;
 mod row_range;
 mod scope;
+mod shaped;
 mod stable;
 mod symbols;
+mod whole;
 
 pub use boundary::Boundary;
 pub use code::{Code, Line};
 pub use fields::{Fields, name};
-pub use file::{MAX_DIMENSION, ModelFile};
+pub use file::{MAX_DIMENSION, ModelFile, SMALL_DIMENSION};
 pub use graph::{Expr, Graph};
 pub use model::{Definition, Instance};
 pub use op::{Input, Op, Test, Variate, Word};
@@ -41,6 +43,7 @@ pub use pass::{RowPass, Turn};
 pub use program::{Program, Stage, mixed_pairs};
 pub use provided::{Provided, STEP_SIZE};
 pub use row_range::RowRange;
+pub use shaped::{ArrayOp, Extents, Fold, View};
 pub use symbols::{Column, Parameter, Variable};
 
 /// The value of a formula over named numbers.

@@ -3,12 +3,12 @@
 use super::array::shape_text;
 use super::boundary::Enclosure;
 use super::diffusion::Diffusion;
-use super::file::{Force, ModelFile, NoiseFormulas};
+use super::file::{Force, MAX_DIMENSION, ModelFile, NoiseFormulas};
 use super::lookup::Lookup;
 use super::provided::OBSERVED;
 use super::scope::Scope;
 use super::symbols::{Column, MAX_THETAS, Parameter, Symbols};
-use super::{Boundary, Code, Expr, Formula, Graph, Input, Provided, STEP_SIZE};
+use super::{Boundary, Code, Expr, Extents, Formula, Graph, Input, Provided, STEP_SIZE};
 use crate::error::{Result, refuse};
 use std::collections::BTreeSet;
 
@@ -16,6 +16,9 @@ use std::collections::BTreeSet;
 #[derive(Debug, Clone)]
 pub struct Definition {
     pub file: ModelFile,
+    /// Whether an array is one node of a graph. A vector such as the position is then a single [`Expr`], and otherwise
+    /// one for each coordinate.
+    pub keeps_arrays: bool,
     /// The θ that a step draws.
     pub thetas: usize,
     /// Whether the noise is a matrix, which may depend on x and t, times θ.
@@ -47,8 +50,16 @@ pub struct Definition {
 impl ModelFile {
     /// Checks every name and shape, given the header of the table if there is one.
     pub fn resolve(self, columns: Vec<String>) -> Result<Definition> {
+        let [first, others @ ..] = self.ways_to_build() else { unreachable!("there is always a way") };
+        let resolved = |&keeps_arrays: &bool| self.clone().resolve_as(columns.clone(), keeps_arrays);
+        resolved(first).or_else(|refusal| others.iter().find_map(|way| resolved(way).ok()).ok_or(refusal))
+    }
+
+    /// The same with its arrays kept whole or written out, whatever its size.
+    pub fn resolve_as(self, columns: Vec<String>, keeps_arrays: bool) -> Result<Definition> {
         let trial = Definition {
-            thetas: MAX_THETAS,
+            keeps_arrays,
+            thetas: if keeps_arrays { self.dimension } else { MAX_THETAS },
             noise_is_linear: true,
             depends_on_time: false,
             depends_on_step_size: false,
@@ -69,9 +80,13 @@ impl ModelFile {
         let model = trial.instance(&graph);
         let (x, theta) = trial.inputs(&graph);
         let time = graph.input(Input::Step);
-        let drift = model.drift(&x, time, graph.input(Input::Slot))?;
-        let noise = model.noise(&x, time, &theta)?;
+        let row = graph.input(if keeps_arrays { Input::Row } else { Input::Slot });
+        let drift = model.drift(&x, time, row)?;
         let diffusion = model.diffusion(&x, time)?;
+        let noise = match &diffusion {
+            Some(diffusion) => diffusion.times(&trial.vector(&graph, Input::Draw, diffusion.thetas())),
+            None => model.noise(&x, time, &theta)?,
+        };
 
         let mut thetas = diffusion.as_ref().map_or(0, Diffusion::thetas);
         let mut noise_is_linear = true;
@@ -80,11 +95,11 @@ impl ModelFile {
             let highest =
                 drawn.inputs().filter_map(|input| if let Input::Draw(draw) = input { Some(draw) } else { None });
             let Some(highest) = highest.max() else { refuse!("`noise` uses no `theta`, so it is not random") };
-            thetas = highest + 1;
+            thetas = if keeps_arrays { file.dimension } else { highest + 1 };
             noise_is_linear = drawn.is_linear_in_draws();
         }
-        let has_stratonovich_term = file.is_stratonovich
-            && diffusion.is_some_and(|diffusion| diffusion.stratonovich_term(&x).iter().any(|term| !term.is(0.0)));
+        let terms = diffusion.filter(|_| file.is_stratonovich).map(|matrix| matrix.stratonovich_term(&x)).transpose()?;
+        let has_stratonovich_term = terms.is_some_and(|terms| terms.iter().any(|term| !term.is(0.0)));
         let mut used: Vec<_> = model.symbols.used_columns.take().into_iter().collect();
         used.sort_by_key(|(_, cell)| *cell);
         trial.check_spare_parts()?;
@@ -123,7 +138,7 @@ impl Definition {
 
     pub fn instance<'g>(&'g self, graph: &'g Graph) -> Instance<'g> {
         let ModelFile { parameters, variables, parts, .. } = &self.file;
-        let symbols = Symbols::new(graph, parameters, variables, parts, &self.columns, &self.used_columns);
+        let symbols = Symbols::new(graph, (parameters, variables, parts), &self.columns, &self.used_columns, self.keeps_arrays);
         Instance { graph, definition: self, symbols, noise_scale: 1.0 }
     }
 
@@ -144,9 +159,17 @@ impl Definition {
     }
 
     /// Any position, and any θ.
-    fn inputs<'g>(&self, graph: &'g Graph) -> (Vec<Expr<'g>>, Vec<Expr<'g>>) {
-        let x = (0..self.file.dimension).map(|field| graph.input(Input::State(field))).collect();
-        (x, (0..self.thetas).map(|draw| graph.input(Input::Draw(draw))).collect())
+    pub fn inputs<'g>(&self, graph: &'g Graph) -> (Vec<Expr<'g>>, Vec<Expr<'g>>) {
+        (self.vector(graph, Input::State, self.file.dimension), self.vector(graph, Input::Draw, self.thetas))
+    }
+
+    fn vector<'g>(&self, graph: &'g Graph, input: fn(usize) -> Input, length: usize) -> Vec<Expr<'g>> {
+        self.parts(length).into_iter().enumerate().map(|(first, part)| graph.inputs(input(first), part)).collect()
+    }
+
+    /// The extents of the nodes that make up a vector.
+    pub fn parts(&self, length: usize) -> Vec<Extents> {
+        if self.keeps_arrays && length > 0 { vec![Extents::vector(length)] } else { vec![Extents::ONE; length] }
     }
 
     /// Builds the definitions that are only there for observables, in graphs of their own, so that they use no column.
@@ -165,7 +188,7 @@ impl Definition {
                 let model = self.instance(&graph);
                 let (x, theta) = self.inputs(&graph);
                 for (name, is_vector, _) in OBSERVED {
-                    model.provide(name, if is_vector { Provided::Vector(x.clone()) } else { Provided::Scalar(x[0]) });
+                    model.provide(name, if is_vector { Provided::Vector(x.clone()) } else { Provided::Scalar(x[0].total()) });
                 }
                 let mut scope = Scope::new(&model.symbols, &x, graph.input(Input::Step));
                 scope.theta = matches!(self.file.noise, NoiseFormulas::General(_)).then_some(&theta);
@@ -196,6 +219,22 @@ impl<'g> Instance<'g> {
     /// Gives a built-in name, such as `step_size` or `velocity`, its value in all formulas built from now on.
     pub fn provide(&self, name: &'static str, values: Provided<'g>) {
         self.symbols.provided.borrow_mut().insert(name, values);
+    }
+
+    /// A vector of numbers that may change without changing the code.
+    pub fn numbers(&self, values: &[f64]) -> Vec<Expr<'g>> {
+        let extents = Extents::vector(values.len());
+        match self.definition.keeps_arrays {
+            true if values.iter().all(|&value| value == values[0]) => vec![self.graph.parameter(values[0]).expanded(extents)],
+            true => vec![self.graph.numbers(values, extents)],
+            false => values.iter().map(|&value| self.graph.parameter(value)).collect(),
+        }
+    }
+
+    /// A vector with as many elements as the position, even where they are all alike.
+    pub fn like_position(&self, vector: Vec<Expr<'g>>) -> Vec<Expr<'g>> {
+        let parts = self.definition.parts(self.definition.file.dimension);
+        vector.into_iter().zip(parts).map(|(value, part)| value.expanded(part)).collect()
     }
 
     /// [`Definition::is_stabilised`], for the formulas built so far.
@@ -245,26 +284,35 @@ impl<'g> Instance<'g> {
         scope.number(formula)
     }
 
-    /// −∇U, or the `drift` as it is written; for a finite sum, that of the loss on `row`, which other models ignore.
-    pub fn force(&self, x: &[Expr<'g>], time: Expr<'g>, row: Expr<'g>) -> Result<Vec<Expr<'g>>> {
-        if let Force::Drift(drift) = &self.definition.file.force {
-            return Scope::new(&self.symbols, x, time).vector(drift);
-        }
-        let x = &self.graph.point(x);
-        let loss = self.term(x, time, row).expect("a model without a drift has a loss")?;
-        Ok(loss.gradient(x).into_iter().map(|slope| -slope).collect())
+    /// Itô's drift: −∇U or the `drift` as it is written, and what a Stratonovich diffusion adds to that. A finite sum has
+    /// that of its loss on `row`, which other models ignore.
+    pub fn drift(&self, x: &[Expr<'g>], time: Expr<'g>, row: Expr<'g>) -> Result<Vec<Expr<'g>>> {
+        self.drift_of(x, time, row, |term| term)
     }
 
-    /// Itô's drift: the [force](Self::force), and what a Stratonovich diffusion adds to it.
-    pub fn drift(&self, x: &[Expr<'g>], time: Expr<'g>, row: Expr<'g>) -> Result<Vec<Expr<'g>>> {
-        let force = self.force(x, time, row)?;
+    /// The drift of what `combine` makes of the term on `row`, such as a weighted sum over rows.
+    pub fn drift_of(
+        &self,
+        x: &[Expr<'g>],
+        time: Expr<'g>,
+        row: Expr<'g>,
+        combine: impl Fn(Expr<'g>) -> Expr<'g>,
+    ) -> Result<Vec<Expr<'g>>> {
+        let force = match &self.definition.file.force {
+            Force::Drift(drift) => Scope::new(&self.symbols, x, time).vector(drift)?,
+            _ => {
+                let x = &self.graph.point(x);
+                let loss = self.term(x, time, row).expect("a model without a drift has a loss")?;
+                combine(loss).gradient(x).into_iter().map(|slope| -slope).collect()
+            }
+        };
         if !self.definition.has_stratonovich_term {
-            return Ok(force);
+            return Ok(self.like_position(force));
         }
         let x = &self.graph.point(x);
-        let terms = self.diffusion(x, time)?.expect("`calculus` needs a diffusion").stratonovich_term(x);
-        let factor = self.graph.parameter(self.noise_scale * self.noise_scale / 2.0);
-        Ok(force.into_iter().zip(terms).map(|(force, term)| force + factor * term).collect())
+        let terms = self.diffusion(x, time)?.expect("`calculus` needs a diffusion").stratonovich_term(x)?;
+        let factor = combine(self.graph.parameter(self.noise_scale * self.noise_scale / 2.0));
+        Ok(self.like_position(force.into_iter().zip(terms).map(|(force, term)| force + factor * term).collect()))
     }
 
     /// The ξ of these θ.
@@ -278,22 +326,39 @@ impl<'g> Instance<'g> {
         Ok(diffusion.map_or_else(|| vec![self.graph.literal(0.0); x.len()], |diffusion| diffusion.times(theta)))
     }
 
-    /// The rows of MMᵀ, the covariance of a noise that is linear in θ.
+    /// The rows of MMᵀ, the covariance of a noise that is linear in θ. A whole position is one entry, its diagonal.
     pub fn covariance(&self, x: &[Expr<'g>], time: Expr<'g>) -> Result<Vec<Vec<Expr<'g>>>> {
-        let theta: Vec<Expr> = (0..self.definition.thetas).map(|draw| self.graph.input(Input::Draw(draw))).collect();
-        let rows: Vec<_> = self.noise(x, time, &theta)?.iter().map(|noise| noise.gradient(&theta)).collect();
+        let rows = self.noise_slopes(x, time)?;
+        if self.definition.keeps_arrays {
+            let Some(rows) = rows else { refuse!("in a model of this size, that needs a diagonal diffusion") };
+            return Ok(vec![vec![rows[0][0] * rows[0][0]]]);
+        }
+        let rows = rows.expect("numbers have slopes");
         Ok(rows.iter().map(|left| rows.iter().map(|right| self.graph.dot(left, right)).collect()).collect())
+    }
+
+    /// The rows of M, for a noise that is linear in θ. A whole position is one entry, the diagonal, if there is no other.
+    pub fn noise_slopes(&self, x: &[Expr<'g>], time: Expr<'g>) -> Result<Option<Vec<Vec<Expr<'g>>>>> {
+        let theta = self.definition.vector(self.graph, Input::Draw, self.definition.thetas);
+        let noise = self.noise(x, time, &theta)?;
+        if self.definition.keeps_arrays && !matches!(theta[..], [theta] if noise[0].is_elementwise_in(theta)) {
+            return Ok(None);
+        }
+        Ok(Some(noise.iter().map(|noise| noise.total().gradient(&theta)).collect()))
     }
 
     /// The matrix of a model with a `diffusion`.
     fn diffusion(&self, x: &[Expr<'g>], time: Expr<'g>) -> Result<Option<Diffusion<'g>>> {
         let mut scope = Scope::new(&self.symbols, x, time);
+        let dimension = self.definition.file.dimension;
+        let keeps_arrays = self.definition.keeps_arrays;
         let formulas = match &self.definition.file.noise {
             NoiseFormulas::None | NoiseFormulas::General(_) => return Ok(None),
             NoiseFormulas::Diagonal(formulas) => formulas,
             NoiseFormulas::Rows(rows) => {
-                let rows = rows.iter().map(|row| row.iter().map(|entry| scope.number(entry)).collect());
-                return Ok(Some(Diffusion::Rows(rows.collect::<Result<_>>()?)));
+                let entries = rows.iter().map(|row| scope.numbers(row)).collect::<Result<Vec<_>>>()?;
+                let whole = || self.graph.joined(&entries.concat()).reshaped(Extents::of(&[dimension, rows[0].len()]));
+                return Ok(Some(if keeps_arrays { Diffusion::Whole(whole()) } else { Diffusion::Rows(entries) }));
             }
         };
         if let [formula] = &formulas[..]
@@ -301,14 +366,18 @@ impl<'g> Instance<'g> {
             && let matrix = scope.array(formula, None)?
             && let [height, width] = matrix.shape[..]
         {
-            if height != x.len() || width > MAX_THETAS {
-                let wanted = format!("a matrix needs {} rows and at most {MAX_THETAS} columns", x.len());
+            let most = if keeps_arrays { MAX_DIMENSION } else { MAX_THETAS };
+            if height != dimension || width > most {
+                let wanted = format!("a matrix needs {dimension} rows and at most {most} columns");
                 return Err(
                     formula.mistake(0, format_args!("this has the shape {}, and {wanted}", shape_text(&matrix.shape)))
                 );
             }
-            return Ok(Some(Diffusion::Rows(matrix.values.chunks(width).map(Vec::from).collect())));
+            return Ok(Some(match keeps_arrays {
+                true => Diffusion::Whole(matrix.values[0].expanded(matrix.extents())),
+                false => Diffusion::Rows(matrix.values.chunks(width).map(Vec::from).collect()),
+            }));
         }
-        Ok(Some(Diffusion::Diagonal(scope.vector(formulas)?)))
+        Ok(Some(Diffusion::Diagonal(scope.vector(formulas)?, dimension)))
     }
 }

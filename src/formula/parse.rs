@@ -95,6 +95,24 @@ impl Tree {
             }
         }
     }
+
+    /// Whether it has a slice or an `@`, outside any subscript.
+    pub fn has_arrays(&self) -> bool {
+        let has_slice = |all: &[Subscript]| all.iter().any(|one| matches!(one, Subscript::Slice(_)));
+        match &self.syntax {
+            Syntax::Number(_) | Syntax::Label(_) => false,
+            Syntax::Name(_, subscripts) => has_slice(subscripts),
+            Syntax::Subscripted(inner, subscripts) => has_slice(subscripts) || inner.has_arrays(),
+            Syntax::Call(_, arguments) => arguments.iter().any(Self::has_arrays),
+            Syntax::Negative(inner) | Syntax::Not(inner) | Syntax::Transposed(inner) | Syntax::Axis(inner) => {
+                inner.has_arrays()
+            }
+            Syntax::Power(both) => both.iter().any(Self::has_arrays),
+            Syntax::Chain(first, rest) => {
+                first.has_arrays() || rest.iter().any(|(operator, tree)| *operator == "@" || tree.has_arrays())
+            }
+        }
+    }
 }
 
 impl Formula {

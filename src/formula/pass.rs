@@ -3,7 +3,7 @@
 //! Its lines say only what depends on what, so that they can be rewritten freely. Here those that depend on the row
 //! become the bodies of loops, and all the others stay outside.
 
-use super::rewrite::{Lines, operands, pruned, redirected};
+use super::rewrite::{Lines, pruned, redirected};
 use super::{Code, Input, Line, Op, RowRange};
 use std::collections::BTreeMap;
 
@@ -57,7 +57,11 @@ impl RowPass {
 impl Code {
     /// The rows of each of its means.
     pub fn row_ranges(&self) -> impl Iterator<Item = RowRange> {
-        self.lines.iter().filter_map(|line| if let Line::Apply(Op::Mean(rows), _) = line { Some(*rows) } else { None })
+        self.lines.iter().filter_map(|line| match *line {
+            Line::Apply(Op::Mean(rows), _) => Some(rows),
+            Line::Array(op, _) => op.rows(),
+            _ => None,
+        })
     }
 
     pub fn has_passes(&self) -> bool {
@@ -68,10 +72,12 @@ impl Code {
     pub fn reads_row(&self) -> Vec<bool> {
         let mut reads_row = Vec::with_capacity(self.lines.len());
         for line in &self.lines {
+            let operand_does = line.operands().iter().any(|&operand| reads_row[operand]);
             reads_row.push(match line {
                 Line::Input(Input::Row) => true,
                 Line::Apply(Op::Mean(_), _) => false,
-                _ => operands(line).iter().any(|&operand| reads_row[operand]),
+                Line::Array(op, _) => op.reads_row(operand_does),
+                _ => operand_does,
             });
         }
         reads_row
@@ -83,7 +89,7 @@ impl Code {
         let mut depths: Vec<usize> = Vec::with_capacity(self.lines.len());
         let mut groups: BTreeMap<_, Vec<usize>> = BTreeMap::new();
         for (place, line) in self.lines.iter().enumerate() {
-            let mut depth = operands(line).iter().map(|&operand| depths[operand]).max().unwrap_or(0);
+            let mut depth = line.operands().iter().map(|&operand| depths[operand]).max().unwrap_or(0);
             if let Line::Apply(Op::Mean(rows), _) = *line {
                 depth += 1;
                 groups.entry((depth, rows)).or_default().push(place);
@@ -115,6 +121,7 @@ impl Code {
                         Line::Input(which) => input(which),
                         Line::Apply(Op::Cell(column), [row, ..]) => table(values[row] as u32)[column],
                         Line::Apply(op, operands) => op.evaluate(operands.map(|operand| values[operand]), &[]),
+                        Line::Array(..) => unreachable!("only a backend sums arrays over rows"),
                     }
                 }
                 Turn::Pass(pass) => {
@@ -132,7 +139,7 @@ impl Code {
         places.iter().for_each(|&place| is_needed[place] = true);
         for (place, line) in self.lines.iter().enumerate().rev() {
             if is_needed[place] && is_followed(place) {
-                operands(line).iter().for_each(|&operand| is_needed[operand] = true);
+                line.operands().iter().for_each(|&operand| is_needed[operand] = true);
             }
         }
         (0..self.lines.len()).filter(move |&place| is_needed[place])

@@ -1,6 +1,6 @@
 //! What a backend runs for each particle. Every kind of study is one of these.
 
-use super::{Code, Fields, Input, Word, name};
+use super::{ArrayOp, Code, Fields, Input, Word, name};
 use std::ops::Range;
 
 /// A particle's life: `start`, then steps, each made of `substeps` runs of `substep` and one of `step`.
@@ -8,6 +8,9 @@ use std::ops::Range;
 pub struct Program {
     /// Its kernel's name in a profile.
     pub name: String,
+    /// Whether its code has whole arrays. Each output of an update is then one or more fields, and a stage draws its random
+    /// values in its update.
+    pub keeps_arrays: bool,
     /// The numbers in a particle's state.
     pub fields: usize,
     /// The fields that keep their values from step to step, and their names. The others are sums within a step.
@@ -63,7 +66,7 @@ impl Program {
     pub const STEPS_BETWEEN_LOOKS: u64 = 256;
 
     pub fn channels(&self) -> usize {
-        self.observe.outputs.len()
+        if self.keeps_arrays { self.channel_names.length() } else { self.observe.outputs.len() }
     }
 
     /// The coordinates of a particle, which are those of two chains in a coupling. They are its first fields and its
@@ -79,6 +82,9 @@ impl Program {
 
     /// The most rounds for which no two draws share a counter.
     pub fn most_rounds(&self) -> u64 {
+        if self.keeps_arrays {
+            return 1 << (u64::BITS - ArrayOp::ELEMENT_BITS);
+        }
         let stages = self.substep.iter().chain([&self.start, &self.step]);
         let blocks = stages.flat_map(|stage| stage.draws.blocks());
         blocks.map(|(_, block)| Word::most_rounds(block)).min().unwrap_or(Word::most_rounds(0))
@@ -105,9 +111,10 @@ impl Program {
         self.codes().any(Code::has_passes)
     }
 
-    /// The rows that a table must have for its passes.
+    /// The rows that a table must have for its passes, unless they may run over the slots of a batch.
     pub fn rows_read(&self) -> u32 {
-        self.codes().flat_map(Code::row_ranges).map(|rows| rows.numbers().end).max().unwrap_or(0)
+        let ends = self.codes().flat_map(Code::row_ranges).map(|rows| rows.numbers().end);
+        ends.max().filter(|_| !self.keeps_arrays).unwrap_or(0)
     }
 
     /// Whether the number of the step enters any formula.

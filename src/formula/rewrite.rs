@@ -18,16 +18,13 @@ impl Lines {
     }
 }
 
-/// The lines that a line reads.
-pub fn operands(line: &Line) -> &[usize] {
-    if let Line::Apply(op, operands) = line { &operands[..op.arity()] } else { &[] }
-}
-
 /// The same operation on other lines.
-pub fn redirected(line: Line, new_place: impl Fn(usize) -> usize) -> Line {
-    let Line::Apply(op, mut operands) = line else { return line };
-    operands[..op.arity()].iter_mut().for_each(|operand| *operand = new_place(*operand));
-    Line::Apply(op, operands)
+pub fn redirected(mut line: Line, new_place: impl Fn(usize) -> usize) -> Line {
+    let arity = line.operands().len();
+    if let Line::Apply(_, operands) | Line::Array(_, operands) = &mut line {
+        operands[..arity].iter_mut().for_each(|operand| *operand = new_place(*operand));
+    }
+    line
 }
 
 /// Replaces each line by whatever `replace` adds for it, and drops what no output needs. `replace` is given the line's
@@ -39,7 +36,7 @@ pub fn rewritten(code: &Code, mut replace: impl FnMut(&mut Lines, usize, Line) -
         places.push(replace(&mut lines, place, redirected(line, |operand| places[operand])));
     }
     let outputs: Vec<usize> = code.outputs.iter().map(|&output| places[output]).collect();
-    pruned(&lines, &outputs)
+    Code { constants: code.constants.clone(), ..pruned(&lines, &outputs) }
 }
 
 /// The code of these outputs, without the lines that they do not need.
@@ -48,7 +45,7 @@ pub(super) fn pruned(Lines(lines): &Lines, outputs: &[usize]) -> Code {
     outputs.iter().for_each(|&output| is_needed[output] = true);
     for (place, line) in lines.iter().enumerate().rev() {
         if is_needed[place] {
-            operands(line).iter().for_each(|&operand| is_needed[operand] = true);
+            line.operands().iter().for_each(|&operand| is_needed[operand] = true);
         }
     }
     let mut kept = Lines::default();
@@ -56,7 +53,7 @@ pub(super) fn pruned(Lines(lines): &Lines, outputs: &[usize]) -> Code {
     for (place, &line) in lines.iter().enumerate().filter(|(place, _)| is_needed[*place]) {
         places[place] = kept.push(redirected(line, |operand| places[operand]));
     }
-    Code { lines: kept.0, outputs: outputs.iter().map(|&output| places[output]).collect() }
+    Code { lines: kept.0, outputs: outputs.iter().map(|&output| places[output]).collect(), constants: Vec::new() }
 }
 
 /// The program with each of its codes replaced.

@@ -5,6 +5,7 @@
 //! the same nodes in the same order as plain arithmetic would, since that order decides how it is rounded.
 
 use super::graph::Node;
+use super::shaped::{ArrayOp, Fold};
 use super::{Expr, Op, Test};
 use std::collections::HashMap;
 
@@ -52,6 +53,20 @@ impl<'g> Term<'g> {
     /// exponent − shift. Fused with a product, it would keep that product's rounding error, which may be huge.
     fn excess(self, shift: Expr<'g>) -> Expr<'g> {
         self.exponent.sealed() - shift.sealed()
+    }
+
+    /// The exponent, unless the weight is 0.
+    fn height(self) -> Expr<'g> {
+        let [zero, lowest] = [0.0, f32::MIN.into()].map(|value| self.weight.constant(value));
+        if self.weight.known().is_some() { self.exponent } else { self.weight.choose(Test::Equal, zero, lowest, self.exponent) }
+    }
+
+    /// The term over e^shift.
+    fn shifted(self, shift: Expr<'g>) -> Expr<'g> {
+        match (self.weight.known(), self.excess(shift)) {
+            (Some(_), excess) => self.weight * excess.map(Op::Exp),
+            (None, excess) => self.weight * excess.min(shift.constant(LARGEST_EXCESS)).map(Op::Exp),
+        }
     }
 }
 
@@ -174,7 +189,11 @@ impl<'g> Stabiliser<'g> {
 
     /// A value that is no sum, as one term.
     fn factorise(&mut self, value: Expr<'g>, depth: usize) -> Term<'g> {
-        let (Node::Apply(op, ids), ..DEEPEST) = (value.node(), depth) else { return Term::plain(value) };
+        let (op, ids) = match (value.node(), depth) {
+            (Node::Apply(op, ids), ..DEEPEST) => (op, ids),
+            (Node::Array(op, [id, ..]), ..DEEPEST) => return self.factorise_array(value, op, value.graph.at(id), depth),
+            _ => return Term::plain(value),
+        };
         if let Some(&(base, power)) = self.powers.get(&value.id) {
             let base = self.term(base, depth);
             return Term { weight: base.weight.pow(power), exponent: base.exponent * power };
@@ -196,6 +215,23 @@ impl<'g> Stabiliser<'g> {
         };
         Term { weight, exponent }
     }
+
+    /// The same for an operation on a whole array.
+    fn factorise_array(&mut self, value: Expr<'g>, op: ArrayOp, operand: Expr<'g>, depth: usize) -> Term<'g> {
+        let extents = operand.extents();
+        match op {
+            ArrayOp::View(view) => {
+                let Term { weight, exponent } = self.term(operand, depth);
+                Term { weight: weight.viewed(extents, view), exponent: exponent.viewed(extents, view) }
+            }
+            ArrayOp::Reduce { fold: Fold::Sum, axes, rows: None } => {
+                let term = self.term(operand, depth);
+                let shift = term.height().reduced(Fold::Max, axes, extents).frozen();
+                Term { weight: term.shifted(shift).reduced(Fold::Sum, axes, extents).sealed(), exponent: shift }
+            }
+            _ => Term::plain(value),
+        }
+    }
 }
 
 /// A sum of two or more terms as one.
@@ -208,18 +244,9 @@ fn gather<'g>(terms: &[Term<'g>]) -> Term<'g> {
         return Term { weight: constant.weight, exponent: varying.log_odds(constant).map(Op::Softplus) };
     }
     let zero = graph.literal(0.0);
-    let lowest = graph.literal(f32::MIN.into());
-    let height = |term: &Term<'g>| match term.weight.known() {
-        Some(_) => term.exponent,
-        None => term.weight.choose(Test::Equal, zero, lowest, term.exponent),
-    };
     // The value does not depend on the shift, so neither does any derivative.
-    let shift = terms.iter().map(height).reduce(Expr::max).unwrap_or(zero).frozen();
-    let shifted = |term: &Term<'g>| match (term.weight.known(), term.excess(shift)) {
-        (Some(_), excess) => term.weight * excess.map(Op::Exp),
-        (None, excess) => term.weight * excess.min(graph.literal(LARGEST_EXCESS)).map(Op::Exp),
-    };
-    Term { weight: graph.sum(terms.iter().map(shifted)).sealed(), exponent: shift }
+    let shift = terms.iter().map(|term| term.height()).reduce(Expr::max).unwrap_or(zero).frozen();
+    Term { weight: graph.sum(terms.iter().map(|term| term.shifted(shift))).sealed(), exponent: shift }
 }
 
 /// Whether this is c + w·sigmoid(z) with positive c and w, whose logarithm is sound as it stands.

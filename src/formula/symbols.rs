@@ -3,6 +3,7 @@
 use super::array::ExprArray;
 use super::lookup::Lookup;
 use super::parts::Parts;
+use super::shaped::{ArrayOp, Extents};
 use super::{Expr, Graph, Op, Provided};
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
@@ -61,8 +62,10 @@ pub struct Column {
 /// A model's names in one graph, and what building its formulas has shown so far.
 pub(super) struct Symbols<'g> {
     pub graph: &'g Graph,
+    /// See [`Definition::keeps_arrays`](super::Definition::keeps_arrays).
+    pub keeps_arrays: bool,
     /// In the order of the model's file.
-    declared: &'g [Parameter],
+    pub declared: &'g [Parameter],
     pub parameters: HashMap<&'g str, ExprArray<'g>>,
     pub variables: &'g [Variable],
     pub parts: &'g Parts,
@@ -84,14 +87,16 @@ pub(super) struct Symbols<'g> {
 impl<'g> Symbols<'g> {
     pub fn new(
         graph: &'g Graph,
-        declared: &'g [Parameter],
-        variables: &'g [Variable],
-        parts: &'g Parts,
+        (declared, variables, parts): (&'g [Parameter], &'g [Variable], &'g Parts),
         columns: &'g [String],
         used_columns: &[Column],
+        keeps_arrays: bool,
     ) -> Self {
         let nodes = |parameter: &'g Parameter| {
-            let values = parameter.values.iter().map(|&value| graph.parameter(value)).collect();
+            let values = match keeps_arrays {
+                true => [graph.numbers(&parameter.values, Extents::of(&parameter.shape))].into(),
+                false => parameter.values.iter().map(|&value| graph.parameter(value)).collect(),
+            };
             (parameter.name.as_str(), ExprArray { shape: parameter.shape.clone(), values })
         };
         let mut places: HashMap<_, Vec<_>> = HashMap::new();
@@ -100,6 +105,7 @@ impl<'g> Symbols<'g> {
         }
         Self {
             graph,
+            keeps_arrays,
             declared,
             parameters: declared.iter().map(nodes).collect(),
             variables,
@@ -128,8 +134,22 @@ impl<'g> Symbols<'g> {
 
     /// The value of a column in a row of the table.
     pub fn cell(&self, row: Expr<'g>, column: Column) -> Expr<'g> {
+        row.map(Op::Cell(self.number_of(column)))
+    }
+
+    /// Those of several columns, as one node.
+    pub fn cells(&self, row: Expr<'g>, columns: impl Iterator<Item = Column>) -> Expr<'g> {
+        let numbers: Vec<usize> = columns.map(|column| self.number_of(column)).collect();
+        let run = |run: &[usize]| match run.len() as u32 {
+            1 => row.map(Op::Cell(run[0])),
+            count => self.graph.array(ArrayOp::Cells { first: run[0] as u32, count }, &[row]),
+        };
+        self.graph.joined(&numbers.chunk_by(|one, next| one + 1 == *next).map(run).collect::<Vec<_>>())
+    }
+
+    fn number_of(&self, column: Column) -> usize {
         let mut used = self.used_columns.borrow_mut();
         let next = used.len();
-        row.map(Op::Cell(*used.entry(column).or_insert(next)))
+        *used.entry(column).or_insert(next)
     }
 }

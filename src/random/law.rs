@@ -3,7 +3,7 @@
 
 use super::{Purpose, stable, truncated};
 use crate::error::suggestion;
-use crate::formula::{Expr, Input, Op, Test, Variate, Word};
+use crate::formula::{ArrayOp, Expr, Extents, Input, Op, Test, Variate, View, Word};
 use std::f64::consts::LN_2;
 use std::fmt;
 use std::str::FromStr;
@@ -13,6 +13,8 @@ use std::str::FromStr;
 const FEWEST_DEGREES: f64 = 2.5;
 /// From this many on, the tails that 32-bit words cannot reach hold about 1e-5 of the variance or less.
 const AMPLE_DEGREES: f64 = 4.0;
+/// The Philox blocks that a warp, or a CPU's vectors, compute side by side.
+const BLOCKS_AT_ONCE: usize = 32;
 
 /// The law of θ.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -121,7 +123,33 @@ impl Law {
 
     /// The first `count` values of a round, times `scale`, which is known and not negative.
     pub(crate) fn values<'g>(self, purpose: Purpose, scale: Expr<'g>, count: usize) -> Vec<Expr<'g>> {
-        let read = |variate, index| scale.graph.input(Input::Random(variate, Word { purpose: purpose as u32, index }));
+        self.values_of(purpose, scale, count, |variate, word| scale.graph.input(Input::Random(variate, word)))
+    }
+
+    /// The same as one node. Its elements are the first value of each of some Philox blocks, then the second of each, and
+    /// so on, so that neighbours are computed alike.
+    pub(crate) fn array<'g>(self, purpose: Purpose, scale: Expr<'g>, count: usize) -> Expr<'g> {
+        let graph = scale.graph;
+        let blocks = count.div_ceil(self.per_block().min(4)).next_multiple_of(BLOCKS_AT_ONCE);
+        let read = |variate, word| graph.array(ArrayOp::Random(variate, word, blocks as u32), &[]);
+        let values = self.values_of(purpose, scale, count.div_ceil(blocks), read);
+        let values: Vec<_> = values.into_iter().map(|value| value.expanded(Extents::vector(blocks))).collect();
+        graph.joined(&values).view(View::consecutive(0, Extents::vector(count)))
+    }
+
+    /// A value for each slot of a batch.
+    pub(crate) fn of_row<'g>(self, purpose: Purpose, scale: Expr<'g>) -> Expr<'g> {
+        self.values_of(purpose, scale, 1, |variate, word| scale.graph.array(ArrayOp::RowRandom(variate, word), &[]))[0]
+    }
+
+    fn values_of<'g>(
+        self,
+        purpose: Purpose,
+        scale: Expr<'g>,
+        count: usize,
+        read: impl Fn(Variate, Word) -> Expr<'g>,
+    ) -> Vec<Expr<'g>> {
+        let read = |variate, index| read(variate, Word { purpose: purpose as u32, index });
         let symmetric = |index, reach: Expr<'g>| read(Variate::Uniform, index) * (reach * 2.0) - reach;
         let quantile = if let Self::TruncatedGaussian(cut) = self { Some(truncated::Quantile::new(cut)) } else { None };
         let value = |index: u32| match self {

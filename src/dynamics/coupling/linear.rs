@@ -1,7 +1,7 @@
 //! Small dense linear algebra, as formulas.
 
 use crate::error::{Result, require};
-use crate::formula::Expr;
+use crate::formula::{Expr, Fold};
 
 /// A dense factorisation in every step is cubic in the dimension.
 const LARGEST_DENSE_REFLECTION: usize = 32;
@@ -9,6 +9,11 @@ const LARGEST_DENSE_REFLECTION: usize = 32;
 pub fn distance<'g>(x: &[Expr<'g>], y: &[Expr<'g>]) -> Expr<'g> {
     let gap: Vec<Expr> = x.iter().zip(y).map(|(&x, &y)| x - y).collect();
     x[0].graph.dot(&gap, &gap).sqrt()
+}
+
+/// A row of a matrix times a vector. A whole array in the row is a diagonal.
+pub fn products<'g>(row: &[Expr<'g>], vector: &[Expr<'g>]) -> Expr<'g> {
+    row[0].graph.sum(row.iter().zip(vector).map(|(&entry, &value)| entry * value))
 }
 
 /// 1/x, or 0 at 0: a pivot of a singular matrix has nothing below it.
@@ -35,7 +40,7 @@ pub fn least_eigenvalue<'g>(matrix: &[Vec<Expr<'g>>]) -> Result<Expr<'g>> {
     let graph = matrix[0][0].graph;
     let size = matrix.len();
     if (0..size).all(|row| matrix[row][..row].iter().all(|entry| entry.is(0.0))) {
-        return Ok((1..size).fold(matrix[0][0], |least, row| least.min(matrix[row][row])));
+        return Ok((1..size).fold(matrix[0][0].folded(Fold::Min), |least, row| least.min(matrix[row][row])));
     }
     require!(
         size <= LARGEST_DENSE_REFLECTION,

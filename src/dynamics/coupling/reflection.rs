@@ -1,11 +1,11 @@
 //! The reflection coupling, which brings two chains together even across a barrier.
 
-use super::linear::{cholesky, distance, least_eigenvalue};
+use super::linear::{cholesky, distance, least_eigenvalue, products};
 use crate::dynamics::builder::{ProgramBuilder, Start, plus, scaled};
 use crate::dynamics::chain::Dynamics;
 use crate::dynamics::step::Increment;
 use crate::error::{Result, require};
-use crate::formula::{Graph, Input, Program, Test, Variate, Word, name};
+use crate::formula::{Extents, Graph, Input, Program, Test, Variate, Word, name};
 use crate::random::{Law, Purpose};
 use std::f64::consts::LN_2;
 
@@ -13,7 +13,7 @@ use std::f64::consts::LN_2;
 /// between them, or makes them meet as often as any coupling can. c is as large as both allow, up to `largest`.
 pub fn reflection(dynamics: &Dynamics, starts: [&Start; 2], largest: Option<f64>) -> Result<Program> {
     require!(
-        dynamics.scheme.variables(1, true).is_empty() && dynamics.model.boundaries.is_empty(),
+        dynamics.scheme.variables(&[Extents::ONE], true).is_empty() && dynamics.model.boundaries.is_empty(),
         "--coupling reflection mirrors the noise of the position, so it takes --scheme euler or tamed, and no boundaries"
     );
     let graph = Graph::default();
@@ -30,16 +30,16 @@ pub fn reflection(dynamics: &Dynamics, starts: [&Start; 2], largest: Option<f64>
     }
 
     let size = interval.size.sqrt() * graph.parameter(dynamics.noise.scale);
-    let shared = builder.step.draw(Law::Gaussian, Purpose::Noise, size, x.len());
+    let shared = builder.step.draw(Law::Gaussian, Purpose::Noise, size, dynamics.model.file.dimension);
     let mut centres = Vec::new();
     for (state, covariance) in [&first, &second].into_iter().zip(&covariances) {
-        let kick = cholesky(covariance, share).iter().map(|row| graph.dot(row, &shared)).collect();
+        let kick = cholesky(covariance, share).iter().map(|row| products(row, &shared)).collect();
         let next = dynamics.step(&mut builder, state, interval, Increment::Kick(kick))?;
         builder.step.set(&state.values(), next.values());
         centres.push(next.position);
     }
 
-    let kick = scaled(&builder.step.draw(Law::Gaussian, Purpose::Reflection, size, x.len()), share.sqrt());
+    let kick = scaled(&builder.step.draw(Law::Gaussian, Purpose::Reflection, size, dynamics.model.file.dimension), share.sqrt());
     let surprisal = graph.input(Input::Random(Variate::Surprisal, Word { purpose: Purpose::Meeting as u32, index: 0 }));
     let threshold = builder.step.draw_with(Purpose::Meeting, 1, 1, move |_| vec![surprisal])[0];
     let threshold = threshold * share * (size * size * LN_2);

@@ -3,7 +3,7 @@
 use crate::dynamics::scheme::{Scheme, State};
 use crate::dynamics::step::Step;
 use crate::error::Result;
-use crate::formula::Expr;
+use crate::formula::{Expr, Extents};
 
 /// β₂.
 pub const ADAM_SECOND_DECAY: f64 = 0.999;
@@ -22,8 +22,8 @@ impl Scheme for Adam {
         "adam"
     }
 
-    fn variables(&self, dimension: usize, _: bool) -> Vec<(&'static str, usize)> {
-        MOMENTS.map(|name| (name, dimension + 1)).into()
+    fn variables(&self, position: &[Extents], _: bool) -> Vec<(&'static str, Vec<Extents>)> {
+        MOMENTS.map(|name| (name, [position, &[Extents::ONE]].concat())).into()
     }
 
     fn speed(&self) -> Option<f64> {

@@ -6,7 +6,7 @@ use crate::dynamics::builder::{plus, scaled};
 use crate::dynamics::scheme::{Scheme, State};
 use crate::dynamics::step::Step;
 use crate::error::Result;
-use crate::formula::{Expr, Op, name};
+use crate::formula::{Expr, Extents, Op, name};
 
 /// With an exact gradient, −∇U at the position, which serves the end of one step and the start of the next.
 const FORCE: &str = "force";
@@ -29,9 +29,9 @@ impl Scheme for Baoab {
         if self.is_adaptive { "badodab" } else { "baoab" }
     }
 
-    fn variables(&self, dimension: usize, has_exact_gradient: bool) -> Vec<(&'static str, usize)> {
-        let kicks = if has_exact_gradient { (FORCE, dimension) } else { (OWED, 1) };
-        [(name::VELOCITY, dimension), kicks].into_iter().chain(self.is_adaptive.then_some((FRICTION, 1))).collect()
+    fn variables(&self, position: &[Extents], has_exact_gradient: bool) -> Vec<(&'static str, Vec<Extents>)> {
+        let kicks = if has_exact_gradient { (FORCE, position.into()) } else { (OWED, vec![Extents::ONE]) };
+        [(name::VELOCITY, position.into()), kicks].into_iter().chain(self.is_adaptive.then_some((FRICTION, vec![Extents::ONE]))).collect()
     }
 
     /// A step moves a particle by about δ√T, where Euler's moves it by √(2δT).
@@ -85,7 +85,7 @@ impl Baoab {
         if !self.is_adaptive {
             return Ok(ornstein_uhlenbeck(v, gamma, gamma, size, &kick));
         }
-        let target = step.temperature()? * v.len() as f64;
+        let target = step.temperature()? * step.builder.model.definition.file.dimension as f64;
         let adapted = |friction: Expr<'g>, v: &[Expr<'g>]| friction + (graph.dot(v, v) - target) * (size * 0.5);
         let friction = adapted(state.variables[FRICTION][0], v);
         let after = ornstein_uhlenbeck(v, friction, gamma, size, &kick);

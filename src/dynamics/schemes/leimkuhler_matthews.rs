@@ -4,6 +4,7 @@ use crate::dynamics::builder::{plus, scaled};
 use crate::dynamics::scheme::{Scheme, State};
 use crate::dynamics::step::Step;
 use crate::error::Result;
+use crate::formula::Extents;
 use crate::random::Purpose;
 
 /// The θ of the step before, times M.
@@ -17,8 +18,8 @@ impl Scheme for LeimkuhlerMatthews {
         "leimkuhler-matthews"
     }
 
-    fn variables(&self, dimension: usize, _: bool) -> Vec<(&'static str, usize)> {
-        vec![(EARLIER, dimension)]
+    fn variables(&self, position: &[Extents], _: bool) -> Vec<(&'static str, Vec<Extents>)> {
+        vec![(EARLIER, position.into())]
     }
 
     fn start<'g>(&self, mut state: State<'g>, step: &mut Step<'_, 'g>) -> Result<State<'g>> {

@@ -5,7 +5,7 @@ use crate::dynamics::builder::{plus, scaled};
 use crate::dynamics::scheme::{Scheme, State};
 use crate::dynamics::step::Step;
 use crate::error::{Result, require};
-use crate::formula::{Expr, Input, Op, Test, Variate, Word, name};
+use crate::formula::{Expr, Extents, Fold, Input, Op, Test, Variate, Word, name};
 use crate::random::{Law, Purpose};
 use std::f64::consts::LN_2;
 
@@ -25,8 +25,8 @@ impl Scheme for Mala {
         "mala"
     }
 
-    fn variables(&self, dimension: usize, _: bool) -> Vec<(&'static str, usize)> {
-        vec![(ENERGY, 1), (FORCE, dimension), (name::REJECTIONS, 1)]
+    fn variables(&self, position: &[Extents], _: bool) -> Vec<(&'static str, Vec<Extents>)> {
+        vec![(ENERGY, vec![Extents::ONE]), (FORCE, position.into()), (name::REJECTIONS, vec![Extents::ONE])]
     }
 
     fn stand_in_noise(&self, _: f64) -> Option<f64> {
@@ -48,7 +48,7 @@ impl Scheme for Mala {
         // Every proposal from where U or its gradient has no value would be rejected, for ever and without a sign.
         let energy = energy(step, &state.position)?;
         let force = step.force(&state.position)?;
-        let largest = force.iter().fold(energy.map(Op::Abs), |most, entry| most.max(entry.map(Op::Abs)));
+        let largest = force.iter().fold(energy.map(Op::Abs), |most, entry| most.max(entry.map(Op::Abs).folded(Fold::Max)));
         let [infinity, missing] = [f64::INFINITY, f64::NAN].map(|value| energy.constant(value));
         state.position.iter_mut().for_each(|x| *x = largest.choose(Test::Less, infinity, *x, missing));
         state.variables.extend([(ENERGY, vec![energy]), (FORCE, force)]);

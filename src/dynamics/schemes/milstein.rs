@@ -25,7 +25,7 @@ impl Scheme for Milstein {
         let drifted = plus(x, &step.drift(x)?);
         let variance = step.interval.size * step.noise_scale() * step.noise_scale();
         let kick = |(place, (size, increment)): (usize, (Expr<'g>, Expr<'g>))| {
-            let slope = size.gradient(&matrix.point)[place];
+            let slope = size.total().gradient(&matrix.point)[place];
             size * (increment + slope * (increment * increment - variance) * 0.5)
         };
         let kicks: Vec<_> = sizes.into_iter().flatten().zip(step.increment()?).enumerate().map(kick).collect();

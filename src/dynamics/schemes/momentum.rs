@@ -4,7 +4,7 @@ use crate::dynamics::builder::{plus, scaled};
 use crate::dynamics::scheme::{Scheme, State};
 use crate::dynamics::step::Step;
 use crate::error::Result;
-use crate::formula::name;
+use crate::formula::{Extents, name};
 
 /// v ← βv + g and w ← w − s·v (Polyak, 1964), or w ← w − s·(g + βv) (Nesterov's form of Sutskever et al., 2013).
 pub struct Momentum {
@@ -17,8 +17,8 @@ impl Scheme for Momentum {
         if self.is_nesterov { "nesterov" } else { "momentum" }
     }
 
-    fn variables(&self, dimension: usize, _: bool) -> Vec<(&'static str, usize)> {
-        vec![(name::VELOCITY, dimension)]
+    fn variables(&self, position: &[Extents], _: bool) -> Vec<(&'static str, Vec<Extents>)> {
+        vec![(name::VELOCITY, position.into())]
     }
 
     fn speed(&self) -> Option<f64> {

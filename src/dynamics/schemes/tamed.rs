@@ -17,7 +17,10 @@ impl Scheme for Tamed {
     fn step<'g>(&self, state: State<'g>, step: &mut Step<'_, 'g>) -> Result<State<'g>> {
         let x = &state.position;
         let drift = step.drift(x)?;
-        let length = if let [only] = drift[..] { only.map(Op::Abs) } else { x[0].graph.dot(&drift, &drift).sqrt() };
+        let length = match step.builder.model.definition.file.dimension {
+            1 => drift[0].map(Op::Abs),
+            _ => x[0].graph.dot(&drift, &drift).sqrt(),
+        };
         let drifted = plus(x, &scaled(&drift, length.constant(1.0) / (length + 1.0)));
         Ok(State { position: plus(&drifted, &step.diffusion(x)?), ..state })
     }

@@ -1,15 +1,18 @@
-//! The meaning of a formula: from its syntax to a graph, in which arrays are written out.
+//! The meaning of a formula: from its syntax to a graph, in which arrays are written out or kept whole.
 //!
 //! The order in which nodes are made decides how a sum is rounded, so it must not change for formulas in use.
 
 mod calls;
 mod names;
 mod subscripts;
+mod whole_subscripts;
 
 use super::array::{ExprArray, shape_text};
 use super::parse::{Syntax, Tree};
+use super::shaped::{Extents, View};
 use super::stable::Stabiliser;
 use super::symbols::Symbols;
+use super::whole::check_axes;
 use super::{Expr, Formula, Test};
 use crate::error::{Error, Result};
 use std::collections::HashMap;
@@ -35,7 +38,8 @@ pub(super) struct Scope<'a, 'g> {
     /// The values of the definitions built so far, by their places, and how many of them the formula may use.
     parts: HashMap<usize, ExprArray<'g>>,
     visible_parts: usize,
-    /// The indices of the enclosing sums, the innermost last.
+    /// The indices of the enclosing sums, the innermost last. Where arrays are kept whole, each takes all its values at
+    /// once, along the axis that it has here.
     indices: Vec<(&'a str, usize)>,
     /// How often an index of a sum has been read.
     index_reads: usize,
@@ -75,20 +79,35 @@ impl<'a, 'g> Scope<'a, 'g> {
 
     /// A formula for each coordinate, or one for them all. That is a vector, or a number that may use the coordinate `i`.
     pub fn vector(&mut self, formulas: &'a [Formula]) -> Result<Vec<Expr<'g>>> {
-        let [formula] = formulas else { return formulas.iter().map(|formula| self.number(formula)).collect() };
-        let dimension = self.x.values.len();
+        let [formula] = formulas else { return self.numbers(formulas) };
+        let dimension = self.x.size();
+        let keeps_arrays = self.symbols.keeps_arrays;
         let shared = if self.names_coordinate(formula) { None } else { Some(self.array(formula, None)?) };
-        let entry = |coordinate: usize| {
+        let mut value_at = |coordinate: usize| {
             let value = shared.clone().map_or_else(|| self.array(formula, Some(coordinate)), Ok)?;
-            value.single().or_else(|| (value.shape == [dimension]).then(|| value.values[coordinate])).ok_or_else(|| {
-                let found = shape_text(&value.shape);
-                formula.mistake(
+            let found = shape_text(&value.shape);
+            match value.size() == 1 || value.shape == [dimension] {
+                true => Ok(value),
+                false => Err(formula.mistake(
                     formula.root.at,
                     format_args!("this has the shape {found}, and `x` has the shape ({dimension},)"),
-                )
-            })
+                )),
+            }
         };
+        if keeps_arrays {
+            // Element i for the coordinate i.
+            let node = value_at(0)?.values[0];
+            let strides = [0, 0, 0, 0, 0, node.extents().strides().iter().sum()];
+            return Ok(vec![node.viewed(node.extents(), View::new(Extents::vector(dimension), 0, strides))]);
+        }
+        let entry = |coordinate| value_at(coordinate).map(|value| value.values[coordinate % value.values.len()]);
         (0..dimension).map(entry).collect()
+    }
+
+    /// A vector with a formula for each element.
+    pub fn numbers(&mut self, formulas: &'a [Formula]) -> Result<Vec<Expr<'g>>> {
+        let numbers = formulas.iter().map(|formula| self.number(formula)).collect::<Result<Vec<_>>>()?;
+        Ok(if self.symbols.keeps_arrays { vec![self.symbols.graph.joined(&numbers)] } else { numbers })
     }
 
     pub fn names_coordinate(&self, formula: &Formula) -> bool {
@@ -147,6 +166,9 @@ impl<'a, 'g> Scope<'a, 'g> {
     /// Counts an array's elements as terms, or shows in its place why there is no such array.
     fn shaped(&mut self, tree: &Tree, outcome: Result<ExprArray<'g>, String>) -> Result<ExprArray<'g>> {
         let array = outcome.map_err(|message| self.mistake(tree, message))?;
+        if self.symbols.keeps_arrays {
+            check_axes(array.shape.len()).map_err(|message| self.mistake(tree, message))?;
+        }
         if array.values.len() > 1 {
             self.count(array.values.len())?;
         }

@@ -7,6 +7,8 @@ use crate::error::{Result, suggestion};
 use crate::formula::array::ExprArray;
 use crate::formula::parse::{Subscript, Syntax, Tree};
 use crate::formula::provided::{OBSERVED, STEP_SIZE, is_provided};
+use crate::formula::shaped::{Extents, View};
+use crate::formula::whole::check_axes;
 use crate::formula::symbols::{Column, MAX_THETAS, RESERVED};
 use crate::formula::{Expr, Provided};
 
@@ -22,7 +24,7 @@ impl<'a, 'g> Scope<'a, 'g> {
             _ => None,
         };
         value
-            .filter(|value| value.values.iter().all(|one| one.is_cell()))
+            .filter(|value| value.values.iter().all(|one| one.is_cells()))
             .ok_or_else(|| self.mistake(column, LABEL_USE))
     }
 
@@ -36,7 +38,7 @@ impl<'a, 'g> Scope<'a, 'g> {
     ) -> Result<ExprArray<'g>> {
         let symbols = self.symbols;
         let graph = symbols.graph;
-        let dimension = self.x.values.len();
+        let dimension = self.x.size();
         let places = symbols.places.get(name).map_or(&[][..], Vec::as_slice);
         let column = self.row.zip(places.first().copied());
         let cell = |row, place| symbols.cell(row, Column { place, label: label.map(String::from) });
@@ -55,7 +57,8 @@ impl<'a, 'g> Scope<'a, 'g> {
         match (name, subscripts, index, own, column) {
             (_, [], Some(index), ..) => {
                 self.index_reads += 1;
-                Ok(graph.literal(index as f64).into())
+                let all = || graph.counting(Extents::ONE.with(index, dimension));
+                Ok(if symbols.keeps_arrays { all() } else { graph.literal(index as f64) }.into())
             }
             (_, [], _, _, Some((row, place))) => Ok(cell(row, place).into()),
             (_, _, _, Some(own), _) => self.part_of(tree, name, own, subscripts),
@@ -65,6 +68,9 @@ impl<'a, 'g> Scope<'a, 'g> {
             ("dimension", [], ..) => Ok(graph.literal(dimension as f64).into()),
             ("theta", ..) => {
                 let Some(theta) = self.theta else { return Err(self.mistake(tree, "only `noise` may use `theta`")) };
+                if symbols.keeps_arrays {
+                    return self.part_of(tree, name, ExprArray::vector(theta), subscripts);
+                }
                 // Those beyond the last that is drawn have no effect on the noise.
                 let element = &|place: usize| theta.get(place).copied().unwrap_or_else(|| graph.literal(0.0));
                 let shape = &[if subscripts.is_empty() { dimension } else { MAX_THETAS }];
@@ -72,6 +78,12 @@ impl<'a, 'g> Scope<'a, 'g> {
             }
             ("row", ..) => {
                 let Some(row) = self.row else { return Err(self.mistake(tree, format_args!("{ROW_USE} `row`"))) };
+                if symbols.keeps_arrays {
+                    let column = |place| Column { place, label: label.map(String::from) };
+                    let cells = |view: View| symbols.cells(row, view.places().into_iter().map(column));
+                    let all = ExprArray::whole(vec![symbols.columns.len()], row);
+                    return self.select_whole(tree, name, &all, Some(&cells), subscripts);
+                }
                 let element = &|place| cell(row, place);
                 self.select(
                     tree,
@@ -93,6 +105,11 @@ impl<'a, 'g> Scope<'a, 'g> {
     fn own(&self, tree: &Tree, name: &str) -> Result<Option<ExprArray<'g>>> {
         let symbols = self.symbols;
         if let Some(variable) = symbols.variables.iter().find(|variable| variable.name == name) {
+            if symbols.keeps_arrays {
+                check_axes(variable.shape.len()).map_err(|message| self.mistake(tree, message))?;
+                let view = View::consecutive(variable.coordinates.start, Extents::of(&variable.shape));
+                return Ok(Some(ExprArray::whole(variable.shape.clone(), self.x.values[0].view(view))));
+            }
             let values: &[Expr] = &self.x.values[variable.coordinates.clone()];
             return Ok(Some(ExprArray { shape: variable.shape.clone(), values: values.into() }));
         }

@@ -1,11 +1,13 @@
 //! Indices and slices.
 
 use super::Scope;
-use crate::error::Result;
-use crate::formula::Expr;
+use crate::error::{Error, Result};
+use crate::formula::shaped::Extents;
+use crate::formula::{Code, Expr};
 use crate::formula::array::{ExprArray, places, shape_text, strides};
 use crate::formula::lookup::{Lookup, pick};
-use crate::formula::parse::{Subscript, Tree};
+use crate::formula::parse::{Subscript, Syntax, Tree};
+use crate::formula::symbols::Parameter;
 use std::collections::btree_map::Entry;
 
 /// An array whose elements are made only if they are selected, since a column that is read must hold numbers.
@@ -28,8 +30,10 @@ pub(super) enum Edge {
 }
 
 /// What an index picks.
-enum Picked<'g> {
+pub(super) enum Picked<'g> {
     Place(usize),
+    /// One for each value of the enclosing sums' indices, which lie along these axes.
+    Places(Vec<usize>, Extents),
     ByRow(Expr<'g>),
 }
 
@@ -44,8 +48,33 @@ impl<'a, 'g> Scope<'a, 'g> {
         if subscripts.is_empty() {
             return Ok(array);
         }
+        if let [Subscript::Index(index)] = subscripts
+            && let Syntax::Name(list, none) = &index.syntax
+            && none.is_empty()
+            && !array.shape.is_empty()
+            && self.indices.iter().all(|index| index.0 != list)
+            && let Some(list) = self.symbols.declared.iter().find(|one| one.name == *list && one.values.len() > 1)
+        {
+            return self.listed(index, name, &array, list);
+        }
+        if self.symbols.keeps_arrays {
+            return self.select_whole(tree, name, &array, None, subscripts);
+        }
         let element = &|place| array.values[place];
         self.select(tree, &Indexed { name, shape: &array.shape, element, edge: Edge::Ring }, subscripts)
+    }
+
+    /// `array[list]`, for a parameter that lists places along the first axis.
+    fn listed(&mut self, tree: &Tree, name: &str, array: &ExprArray<'g>, list: &Parameter) -> Result<ExprArray<'g>> {
+        let length = array.shape[0] as f64;
+        if let Some(index) = list.values.iter().find(|index| index.fract() != 0.0 || !(-length..length).contains(index)) {
+            return Err(self.mistake(tree, format_args!("`{name}` has indices 0 to {}, and this has {index}", length - 1.0)));
+        }
+        let inner = array.size() / array.shape[0];
+        let firsts = list.values.iter().map(|index| index.rem_euclid(length) as usize * inner);
+        let numbers = places([firsts.collect(), (0..inner).collect()]);
+        let taken = array.taken(&numbers, [&list.shape, &array.shape[1..]].concat(), self.symbols.keeps_arrays);
+        self.shaped(tree, taken)
     }
 
     pub(super) fn select(
@@ -64,21 +93,17 @@ impl<'a, 'g> Scope<'a, 'g> {
                 continue;
             }
             let Some((length, stride)) = axes.next() else {
-                let wanted = match array.shape.len() {
-                    0 => "is a number, and takes no index".into(),
-                    1 => "takes one index".into(),
-                    count => format!("has the shape {}, and takes at most {count} indices", shape_text(array.shape)),
-                };
-                return Err(self.mistake(tree, format_args!("`{}` {wanted}", array.name)));
+                return Err(self.too_many_indices(tree, array.name, array.shape));
             };
             if let Subscript::Slice(bounds) = subscript {
-                let picked = self.slice(tree, bounds, array, length)?;
+                let picked = self.slice(tree, bounds, array.name, array.edge, length)?;
                 shape.push(picked.len());
                 offsets.push(picked.into_iter().map(|place| place * stride).collect());
             } else if let Subscript::Index(index) = subscript {
-                match self.index(index, array, length)? {
+                match self.index(index, array.name, array.edge, length)? {
                     Picked::Place(place) => offsets.push(vec![place * stride]),
                     Picked::ByRow(index) => by_row.push((index, length, stride)),
+                    Picked::Places(..) => unreachable!("a sum that is written out has one index at a time"),
                 }
             }
         }
@@ -90,40 +115,56 @@ impl<'a, 'g> Scope<'a, 'g> {
         Ok(ExprArray { shape, values })
     }
 
+    pub(super) fn too_many_indices(&self, tree: &Tree, name: &str, shape: &[usize]) -> Error {
+        let wanted = match shape.len() {
+            0 => "is a number, and takes no index".into(),
+            1 => "takes one index".into(),
+            count => format!("has the shape {}, and takes at most {count} indices", shape_text(shape)),
+        };
+        self.mistake(tree, format_args!("`{name}` {wanted}"))
+    }
+
     /// Only an index that comes from a sum wraps around: `x[7]` in two dimensions is a mistake.
-    fn index(&mut self, tree: &'a Tree, array: &Indexed, length: usize) -> Result<Picked<'g>> {
+    pub(super) fn index(&mut self, tree: &'a Tree, name: &str, edge: Edge, length: usize) -> Result<Picked<'g>> {
         const NOT_WHOLE: &str = "an index must be one whole number that depends on neither `x` nor `t`";
         let reads = self.index_reads;
         let index = self.value(tree)?.single().ok_or_else(|| self.mistake(tree, NOT_WHOLE))?;
-        let range = || format!("`{}` has indices 0 to {}", array.name, length - 1);
-        let Some(index) = index.known() else {
-            if let Entry::Vacant(entry) = self.symbols.lookups.borrow_mut().entry((index.id, length)) {
-                let lookup = Lookup::new(index, length, self.mistake(tree, range()).to_string());
-                entry.insert(lookup.ok_or_else(|| self.mistake(tree, NOT_WHOLE))?);
-            }
-            return Ok(Picked::ByRow(index));
-        };
+        let range = || format!("`{name}` has indices 0 to {}", length - 1);
         let is_of_sum = self.index_reads > reads;
-        let wraps = is_of_sum && array.edge == Edge::Ring && length == self.x.values.len();
-        let lowest = if is_of_sum || array.edge == Edge::Open { 0.0 } else { -(length as f64) };
-        match index {
+        let wraps = is_of_sum && edge == Edge::Ring && length == self.x.size();
+        let lowest = if is_of_sum || edge == Edge::Open { 0.0 } else { -(length as f64) };
+        let place = |index: f64| match index {
             _ if index.fract() != 0.0 => Err(self.mistake(tree, NOT_WHOLE)),
-            _ if wraps || (lowest..length as f64).contains(&index) => {
-                Ok(Picked::Place(index.rem_euclid(length as f64) as usize))
-            }
+            _ if wraps || (lowest..length as f64).contains(&index) => Ok(index.rem_euclid(length as f64) as usize),
             _ => Err(self.mistake(tree, format_args!("{}, and this is {index}", range()))),
+        };
+        if let Some(index) = index.known() {
+            return place(index).map(Picked::Place);
         }
+        if index.extents() != Extents::ONE {
+            let code = Code::new(&[index]);
+            if code.inputs().next().is_some() {
+                return Err(self.mistake(tree, NOT_WHOLE));
+            }
+            let places = code.evaluate(|_| 0.0, &[]).into_iter().map(place).collect::<Result<_>>()?;
+            return Ok(Picked::Places(places, index.extents()));
+        }
+        if let Entry::Vacant(entry) = self.symbols.lookups.borrow_mut().entry((index.id, length)) {
+            let lookup = Lookup::new(index, length, self.mistake(tree, range()).to_string());
+            entry.insert(lookup.ok_or_else(|| self.mistake(tree, NOT_WHOLE))?);
+        }
+        Ok(Picked::ByRow(index))
     }
 
     /// The places of `start:stop:step`.
-    fn slice(
+    pub(super) fn slice(
         &mut self,
         tree: &Tree,
         bounds: &'a [Option<Tree>; 3],
-        array: &Indexed,
+        name: &str,
+        edge: Edge,
         length: usize,
     ) -> Result<Vec<usize>> {
-        let name = array.name;
         let mut bound = |which: usize| bounds[which].as_ref().map(|bound| self.whole_number(bound)).transpose();
         let start = bound(0)?;
         let stop = bound(1)?;
@@ -131,7 +172,7 @@ impl<'a, 'g> Scope<'a, 'g> {
         if step == 0 {
             return Err(self.mistake(tree, "the step of a slice cannot be 0"));
         }
-        if array.edge == Edge::Open && (step < 0 || start.unwrap_or(0) < 0 || stop.is_none_or(|stop| stop < 0)) {
+        if edge == Edge::Open && (step < 0 || start.unwrap_or(0) < 0 || stop.is_none_or(|stop| stop < 0)) {
             return Err(self.mistake(
                 tree,
                 format_args!("a slice of `{name}` runs up to an end that it names, as in `{name}[0:2]`"),

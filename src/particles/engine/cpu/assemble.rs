@@ -1,6 +1,6 @@
 //! Turns a program's code into instructions over registers, each of which holds a value for a tile of particles.
 
-use crate::formula::{Code, Input, Line, Op, Program, RowPass, RowRange, Stage, Turn, Variate, mixed_pairs, rewrite};
+use crate::formula::{Code, Input, Line, Op, Program, RowPass, RowRange, Stage, Turn, Variate, mixed_pairs};
 use std::collections::HashMap;
 
 /// The constants that the interpreter rewrites in every iteration.
@@ -271,7 +271,7 @@ impl Liveness {
                     if let Line::Input(Input::Random(_, word)) = code.lines[*place] {
                         last_read.insert(word.block(), at);
                     }
-                    rewrite::operands(&code.lines[*place])
+                    code.lines[*place].operands()
                 }
                 Turn::Pass(pass) => &pass.given,
             };
