@@ -100,7 +100,7 @@ pub use particles::engine::real::{Precision, Reals};
 pub use particles::model::{Model, ModelSettings};
 pub use particles::results::{
     Averages, ConvergeResult, Distances, EnsembleInfo, Escape, FinalMoments, MeanLoss, Measure, Pooled,
-    PooledStatistics, Quantiles, Rates, Reflection, SampleResult, SharedPath, Tails, Wasserstein,
+    PooledStatistics, Quantiles, Rates, Reflection, SampleResult, SharedPath, Tails, Variables, Wasserstein,
 };
 pub use particles::run::EnsembleSettings;
 pub use particles::sample::{Average, RecordSettings, SampleSettings};

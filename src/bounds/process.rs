@@ -1,6 +1,7 @@
 //! A model and its noise law, in the form that the assumptions speak of.
 
-use crate::error::Result;
+use crate::error::{Result, require};
+use crate::formula::SMALL_DIMENSION;
 use crate::particles::engine::checks::draws;
 use crate::particles::model::{Evaluator, Model};
 use crate::random::Law;
@@ -26,6 +27,10 @@ pub(super) struct ModelNoise<'a> {
 
 impl<'a> ModelNoise<'a> {
     pub fn new(model: &'a Model, law: Law, noise_scale: f64, step_size: f64, batch: u64) -> Result<Self> {
+        require!(
+            model.dimension() <= SMALL_DIMENSION,
+            "`bounds` searches a model of at most {SMALL_DIMENSION} dimensions"
+        );
         let mut quantiles = draws(law, QUANTILES)?;
         let count = model.definition.thetas;
         let thetas = match model.definition.noise_is_linear {

@@ -97,7 +97,9 @@ impl<'a> Dynamics<'a> {
         if self.scheme.name() != Euler.name() {
             title = format!("{}_{title}", self.scheme.name());
         }
-        Ok(self.schedule.set_clock(chain.builder.finish(&title)))
+        let program = self.schedule.set_clock(chain.builder.finish(&title));
+        program.check_size()?;
+        Ok(program)
     }
 
     /// The states of two chains, whose positions are observed.

@@ -35,7 +35,10 @@ impl Code {
         for (place, line) in self.lines.iter().enumerate().rev() {
             let cost = match *line {
                 Line::Array(ArrayOp::Random(..) | ArrayOp::RowRandom(..), _) => 10,
-                Line::Array(ArrayOp::Cells { .. } | ArrayOp::Spread(..) | ArrayOp::Gather | ArrayOp::Scatter { .. }, _) => 1,
+                Line::Array(
+                    ArrayOp::Cells { .. } | ArrayOp::Spread(..) | ArrayOp::Gather | ArrayOp::Scatter { .. },
+                    _,
+                ) => 1,
                 _ => each(line),
             };
             total = total.saturating_add(cost * extents[place].size().saturating_mul(rows[place]).min(1 << 50));

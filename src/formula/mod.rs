@@ -15,6 +15,7 @@ mod file;
 mod functions;
 mod graph;
 mod lookup;
+pub mod loops;
 mod mean;
 mod model;
 mod op;

@@ -98,7 +98,8 @@ impl ModelFile {
             thetas = if keeps_arrays { file.dimension } else { highest + 1 };
             noise_is_linear = drawn.is_linear_in_draws();
         }
-        let terms = diffusion.filter(|_| file.is_stratonovich).map(|matrix| matrix.stratonovich_term(&x)).transpose()?;
+        let terms =
+            diffusion.filter(|_| file.is_stratonovich).map(|matrix| matrix.stratonovich_term(&x)).transpose()?;
         let has_stratonovich_term = terms.is_some_and(|terms| terms.iter().any(|term| !term.is(0.0)));
         let mut used: Vec<_> = model.symbols.used_columns.take().into_iter().collect();
         used.sort_by_key(|(_, cell)| *cell);
@@ -138,7 +139,8 @@ impl Definition {
 
     pub fn instance<'g>(&'g self, graph: &'g Graph) -> Instance<'g> {
         let ModelFile { parameters, variables, parts, .. } = &self.file;
-        let symbols = Symbols::new(graph, (parameters, variables, parts), &self.columns, &self.used_columns, self.keeps_arrays);
+        let symbols =
+            Symbols::new(graph, (parameters, variables, parts), &self.columns, &self.used_columns, self.keeps_arrays);
         Instance { graph, definition: self, symbols, noise_scale: 1.0 }
     }
 
@@ -188,7 +190,10 @@ impl Definition {
                 let model = self.instance(&graph);
                 let (x, theta) = self.inputs(&graph);
                 for (name, is_vector, _) in OBSERVED {
-                    model.provide(name, if is_vector { Provided::Vector(x.clone()) } else { Provided::Scalar(x[0].total()) });
+                    model.provide(
+                        name,
+                        if is_vector { Provided::Vector(x.clone()) } else { Provided::Scalar(x[0].total()) },
+                    );
                 }
                 let mut scope = Scope::new(&model.symbols, &x, graph.input(Input::Step));
                 scope.theta = matches!(self.file.noise, NoiseFormulas::General(_)).then_some(&theta);
@@ -225,7 +230,9 @@ impl<'g> Instance<'g> {
     pub fn numbers(&self, values: &[f64]) -> Vec<Expr<'g>> {
         let extents = Extents::vector(values.len());
         match self.definition.keeps_arrays {
-            true if values.iter().all(|&value| value == values[0]) => vec![self.graph.parameter(values[0]).expanded(extents)],
+            true if values.iter().all(|&value| value == values[0]) => {
+                vec![self.graph.parameter(values[0]).expanded(extents)]
+            }
             true => vec![self.graph.numbers(values, extents)],
             false => values.iter().map(|&value| self.graph.parameter(value)).collect(),
         }
@@ -320,10 +327,11 @@ impl<'g> Instance<'g> {
         if let NoiseFormulas::General(noise) = &self.definition.file.noise {
             let mut scope = Scope::new(&self.symbols, x, time);
             scope.theta = Some(theta);
-            return scope.vector(noise);
+            return Ok(self.like_position(scope.vector(noise)?));
         }
         let diffusion = self.diffusion(x, time)?;
-        Ok(diffusion.map_or_else(|| vec![self.graph.literal(0.0); x.len()], |diffusion| diffusion.times(theta)))
+        let zeros = || vec![self.graph.literal(0.0); x.len()];
+        Ok(self.like_position(diffusion.map_or_else(zeros, |diffusion| diffusion.times(theta))))
     }
 
     /// The rows of MMᵀ, the covariance of a noise that is linear in θ. A whole position is one entry, its diagonal.

@@ -58,7 +58,11 @@ impl<'g> Term<'g> {
     /// The exponent, unless the weight is 0.
     fn height(self) -> Expr<'g> {
         let [zero, lowest] = [0.0, f32::MIN.into()].map(|value| self.weight.constant(value));
-        if self.weight.known().is_some() { self.exponent } else { self.weight.choose(Test::Equal, zero, lowest, self.exponent) }
+        if self.weight.known().is_some() {
+            self.exponent
+        } else {
+            self.weight.choose(Test::Equal, zero, lowest, self.exponent)
+        }
     }
 
     /// The term over e^shift.
@@ -191,7 +195,9 @@ impl<'g> Stabiliser<'g> {
     fn factorise(&mut self, value: Expr<'g>, depth: usize) -> Term<'g> {
         let (op, ids) = match (value.node(), depth) {
             (Node::Apply(op, ids), ..DEEPEST) => (op, ids),
-            (Node::Array(op, [id, ..]), ..DEEPEST) => return self.factorise_array(value, op, value.graph.at(id), depth),
+            (Node::Array(op, [id, ..]), ..DEEPEST) => {
+                return self.factorise_array(value, op, value.graph.at(id), depth);
+            }
             _ => return Term::plain(value),
         };
         if let Some(&(base, power)) = self.powers.get(&value.id) {

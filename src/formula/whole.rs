@@ -66,7 +66,8 @@ impl<'g> ExprArray<'g> {
     /// Arrays one after another along their first axis.
     pub fn concatenated(arrays: &[Self], keeps_arrays: bool) -> Result<Self, String> {
         let first = &arrays[0].shape;
-        if let Some(odd) = arrays.iter().find(|array| array.shape.is_empty() || array.shape.get(1..) != first.get(1..)) {
+        if let Some(odd) = arrays.iter().find(|array| array.shape.is_empty() || array.shape.get(1..) != first.get(1..))
+        {
             let [first, odd] = [first, &odd.shape].map(|shape| shape_text(shape));
             return Err(format!("the shapes {first} and {odd} cannot be joined along a first axis"));
         }

@@ -55,6 +55,7 @@ mod tests {
                 Line::Input(Input::Random(Variate::Surprisal, word)) => -uniforms[word.index as usize].log2(),
                 Line::Input(_) => 1.0,
                 Line::Apply(op, operands) => op.evaluate(operands.map(|operand| values[operand]), &[]),
+                Line::Array(..) => unreachable!("it is one value"),
             };
             values.push(f64::from(exact as f32));
         }

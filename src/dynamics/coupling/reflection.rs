@@ -39,7 +39,10 @@ pub fn reflection(dynamics: &Dynamics, starts: [&Start; 2], largest: Option<f64>
         centres.push(next.position);
     }
 
-    let kick = scaled(&builder.step.draw(Law::Gaussian, Purpose::Reflection, size, dynamics.model.file.dimension), share.sqrt());
+    let kick = scaled(
+        &builder.step.draw(Law::Gaussian, Purpose::Reflection, size, dynamics.model.file.dimension),
+        share.sqrt(),
+    );
     let surprisal = graph.input(Input::Random(Variate::Surprisal, Word { purpose: Purpose::Meeting as u32, index: 0 }));
     let threshold = builder.step.draw_with(Purpose::Meeting, 1, 1, move |_| vec![surprisal])[0];
     let threshold = threshold * share * (size * size * LN_2);

@@ -31,7 +31,10 @@ impl Scheme for Baoab {
 
     fn variables(&self, position: &[Extents], has_exact_gradient: bool) -> Vec<(&'static str, Vec<Extents>)> {
         let kicks = if has_exact_gradient { (FORCE, position.into()) } else { (OWED, vec![Extents::ONE]) };
-        [(name::VELOCITY, position.into()), kicks].into_iter().chain(self.is_adaptive.then_some((FRICTION, vec![Extents::ONE]))).collect()
+        [(name::VELOCITY, position.into()), kicks]
+            .into_iter()
+            .chain(self.is_adaptive.then_some((FRICTION, vec![Extents::ONE])))
+            .collect()
     }
 
     /// A step moves a particle by about δ√T, where Euler's moves it by √(2δT).

@@ -48,7 +48,8 @@ impl Scheme for Mala {
         // Every proposal from where U or its gradient has no value would be rejected, for ever and without a sign.
         let energy = energy(step, &state.position)?;
         let force = step.force(&state.position)?;
-        let largest = force.iter().fold(energy.map(Op::Abs), |most, entry| most.max(entry.map(Op::Abs).folded(Fold::Max)));
+        let largest =
+            force.iter().fold(energy.map(Op::Abs), |most, entry| most.max(entry.map(Op::Abs).folded(Fold::Max)));
         let [infinity, missing] = [f64::INFINITY, f64::NAN].map(|value| energy.constant(value));
         state.position.iter_mut().for_each(|x| *x = largest.choose(Test::Less, infinity, *x, missing));
         state.variables.extend([(ENERGY, vec![energy]), (FORCE, force)]);

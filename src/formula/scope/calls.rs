@@ -64,7 +64,9 @@ impl<'a, 'g> Scope<'a, 'g> {
                 let arrays = plain.iter().map(|array| self.value(array)).collect::<Result<Vec<_>>>()?;
                 self.shaped(tree, ExprArray::concatenated(&arrays, self.symbols.keeps_arrays))
             }
-            ("concatenate", ..) => Err(self.mistake(tree, "`concatenate(a, b, …)` joins arrays along their first axis")),
+            ("concatenate", ..) => {
+                Err(self.mistake(tree, "`concatenate(a, b, …)` joins arrays along their first axis"))
+            }
             ("roll", ..) => Err(self.mistake(tree, "`roll` is written `roll(x, 1)` or `roll(A, 1, axis=0)`")),
             _ => self.function(tree, name, arguments),
         }

@@ -8,8 +8,8 @@ use crate::formula::array::ExprArray;
 use crate::formula::parse::{Subscript, Syntax, Tree};
 use crate::formula::provided::{OBSERVED, STEP_SIZE, is_provided};
 use crate::formula::shaped::{Extents, View};
-use crate::formula::whole::check_axes;
 use crate::formula::symbols::{Column, MAX_THETAS, RESERVED};
+use crate::formula::whole::check_axes;
 use crate::formula::{Expr, Provided};
 
 const ROW_USE: &str = "only `loss` and `log_likelihood` may use";

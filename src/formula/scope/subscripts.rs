@@ -2,12 +2,12 @@
 
 use super::Scope;
 use crate::error::{Error, Result};
-use crate::formula::shaped::Extents;
-use crate::formula::{Code, Expr};
 use crate::formula::array::{ExprArray, places, shape_text, strides};
 use crate::formula::lookup::{Lookup, pick};
 use crate::formula::parse::{Subscript, Syntax, Tree};
+use crate::formula::shaped::Extents;
 use crate::formula::symbols::Parameter;
+use crate::formula::{Code, Expr};
 use std::collections::btree_map::Entry;
 
 /// An array whose elements are made only if they are selected, since a column that is read must hold numbers.
@@ -67,8 +67,11 @@ impl<'a, 'g> Scope<'a, 'g> {
     /// `array[list]`, for a parameter that lists places along the first axis.
     fn listed(&mut self, tree: &Tree, name: &str, array: &ExprArray<'g>, list: &Parameter) -> Result<ExprArray<'g>> {
         let length = array.shape[0] as f64;
-        if let Some(index) = list.values.iter().find(|index| index.fract() != 0.0 || !(-length..length).contains(index)) {
-            return Err(self.mistake(tree, format_args!("`{name}` has indices 0 to {}, and this has {index}", length - 1.0)));
+        if let Some(index) = list.values.iter().find(|index| index.fract() != 0.0 || !(-length..length).contains(index))
+        {
+            return Err(
+                self.mistake(tree, format_args!("`{name}` has indices 0 to {}, and this has {index}", length - 1.0))
+            );
         }
         let inner = array.size() / array.shape[0];
         let firsts = list.values.iter().map(|index| index.rem_euclid(length) as usize * inner);

@@ -48,8 +48,10 @@ impl<'a, 'g> Scope<'a, 'g> {
         all[..INDEX_AXES].copy_from_slice(&of_sums);
         all[AXES - courses.len()..].copy_from_slice(&courses);
         let extents = Extents(all.map(|course| course.length as u32));
-        let view =
-            View { shifts: all.map(|course| course.shift), ..View::new(extents, offset, all.map(|course| course.stride)) };
+        let view = View {
+            shifts: all.map(|course| course.shift),
+            ..View::new(extents, offset, all.map(|course| course.stride))
+        };
 
         if !is_tried && !moves.is_empty() {
             let firsts: Vec<f64> = view.places().into_iter().map(|place| place as f64).collect();
@@ -79,9 +81,11 @@ impl<'a, 'g> Scope<'a, 'g> {
         subscripts: &'a [Subscript],
     ) -> Result<Selection<'g>> {
         let extents = array.extents();
-        let course = |axis: usize| Course { length: extents.0[axis] as usize, stride: extents.strides()[axis], shift: 0 };
+        let course =
+            |axis: usize| Course { length: extents.0[axis] as usize, stride: extents.strides()[axis], shift: 0 };
         let mut axes = (AXES - array.shape.len()..AXES).map(course);
-        let mut found = Selection { offset: 0, of_sums: std::array::from_fn(course), own: Vec::new(), moves: Vec::new() };
+        let mut found =
+            Selection { offset: 0, of_sums: std::array::from_fn(course), own: Vec::new(), moves: Vec::new() };
         for subscript in subscripts {
             if let Subscript::NewAxis = subscript {
                 found.own.push(Course { length: 1, stride: 0, shift: 0 });
@@ -97,8 +101,10 @@ impl<'a, 'g> Scope<'a, 'g> {
                     Picked::Place(place) => found.offset += place * along.stride as usize,
                     Picked::ByRow(index) => found.moves.push((index.whole_index(), along)),
                     Picked::Places(places, extents) => {
-                        let is_only = |&axis: &usize| extents.long_axes() == 1 << axis && found.of_sums[axis].length == 1;
-                        match (0..INDEX_AXES).find(is_only).and_then(|axis| Some((axis, found.follow(&places, along)?))) {
+                        let is_only =
+                            |&axis: &usize| extents.long_axes() == 1 << axis && found.of_sums[axis].length == 1;
+                        match (0..INDEX_AXES).find(is_only).and_then(|axis| Some((axis, found.follow(&places, along)?)))
+                        {
                             Some((axis, course)) => found.of_sums[axis] = course,
                             None => {
                                 let places: Vec<f64> = places.into_iter().map(|place| place as f64).collect();

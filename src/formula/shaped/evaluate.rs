@@ -15,13 +15,15 @@ impl Code {
             let picked = |operand: usize, places: Vec<usize>| -> Vec<f64> {
                 places.into_iter().map(|place| values[operand][place]).collect()
             };
-            let stretched = |operand: usize, to: Extents| picked(operand, View::broadcast(extents[operand], to).places());
+            let stretched =
+                |operand: usize, to: Extents| picked(operand, View::broadcast(extents[operand], to).places());
             values.push(match *line {
                 Line::Literal(value) | Line::Uniform(value) => vec![value],
                 Line::Input(which) => vec![input(which)],
                 Line::Apply(op, operands) => {
                     let operands: Vec<_> = operands[..op.arity()].iter().map(|&one| stretched(one, own)).collect();
-                    let arguments = |at: usize| std::array::from_fn(|which| operands.get(which).map_or(0.0, |all| all[at]));
+                    let arguments =
+                        |at: usize| std::array::from_fn(|which| operands.get(which).map_or(0.0, |all| all[at]));
                     (0..own.size()).map(|at| op.evaluate(arguments(at), row)).collect()
                 }
                 Line::Array(op, operands @ [a, b, ..]) => match op {

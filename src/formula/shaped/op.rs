@@ -36,18 +36,28 @@ pub enum ArrayOp {
     /// From one word of a Philox block for each [`Input::Row`].
     RowRandom(Variate, Word),
     /// So many consecutive columns of the table's row a, from the first.
-    Cells { first: u32, count: u32 },
+    Cells {
+        first: u32,
+        count: u32,
+    },
     View(View),
     /// Zeros, with the elements of a at the view's places. Those are distinct, and not shifted.
     Spread(View, Extents),
     /// The elements of so many operands, one after another.
     Join(usize),
     /// Combines a along the axes of these bits, and over any rows.
-    Reduce { fold: Fold, axes: u8, rows: Option<RowRange> },
+    Reduce {
+        fold: Fold,
+        axes: u8,
+        rows: Option<RowRange>,
+    },
     /// The elements of a that have the numbers b.
     Gather,
     /// Zeros, to which each element of a is added at the number b, on each of any rows. Both have one shape.
-    Scatter { extents: Extents, rows: Option<RowRange> },
+    Scatter {
+        extents: Extents,
+        rows: Option<RowRange>,
+    },
 }
 
 impl ArrayOp {

@@ -12,7 +12,7 @@ use crate::particles::engine::ensemble::Shape;
 use crate::particles::engine::histograms::Histograms;
 use crate::particles::engine::real::Real;
 use crate::particles::engine::tally::{Moments, Record, Tallies};
-use crate::particles::results::{Averages, Distances, EnsembleInfo, Escape, SampleResult};
+use crate::particles::results::{Averages, Distances, EnsembleInfo, Escape, SampleResult, Variables};
 use crate::particles::statistics::distance::{Distance, Distribution, FixedLaw};
 use crate::particles::statistics::exact::ExactLaw;
 use crate::particles::statistics::mixing;
@@ -50,6 +50,9 @@ pub struct SampleAnalysis {
     /// What the coordinates are called, if they are pooled.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub coordinates: Vec<String>,
+    /// Each one's name and shape, in a model too large to be shown by coordinate.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub variables: Vec<(String, Vec<usize>)>,
     #[serde(default)]
     pub noise_tail: Option<NoiseTail>,
 }
@@ -72,8 +75,7 @@ struct Statistics<'a, T> {
 
 impl SampleAnalysis {
     fn times(&self, grid: RecordGrid, elapsed: &Option<Vec<f64>>) -> Array1<f64> {
-        let steps = |row| elapsed.as_ref().map_or(grid.step_of(row) as f64, |sums| sums[row]);
-        (0..grid.rows()).map(|row| steps(row) * self.step_size).collect()
+        (0..grid.rows()).map(|row| steps_to(row, grid, elapsed) * self.step_size).collect()
     }
 
     /// All but the positions and the paths.
@@ -93,10 +95,6 @@ impl SampleAnalysis {
             Statistics { analysis: self, shape, accumulator, tallies, first_particle, inflation, warnings: Vec::new() };
 
         let averages = (!self.averages.is_empty()).then(|| statistics.averages());
-        // A pooled run shows the averages over its steps in place of the last record's.
-        if accumulator.pool.is_some() {
-            statistics.warnings.clear();
-        }
         let escape = self.escape.as_ref().map(|condition| statistics.escape(condition));
         let has_ended = run.status != Status::Interrupted;
         let laws = [("w1", &ensemble.laws.limit), ("posterior w1", &ensemble.laws.posterior)];
@@ -113,6 +111,7 @@ impl SampleAnalysis {
         let step: Array1<u64> = (0..tallies.rows()).map(|row| shape.records.step_of(row)).collect();
         let of_position = |statistic| statistics.over_time(shape.channels.places(name::POSITION), statistic);
         let joint = shape.layout.histograms.iter().find(|set| set.name == "joint");
+        let histogram = Histograms::of(tallies, "histogram");
         let mut result = SampleResult {
             // Those of the average particle, so that a shorter run discards no more work than it costs.
             steps_done: (!has_ended).then(|| (run.progress * shape.records.steps as f64).ceil() as u64),
@@ -138,7 +137,7 @@ impl SampleAnalysis {
             third_cumulant: of_position(Moments::third_cumulant),
             loss,
             test_loss,
-            quantiles: has_ended.then(|| last.quantiles()),
+            quantiles: (has_ended && histogram.is_some()).then(|| last.quantiles()),
             tails,
             to_limit,
             to_posterior,
@@ -146,7 +145,8 @@ impl SampleAnalysis {
             escape,
             pooled,
             path_time: shape.path_grid().map(|grid| self.times(grid, &self.elapsed_in_paths)),
-            histogram: Histograms::of(tallies, "histogram").expect("a sample has histograms"),
+            variables: (!self.variables.is_empty()).then(|| Variables::new(&self.variables)),
+            histogram,
             joint: Histograms::of(tallies, "joint"),
             joint_coordinates: joint.map(|set| ndarray::arr2(&set.channels).mapv(|channel| channel as u32)),
             position: None,
@@ -165,6 +165,11 @@ impl SampleAnalysis {
     }
 }
 
+/// The steps up to a row, each counted with its factor if there are sums of those.
+fn steps_to(row: usize, grid: RecordGrid, elapsed: &Option<Vec<f64>>) -> f64 {
+    elapsed.as_ref().map_or(grid.step_of(row) as f64, |sums| sums[row])
+}
+
 /// A channel's moments. A formula that has no value for some particle has none.
 fn whole(record: Record, channel: usize) -> Option<Moments> {
     Some(record.moments[channel]).filter(|moments| moments.count == record.moments[0].count)
@@ -177,11 +182,6 @@ impl<T: Real> Statistics<'_, T> {
             self.warnings.push(format!("{subject} has no standard error: {reason}"));
             f64::NAN
         })
-    }
-
-    /// The steps up to a record, each counted with its factor.
-    fn elapsed(&self, row: usize) -> f64 {
-        self.analysis.elapsed.as_ref().map_or(self.shape.records.step_of(row) as f64, |sums| sums[row])
     }
 
     fn over_time(&self, channels: Range<usize>, statistic: fn(&Moments) -> f64) -> Array2<f64> {
@@ -201,6 +201,10 @@ impl<T: Real> Statistics<'_, T> {
                 None => f64::NAN,
                 Some(_) if is_point => 0.0,
                 // Only the last positions are kept, so only they can show that the starts are forgotten.
+                // A pooled run shows the averages over its steps instead, and so has no warning about these.
+                Some(moments) if row + 1 == tallies.rows() && self.accumulator.pool.is_some() => {
+                    uncertainty::of_mean(&moments, self.inflation).unwrap_or(f64::NAN)
+                }
                 Some(moments) if row + 1 == tallies.rows() => {
                     let subject = format!("the average of `{}`", averages[place][1]);
                     self.shown(&subject, uncertainty::of_mean(&moments, self.inflation))
@@ -228,7 +232,7 @@ impl<T: Real> Statistics<'_, T> {
 
         // An unfinished path counts with the whole length of the run, so the mean is then a lower bound.
         let last = tallies.last();
-        let length = self.elapsed(tallies.rows() - 1);
+        let length = steps_to(tallies.rows() - 1, shape.records, &self.analysis.elapsed);
         let count = last.moments[0].count - passage(last).count;
         let all =
             passage(last).merged(Moments { count, mean: length, least: length, most: length, ..Moments::default() });
@@ -278,6 +282,9 @@ impl<T: Real> Statistics<'_, T> {
             return Some("nothing moved: the particles are at every record where they started".into());
         }
         let should_settle = analysis.start_time.is_none() && analysis.escape.is_none() && analysis.elapsed.is_none();
+        if !shape.layout.histograms.iter().any(|set| set.name == "histogram") {
+            return should_settle.then(|| mixing::warning_by_spread(tallies, shape, analysis.step_size)).flatten();
+        }
         should_settle
             .then(|| mixing::warning(tallies, shape.records, analysis.step_size, analysis.speed, law))
             .flatten()

@@ -65,7 +65,7 @@ impl<T: Real> FinalPositions<'_, T> {
         };
         let found: Vec<Option<Tail>> = (0..self.shape.dimension).into_par_iter().map(measure).collect();
         let bound = |(coordinate, tail): (usize, &Option<Tail>)| {
-            let driving = noise.filter(|noise| noise.coordinates.contains(&coordinate));
+            let driving = noise.filter(|noise| noise.coordinates.binary_search(&coordinate).is_ok());
             let known = driving.map_or(f64::INFINITY, |noise| noise.index);
             // A model can make a tail heavier than that of its noise, and never lighter.
             let heavier = tail.filter(|tail| tail.index + MARGIN * tail.error < known);

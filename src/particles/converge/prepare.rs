@@ -234,7 +234,10 @@ impl Measurement<'_> {
             Measure::Exact | Measure::Fine => cell.program_with(start, |chain| {
                 let graph = chain.builder.model.graph;
                 let projection = |direction: &Vec<f64>| {
-                    let weights: Vec<_> = direction.iter().map(|&weight| graph.literal(weight)).collect();
+                    let weights: Vec<_> = match cell.model.keeps_arrays {
+                        true => chain.builder.model.numbers(direction),
+                        false => direction.iter().map(|&weight| graph.literal(weight)).collect(),
+                    };
                     graph.dot(&weights, &chain.position)
                 };
                 let projections: Vec<_> = self.directions.iter().map(projection).collect();

@@ -187,3 +187,9 @@ pub fn particles_at_once(program: &Program, values: u64, fewest: u64, work: u64)
     }
     1 << held.min(work / (longest + program.observe.cost()) as u64).max(1024).ilog2()
 }
+
+/// The same for a program that keeps its arrays, where a particle is work enough for a thread or a block.
+pub fn whole_particles_at_once(program: &Program, values: u64, fewest: u64, work: u64) -> u64 {
+    let longest = program.substep.iter().chain([&program.step]).map(|stage| stage.cost()).sum::<usize>();
+    1 << (values / program.fields.max(program.channels()) as u64).min(work / longest as u64).max(fewest).ilog2()
+}

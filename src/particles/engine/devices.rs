@@ -3,6 +3,7 @@
 use super::backend::{ParticleBackend, Task};
 use super::cpu::CpuParticles;
 use super::cuda::CudaParticles;
+use super::memory;
 use super::real::Real;
 use crate::control::Control;
 use crate::device::Device;
@@ -14,7 +15,11 @@ pub fn open<'a, T: Real>(
     control: &Control,
 ) -> Result<Box<dyn ParticleBackend<T> + 'a>> {
     Ok(match device {
-        Device::Cpu => Box::new(CpuParticles::new(task)),
+        Device::Cpu => {
+            let cpu = CpuParticles::new(task);
+            memory::check_model_fits(cpu.bytes())?;
+            Box::new(cpu)
+        }
         Device::Cuda(gpu) => Box::new(CudaParticles::new(gpu, task, control)?),
     })
 }

@@ -1,4 +1,4 @@
-//! Refuses a run whose kept positions and paths would not fit in memory, before it does any work.
+//! Refuses a run whose model, kept positions or paths would not fit in memory, before it does any work.
 
 use super::ensemble::Shape;
 use super::paths::below;
@@ -17,6 +17,16 @@ pub fn check_room<T: Real>(shape: &Shape, particles: &Range<u64>) -> Result<()> 
         crate::memory::has_room_for(bytes),
         "--keep and --paths would take {} GB of memory, which this job does not have; keep fewer or use --shard. \
          Statistics cover every particle anyway",
+        significant(bytes as f64 / 1e9, 2)
+    );
+    Ok(())
+}
+
+/// `bytes` are those that the CPU's threads would work on.
+pub fn check_model_fits(bytes: usize) -> Result<()> {
+    require!(
+        crate::memory::has_room_for(bytes),
+        "this model would take {} GB of memory, which this job does not have; fewer threads take less",
         significant(bytes as f64 / 1e9, 2)
     );
     Ok(())

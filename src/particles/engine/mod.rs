@@ -19,5 +19,6 @@ pub mod paths;
 pub mod pool;
 pub mod proof;
 pub mod real;
+mod repeats;
 pub mod runner;
 pub mod tally;

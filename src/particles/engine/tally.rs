@@ -170,6 +170,7 @@ impl HistogramSet {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Layout {
     /// For each channel, the values that histograms may hold. Both limits are exact in f32.
+    #[serde(with = "super::repeats")]
     pub limits: Vec<[f64; 2]>,
     pub histograms: Vec<HistogramSet>,
 }

@@ -3,7 +3,7 @@
 use super::loaded::Model;
 use super::table::Table;
 use crate::error::Result;
-use crate::formula::{Code, Expr, Graph, Input, Provided, STEP_SIZE};
+use crate::formula::{Code, Graph, Input, Provided, STEP_SIZE};
 
 /// A model at single points, in f64 and at time 0.
 pub struct Evaluator<'m> {
@@ -23,8 +23,7 @@ impl Model {
         let graph = Graph::default();
         let model = self.definition.instance(&graph).with_noise_scale(noise_scale);
         model.provide(STEP_SIZE, Provided::Scalar(graph.parameter(step_size)));
-        let x: Vec<Expr> = (0..self.dimension()).map(|field| graph.input(Input::State(field))).collect();
-        let theta: Vec<Expr> = (0..self.definition.thetas).map(|draw| graph.input(Input::Draw(draw))).collect();
+        let (x, theta) = self.definition.inputs(&graph);
         let time = graph.input(Input::Step);
         let drift = model.drift(&x, time, graph.input(Input::Slot))?;
         let noise = model.noise(&x, time, &theta)?;

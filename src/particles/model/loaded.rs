@@ -4,7 +4,7 @@ use super::settings::ModelSettings;
 use super::table::Table;
 use crate::dynamics::{Gradient, Minibatch};
 use crate::error::{Result, require};
-use crate::formula::{Column, Definition, Expr, Formula, Graph, Input};
+use crate::formula::{Column, Definition, Formula, Graph, Input};
 use crate::job::RunSpec;
 use crate::method::Method;
 use sha2::{Digest, Sha256};
@@ -12,6 +12,8 @@ use std::path::Path;
 
 /// A longer parameter is known by its hash in a run's identity.
 const MOST_SHOWN_VALUES: usize = 8;
+/// From this many on, a summary names only the first and the last columns.
+const MOST_SHOWN_COLUMNS: usize = 65;
 
 /// A model whose formulas have been checked, with its parameters and any table.
 #[derive(Debug, Clone)]
@@ -51,7 +53,10 @@ impl Model {
             format!("{name} == '{label}' (in {})", (0..table.rows).map(|row| table.row(row)[cell]).sum::<f64>())
         };
         let rows = if table.rows == 1 { "row" } else { "rows" };
-        let columns = columns.iter().map(describe).collect::<Vec<_>>();
+        let mut columns = columns.iter().map(describe).collect::<Vec<_>>();
+        if let count @ MOST_SHOWN_COLUMNS.. = columns.len() {
+            columns.splice(2..count - 2, [format!("{} more", count - 4)]);
+        }
         Some(format!("{} {rows} of {}", table.rows, columns.join(", ")))
     }
 
@@ -61,7 +66,7 @@ impl Model {
     pub fn is_stabilised<'t>(&self, observables: impl IntoIterator<Item = &'t str>) -> bool {
         let graph = Graph::default();
         let model = self.definition.instance(&graph);
-        let x: Vec<Expr> = (0..self.dimension()).map(|field| graph.input(Input::State(field))).collect();
+        let (x, _) = self.definition.inputs(&graph);
         let build = |text| model.value(&Formula::parse("formula", text)?, &x, graph.input(Input::Step));
         self.definition.is_stabilised
             || observables.into_iter().any(|text| build(text).is_ok() && model.is_stabilised())

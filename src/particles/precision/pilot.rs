@@ -1,6 +1,6 @@
 //! A short trial before a run. It spares most runs that need f64 a false start, and lets their shards agree.
 
-use super::replay::{LARGEST_COUNT, PROBES, Replay, given_state, run, span};
+use super::replay::{LARGEST_COUNT, Replay, given_state, probes, run, span};
 use crate::error::Result;
 use crate::formula::Program;
 use crate::particles::engine::backend::Array;
@@ -47,7 +47,9 @@ pub fn f32_failure(
     let earlier = looks[LOOKS as usize / 2 - 1].1.clone();
     for ahead in (0..).map(|quartering| steps >> (2 * quartering)).take_while(|&ahead| ahead > piloted) {
         let mut further = state.clone();
-        for (now, before) in further.chunks_mut(PROBES).zip(earlier.chunks(PROBES)).take(dimension) {
+        for (now, before) in
+            further.chunks_mut(probes(dimension)).zip(earlier.chunks(probes(dimension))).take(dimension)
+        {
             let moved =
                 Estimate::mean_of(&now.iter().zip(before).map(|(now, before)| now - before).collect::<Vec<_>>());
             if moved.value.abs() > 4.0 * moved.error {
@@ -60,7 +62,9 @@ pub fn f32_failure(
     for (step, state) in &looks {
         for (replay, what) in replays.iter_mut().zip(["step", "drift"]) {
             let moved = replay.step(state, *step)?;
-            let failure = (0..dimension).find_map(|coordinate| moved.lost_move(state, coordinate, TOLERANCE, what));
+            let typical = moved.typical(|coordinate| moved.taken(state, coordinate));
+            let failure =
+                (0..dimension).find_map(|coordinate| moved.lost_move(state, coordinate, typical, TOLERANCE, what));
             if failure.is_some() {
                 return Ok(failure);
             }

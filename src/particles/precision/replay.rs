@@ -2,17 +2,25 @@
 
 use crate::dynamics::DIVERGENCE;
 use crate::error::Result;
-use crate::formula::Program;
+use crate::formula::{Program, SMALL_DIMENSION};
 use crate::number::significant;
 use crate::particles::engine::backend::{Array, ParticleBackend, RecordGrid, Span, Task};
 use crate::particles::engine::cpu::CpuParticles;
 use crate::particles::engine::real::Real;
 use crate::particles::model::table::Table;
 
-/// The particles that are taken through a step. Their values lie in columns of this length.
-pub const PROBES: usize = 32;
+/// The most particles that are taken through a step, and the coordinates that they may have in all.
+const MOST_PROBES: usize = 32;
+const PROBED_VALUES: usize = 1 << 14;
+/// Among thousands of coordinates some hardly move, and none decides much, so each may lose this many times more.
+const ALLOWANCE_AMONG_MANY: f64 = 10.0;
 /// f32 counts this far without harm.
 pub const LARGEST_COUNT: u64 = 1 << f32::MANTISSA_DIGITS;
+
+/// The particles that are taken through a step in so many dimensions. Their values lie in columns of this length.
+pub fn probes(dimension: usize) -> usize {
+    (PROBED_VALUES / dimension).clamp(2, MOST_PROBES)
+}
 
 /// One program in both precisions.
 pub struct Replay<'a> {
@@ -25,6 +33,8 @@ pub struct Replay<'a> {
 pub struct Comparison {
     pub exact: Vec<f64>,
     pub rounded: Vec<f64>,
+    pub probes: usize,
+    coordinates: usize,
 }
 
 impl<'a> Replay<'a> {
@@ -49,6 +59,8 @@ impl<'a> Replay<'a> {
         Ok(Comparison {
             exact: run(&mut self.exact, 0, state, span, array, columns)?,
             rounded: run(&mut self.rounded, 0, state, span, array, columns)?,
+            probes: state.len() / self.program.fields,
+            coordinates: self.program.coordinates(),
         })
     }
 }
@@ -56,7 +68,7 @@ impl<'a> Replay<'a> {
 impl Comparison {
     /// The places in a column at which f64 has not diverged.
     pub fn sound(&self, column: usize) -> impl Iterator<Item = usize> + Clone {
-        (column * PROBES..).take(PROBES).filter(|&at| self.exact[at].abs() < DIVERGENCE)
+        (column * self.probes..).take(self.probes).filter(|&at| self.exact[at].abs() < DIVERGENCE)
     }
 
     /// Over the particles that have a value in both precisions, the mean of a term.
@@ -76,10 +88,29 @@ impl Comparison {
         self.mean(column, |at| (term(at) - mean).powi(2)).sqrt()
     }
 
-    /// Words for it, if rounding is more than `tolerance` of a coordinate's move from `before`.
-    pub fn lost_move(&self, before: &[f64], coordinate: usize, tolerance: f64, what: &str) -> Option<String> {
+    /// Among many coordinates, the mean of a size, by which those that have less are judged too. Otherwise 0.
+    pub fn typical(&self, size: impl Fn(usize) -> f64) -> f64 {
+        let many = if self.coordinates > 2 * SMALL_DIMENSION { self.coordinates } else { 0 };
+        let sizes = (0..many).map(size).filter(|size| size.is_finite());
+        ALLOWANCE_AMONG_MANY * sizes.sum::<f64>() / self.coordinates as f64
+    }
+
+    /// The mean size of a coordinate's move from `before`.
+    pub fn taken(&self, before: &[f64], coordinate: usize) -> f64 {
+        self.mean(coordinate, |at| (self.exact[at] - before[at]).abs())
+    }
+
+    /// Words for it, if rounding is more than `tolerance` of a coordinate's move from `before`, and of the `typical` one.
+    pub fn lost_move(
+        &self,
+        before: &[f64],
+        coordinate: usize,
+        typical: f64,
+        tolerance: f64,
+        what: &str,
+    ) -> Option<String> {
         let lost = self.lost(coordinate);
-        let taken = self.mean(coordinate, |at| (self.exact[at] - before[at]).abs());
+        let taken = self.taken(before, coordinate).max(typical);
         // Without a step, only the start is rounded.
         (lost > tolerance * taken && taken > 0.0).then(|| {
             let x = significant(self.mean(coordinate, |at| before[at].abs()), 3);
@@ -108,17 +139,19 @@ pub fn run<T: Real>(
     columns: usize,
 ) -> Result<Vec<f64>> {
     let state: Vec<T> = state.iter().map(|&value| T::of(value)).collect();
-    cpu.load(first..first + PROBES as u64, Some(&state))?;
+    let probes = state.len() / cpu.program.fields;
+    cpu.load(first..first + probes as u64, Some(&state))?;
     cpu.advance(span, 1 + span.starts as usize)?;
-    Ok(cpu.read(array, columns, PROBES)?.into_iter().map(Into::into).collect())
+    Ok(cpu.read(array, columns, probes)?.into_iter().map(Into::into).collect())
 }
 
 /// The state of the particles numbered from `first`, before a program starts them from the `given` positions.
 pub fn given_state(program: &Program, given: &[f64], dimension: usize, first: u64) -> Vec<f64> {
-    let mut state = vec![0.0; program.fields * PROBES];
-    for (place, value) in state.iter_mut().enumerate().take(if given.is_empty() { 0 } else { dimension * PROBES }) {
-        let coordinate = place / PROBES;
-        let particle = first as usize + place % PROBES;
+    let probes = probes(dimension);
+    let mut state = vec![0.0; program.fields * probes];
+    for (place, value) in state.iter_mut().enumerate().take(if given.is_empty() { 0 } else { dimension * probes }) {
+        let coordinate = place / probes;
+        let particle = first as usize + place % probes;
         *value = given[(particle * dimension + coordinate) % given.len()];
     }
     state

@@ -1,11 +1,11 @@
 //! Watches a run in f32 at its records: at the first few particles as they pass, and at the end at the extremes
 //! that any particle reached. Those are the same however the run is sliced, and their cost is the same for any ensemble.
 
-use super::replay::{Comparison, PROBES, Replay, given_state, percentage, run, span};
+use super::replay::{Comparison, Replay, given_state, percentage, probes, run, span};
 use crate::dynamics::DIVERGENCE;
 use crate::error::Result;
 use crate::formula::rewrite::{rewritten, with_codes};
-use crate::formula::{Code, Line, Op, Program, name};
+use crate::formula::{Code, Extents, Line, Op, Program, name};
 use crate::number::significant;
 use crate::particles::engine::accumulator::Accumulator;
 use crate::particles::engine::backend::{Array, Task};
@@ -51,14 +51,17 @@ impl WatchedPrograms {
         let values = quiet.channels();
         let mut quiet = with_codes(quiet, with_strict_roots);
         let reads_row = quiet.observe.reads_row();
-        let Code { lines, outputs } = &mut quiet.observe;
+        let extents = quiet.observe.extents();
+        let Code { lines, outputs, .. } = &mut quiet.observe;
         // The channels themselves only test for divergence.
-        let inner = lines.iter().enumerate().filter(|(place, _)| !outputs.contains(place) && !reads_row[*place]);
+        let is_inner = |place: usize| !outputs.contains(&place) && !reads_row[place] && extents[place] == Extents::ONE;
+        let inner = lines.iter().enumerate().filter(|(place, _)| is_inner(*place));
         let sides = |(_, line): (usize, &Line)| match *line {
             Line::Apply(Op::Choose(_), [left, right, ..]) => Some([left, right]),
             _ => None,
         };
         let sides: Vec<usize> = inner.filter_map(sides).take(MOST_COMPARISONS).flatten().collect();
+        quiet.channel_names.push("side", sides.len());
         outputs.extend(sides);
         Self { noisy: with_codes(program.clone(), with_strict_roots), quiet, values, has_jumps }
     }
@@ -86,6 +89,7 @@ pub struct Watch<'a> {
     has_jumps: bool,
     /// The coordinates of a particle, which are those of two chains in a coupling.
     coordinates: usize,
+    probes: usize,
     /// Every so many rows are looked at, and the last.
     spacing: usize,
     /// The rows that the first particles had passed at the latest check.
@@ -95,7 +99,7 @@ pub struct Watch<'a> {
 impl<'a> Watch<'a> {
     /// The shape under which a runner keeps the paths that a watch reads.
     pub fn shape(shape: &Shape, first_particle: u64) -> Shape {
-        Shape { paths: shape.paths.max(first_particle + PROBES as u64), ..shape.clone() }
+        Shape { paths: shape.paths.max(first_particle + probes(shape.dimension) as u64), ..shape.clone() }
     }
 
     /// Whatever the accumulator holds already was checked before it was stored.
@@ -108,6 +112,7 @@ impl<'a> Watch<'a> {
             values: programs.values,
             has_jumps: programs.has_jumps,
             coordinates: programs.quiet.coordinates(),
+            probes: probes(ensemble.shape.dimension),
             spacing: (ensemble.shape.records.rows() - 1).div_ceil(looks).max(1),
             passed: rows_reached(accumulator),
         }
@@ -138,7 +143,7 @@ impl<'a> Watch<'a> {
         for row in fresh.clone().filter(is_looked_at) {
             let mut positions = self.first_particles(accumulator, row);
             if self.has_jumps {
-                positions.chunks_mut(PROBES).for_each(pull_into_bulk);
+                positions.chunks_mut(self.probes).for_each(pull_into_bulk);
             }
             let step = records.step_of(row);
             if let Some(failure) = self.look_at_particles(&positions, accumulator.tallies.row(row), step)? {
@@ -160,8 +165,11 @@ impl<'a> Watch<'a> {
     /// Their positions at a row, as columns. If there are too few, they are repeated.
     fn first_particles<T: Real>(&self, accumulator: &Accumulator<T>, row: usize) -> Vec<f64> {
         let dimension = self.ensemble.shape.dimension;
-        let paths =
-            accumulator.paths[0].chunks(accumulator.tallies.rows() * dimension).take(PROBES).cycle().take(PROBES);
+        let paths = accumulator.paths[0]
+            .chunks(accumulator.tallies.rows() * dimension)
+            .take(self.probes)
+            .cycle()
+            .take(self.probes);
         let column = |coordinate| paths.clone().map(move |path: &[T]| path[row * dimension + coordinate % dimension]);
         (0..self.coordinates).flat_map(column).map(Into::into).collect()
     }
@@ -171,7 +179,7 @@ impl<'a> Watch<'a> {
         let first = self.ensemble.particles.start;
         let steps = shape.records.steps;
         let is_affordable = steps as f64 * program.cost() <= RERUN_WORK;
-        let share_high_word = first >> 32 == (first + PROBES as u64) >> 32;
+        let share_high_word = first >> 32 == (first + self.probes as u64) >> 32;
         let last = self.first_particles(accumulator, accumulator.tallies.rows() - 1);
         if !is_affordable || !share_high_word || !last.iter().any(|x| x.is_nan()) {
             return Ok(false);
@@ -200,7 +208,7 @@ impl<'a> Watch<'a> {
         if record.diverged() > 0 {
             return Ok(None);
         }
-        let positions = corners(&record.moments[..self.coordinates]);
+        let positions = corners(&record.moments[..self.coordinates], self.probes);
         if self.recorded(record).iter().any(|formula| formula.count < record.particles as f64) {
             let seen = self.quiet.observe(&state(self.quiet.program, &positions), step)?;
             if let Some(failure) = self.overflow(&seen) {
@@ -223,20 +231,25 @@ impl<'a> Watch<'a> {
         let tolerance = if is_outlying { OUTLYING_TOLERANCE } else { TOLERANCE };
         let moved = self.noisy.step(&state(self.noisy.program, positions), steps + 1)?;
         let drifted = self.quiet.step(&state(self.quiet.program, positions), steps + 1)?;
+        let spread = |coordinate| drifted.deviation(coordinate, |at| positions[at]);
+        let typical_spread = drifted.typical(spread);
+        let [step, pull] = [&moved, &drifted].map(|one| one.typical(|coordinate| one.taken(positions, coordinate)));
         Ok((0..self.coordinates).find_map(|coordinate| {
-            let spread = drifted.deviation(coordinate, |at| positions[at]);
-            let spread = if spread > 0.0 { spread } else { LEAST_SPREAD * positions[coordinate * PROBES].abs() };
+            let spread = spread(coordinate).max(typical_spread);
+            let spread = if spread > 0.0 { spread } else { LEAST_SPREAD * positions[coordinate * self.probes].abs() };
             // A drift that is all but 0 may be lost whole, and to no effect.
             let matters = drifted.lost(coordinate) * steps as f64 > tolerance * spread;
-            let drift = drifted.lost_move(positions, coordinate, tolerance, "drift").filter(|_| matters);
+            let drift = drifted.lost_move(positions, coordinate, pull, tolerance, "drift").filter(|_| matters);
             let shift = shift(&moved, positions, coordinate, spread, steps).filter(|_| !is_outlying);
-            moved.lost_move(positions, coordinate, tolerance, "step").or(drift).or(shift)
+            moved.lost_move(positions, coordinate, step, tolerance, "step").or(drift).or(shift)
         }))
     }
 
     fn overflow(&self, seen: &Comparison) -> Option<String> {
         let overflows = |at: usize| seen.exact[at].is_finite() && !seen.rounded[at].is_finite();
-        (self.coordinates * PROBES..self.values * PROBES).any(overflows).then(|| "a recorded formula overflows".into())
+        (self.coordinates * self.probes..self.values * self.probes)
+            .any(overflows)
+            .then(|| "a recorded formula overflows".into())
     }
 
     /// Words for it, if f32 spoils a formula of the position, or a comparison in one.
@@ -254,7 +267,7 @@ impl<'a> Watch<'a> {
         }
         // Few particles are so near a condition's edge that its answer changes, but the error shows at all of them.
         (self.values..self.quiet.program.channels()).step_by(2).find_map(|left| {
-            let gap = |values: &[f64], at: usize| values[at] - values[at + PROBES];
+            let gap = |values: &[f64], at: usize| values[at] - values[at + self.probes];
             let lost = seen.mean(left, |at| (gap(&seen.rounded, at) - gap(&seen.exact, at)).abs());
             let distance = seen.mean(left, |at| gap(&seen.exact, at).abs());
             (lost > TOLERANCE * distance).then(|| {
@@ -270,9 +283,10 @@ fn rows_reached<T>(accumulator: &Accumulator<T>) -> usize {
 
 /// The state of running particles at these positions.
 fn state(program: &Program, positions: &[f64]) -> Vec<f64> {
+    let probes = positions.len() / program.coordinates();
     let mut state = positions.to_vec();
-    state.resize(program.fields * PROBES, 0.0);
-    program.running.into_iter().for_each(|field| state[field * PROBES..][..PROBES].fill(1.0));
+    state.resize(program.fields * probes, 0.0);
+    program.running.into_iter().for_each(|field| state[field * probes..][..probes].fill(1.0));
     state
 }
 
@@ -285,10 +299,10 @@ fn pull_into_bulk(values: &mut [f64]) {
 }
 
 /// Positions that have each coordinate at one of its extremes.
-fn corners(coordinates: &[Moments]) -> Vec<f64> {
+fn corners(coordinates: &[Moments], probes: usize) -> Vec<f64> {
     let column = |(coordinate, &Moments { least, most, .. }): (usize, &Moments)| {
         let sides = RandomStream::new(0, Purpose::Probe).words(coordinate as u64, 0)[0];
-        (0..PROBES).map(move |probe| if sides >> probe & 1 == 1 { most } else { least })
+        (0..probes).map(move |probe| if sides >> probe & 1 == 1 { most } else { least })
     };
     coordinates.iter().enumerate().flat_map(column).collect()
 }
@@ -297,7 +311,7 @@ fn corners(coordinates: &[Moments]) -> Vec<f64> {
 fn shift(moved: &Comparison, before: &[f64], coordinate: usize, spread: f64, step: u64) -> Option<String> {
     let error = |at: usize| moved.rounded[at] - moved.exact[at];
     let bias = moved.mean(coordinate, error).abs();
-    let is_clear = bias * (PROBES as f64).sqrt() > CLEAR * moved.deviation(coordinate, error);
+    let is_clear = bias * (moved.probes as f64).sqrt() > CLEAR * moved.deviation(coordinate, error);
     // A chain remembers an error for about as many steps as its noise takes to make up its spread.
     let noise = moved.deviation(coordinate, |at| moved.exact[at] - before[at]);
     let shift = bias * (step as f64).min(2.0 * (spread / noise).powi(2));

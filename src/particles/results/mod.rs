@@ -7,6 +7,7 @@ mod losses;
 mod pooled;
 mod sample;
 mod tails;
+mod variables;
 
 pub use converge::{ConvergeResult, FinalMoments, Measure, Rates, Reflection, SharedPath, Wasserstein};
 pub use either::EnsembleResult;
@@ -15,3 +16,4 @@ pub use losses::MeanLoss;
 pub use pooled::{Pooled, PooledStatistics};
 pub use sample::{Averages, Distances, Escape, SampleResult};
 pub use tails::{Quantiles, Tails};
+pub use variables::Variables;

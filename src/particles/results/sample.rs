@@ -4,6 +4,7 @@ use super::ensemble::EnsembleInfo;
 use super::losses::MeanLoss;
 use super::pooled::Pooled;
 use super::tails::{Quantiles, Tails};
+use super::variables::Variables;
 use crate::coverage::FEWEST;
 use crate::error::Result;
 use crate::job::RunInfo;
@@ -84,9 +85,11 @@ stored! {
         /// The time at each row of `path`, if those are not the records.
         #[stored(axes(&["path_time"]))]
         pub path_time: Option<Array1<f64>>,
-        /// Of each coordinate.
+        /// The named parts of the position, above 64 dimensions.
+        pub variables: Option<Variables>,
+        /// Of each coordinate; above 64 dimensions, only if `bins` is given.
         #[stored(axes(&["dimension"]))]
-        pub histogram: Histograms,
+        pub histogram: Option<Histograms>,
         /// Of pairs of coordinates.
         #[stored(axes(&["pair", "side"]))]
         pub joint: Option<Histograms>,

@@ -8,7 +8,7 @@ use super::settings::EnsembleSettings;
 use crate::dynamics::clock::{self, Conditions};
 use crate::dynamics::{DIVERGENCE, Dynamics, Euler, Noise, Schedule, Start};
 use crate::error::{Result, refuse, require};
-use crate::formula::{Boundary, Program, Word};
+use crate::formula::{Boundary, Program, SMALL_DIMENSION, Word};
 use crate::job::{RunSpec, absolute};
 use crate::method::{MAX_SLOTS, Method, MethodName, MethodSettings};
 use crate::particles::engine::ensemble::Shape;
@@ -26,6 +26,9 @@ use crate::settings::{Amount, Item, Settings};
 use sha2::{Digest, Sha256};
 
 const DEFAULT_PARTICLES: u64 = 100_000;
+/// The coordinates of all the particles of a large model, by default, and the fewest particles that this leaves.
+const DEFAULT_VALUES: usize = 1 << 22;
+const FEWEST_PARTICLES: usize = 4;
 /// Deviations of a normal start that histograms leave room for.
 const START_REACH: f64 = 7.0;
 
@@ -118,7 +121,16 @@ impl<'m> Setup<'m> {
                 Start::Normal { mean: resolved.x0.clone(), deviation: resolved.spread.clone() }
             }
         };
-        let by_default = if starts.is_empty() { DEFAULT_PARTICLES } else { (starts.len() / dimension) as u64 };
+        let is_large = dimension > SMALL_DIMENSION;
+        // A large model's identity gives one number for coordinates that are all alike.
+        for point in [&mut resolved.x0, &mut resolved.spread].into_iter().filter(|_| is_large) {
+            point.truncate(if point.iter().all(|value| *value == point[0]) { 1 } else { dimension });
+        }
+        let by_default = match starts.len() / dimension {
+            0 if is_large => 1 << (DEFAULT_VALUES / dimension).max(FEWEST_PARTICLES).ilog2(),
+            0 => DEFAULT_PARTICLES,
+            given => given as u64,
+        };
         let particles = *resolved.particles.get_or_insert(by_default);
         let start_time = settings.start_time.or(model.definition.depends_on_time.then_some(time));
         let inherits_time = settings.start_time.is_none() && time != 0.0;

@@ -2,7 +2,7 @@
 
 use crate::dynamics::{Dynamics, Start};
 use crate::error::Result;
-use crate::formula::{Boundary, Code, Expr, Graph, Input};
+use crate::formula::{Boundary, Code, Graph, Input};
 use crate::particles::analysis::NoiseTail;
 use crate::random::LONGEST_JUMP;
 
@@ -18,8 +18,7 @@ pub(super) fn noise_tail(dynamics: &Dynamics, start: &Start, steps: u64) -> Resu
     let Some(index) = noise.law.tail_index().filter(|_| is_driven) else { return Ok(None) };
     let graph = Graph::default();
     let dimension = model.file.dimension;
-    let x: Vec<Expr> = (0..dimension).map(|field| graph.input(Input::State(field))).collect();
-    let theta: Vec<Expr> = (0..model.thetas).map(|draw| graph.input(Input::Draw(draw))).collect();
+    let (x, theta) = model.inputs(&graph);
     let code = Code::new(&model.instance(&graph).noise(&x, graph.input(Input::Step), &theta)?);
     let kicks = OFFSETS.map(|offset| {
         let read = |input| match (input, start) {

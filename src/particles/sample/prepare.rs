@@ -7,7 +7,7 @@ use super::programs::Programs;
 use super::settings::SampleSettings;
 use crate::dynamics::{Euler, Factor, Scheme, steps_in};
 use crate::error::{Result, require};
-use crate::formula::name;
+use crate::formula::{SMALL_DIMENSION, name};
 use crate::method::{Method, MethodName, MethodSettings};
 use crate::particles::analysis::SampleAnalysis;
 use crate::particles::engine::backend::RecordGrid;
@@ -73,6 +73,12 @@ impl SampleSettings {
             parts.factor.as_ref().map(|factor| factor.sums_before(steps)).transpose()
         };
 
+        let is_large = model.dimension() > SMALL_DIMENSION;
+        let file = &model.definition.file;
+        let whole = file.variables.is_empty().then(|| ("x".into(), vec![file.dimension]));
+        let variables =
+            file.variables.iter().map(|variable| (variable.name.clone(), variable.shape.clone())).chain(whole);
+        let has_loss = is_sum || is_large && model.definition.has_potential;
         let resolved = Self {
             ensemble: setup.resolved.clone(),
             step_size: Some(step_size),
@@ -98,12 +104,13 @@ impl SampleSettings {
                 elapsed_in_paths: shape.path_grid().map(elapsed_at).transpose()?.flatten(),
                 averages,
                 escape: self.escape.clone(),
+                variables: variables.filter(|_| is_large).collect(),
                 coordinates: sums.map_or(Vec::new(), |_| model.definition.file.coordinate_names()),
                 noise_tail: jumps::noise_tail(&dynamics, &setup.start, steps)?,
             }),
             steps,
             // A loss curve sees positions alone, and so not the sum of the steps.
-            loss_curve: (is_sum && !(parts.factor.is_some() && model.definition.depends_on_time))
+            loss_curve: (has_loss && !(parts.factor.is_some() && model.definition.depends_on_time))
                 .then(|| losses::curve(&dynamics, shape.records, self.records.record_every))
                 .transpose()?,
             ensembles: vec![Member { program, quiet, stand_in, shape }],

@@ -2,7 +2,7 @@
 
 use crate::dynamics::RunningSums;
 use crate::error::{Result, require};
-use crate::formula::{Program, name};
+use crate::formula::{Program, SMALL_DIMENSION, name};
 use crate::particles::engine::backend::RecordGrid;
 use crate::particles::engine::ensemble::{Shape, StridedPaths};
 use crate::particles::engine::pool::Pooling;
@@ -16,6 +16,9 @@ const MAX_KEPT_VALUES: u64 = 1 << 32;
 const MAX_PATH_VALUES: u64 = 1 << 28;
 /// Records times channels.
 const MAX_MOMENTS: u64 = 1 << 22;
+/// The records times channels that a default stays near, if it can with a start, a middle and an end.
+const DEFAULT_MOMENTS: u64 = 1 << 18;
+const FEWEST_PARTS: u64 = 2;
 const MAX_AVERAGES: usize = 64;
 /// The bins of one set of histograms over a whole run: by default, by default where W1 is taken, and at most.
 const DEFAULT_COUNTS: usize = 1 << 22;
@@ -47,10 +50,10 @@ settings! {
         /// Record the ensemble's mean of a formula; may be repeated
         #[setting(value("[NAME=]FORMULA"), allows_minus)]
         pub average: Vec<Average>,
-        /// Pairs of coordinates for two-dimensional histograms [default: 0,1]
+        /// Pairs of coordinates for two-dimensional histograms [default: 0,1, up to 64 dimensions]
         #[setting(value("I,J,…"))]
         pub joint: Vec<u64>,
-        /// Bins in each coordinate's histogram [default: 8192 in one dimension, else 256; fewer with many records]
+        /// Bins in each coordinate's histogram [default: 8192 in one dimension, else 256; fewer with many records, and no histograms above 64 dimensions]
         #[setting(value("N"), positive)]
         pub bins: Option<u64>,
         /// Leave values beyond these out of the histograms, and count them [default: bins follow the particles]
@@ -112,11 +115,15 @@ impl RecordSettings {
     /// These settings as a run's identity has them. Defaults that depend on its length stay open, since that may change.
     pub(super) fn resolve(&self, setup: &Setup) -> Self {
         let dimension = setup.model.dimension() as u64;
-        let keep = self.keep.unwrap_or(Amount::Count(DEFAULT_KEPT_VALUES / dimension));
+        let keep = self.keep.unwrap_or(Amount::Count((DEFAULT_KEPT_VALUES / dimension).max(1)));
         Self {
             keep: Some(Amount::Count(keep.out_of(setup.particles))),
             paths: self.paths.map(|paths| paths.min(setup.particles)).filter(|&paths| paths > 0),
-            joint: if self.joint.is_empty() && dimension > 1 { vec![0, 1] } else { self.joint.clone() },
+            joint: if self.joint.is_empty() && (2..=SMALL_DIMENSION as u64).contains(&dimension) {
+                vec![0, 1]
+            } else {
+                self.joint.clone()
+            },
             ..self.clone()
         }
     }
@@ -134,8 +141,8 @@ impl RecordSettings {
         let dimension = setup.model.dimension();
         let particles = setup.particles;
         let channels = program.channels();
-        let most_rows = MAX_MOMENTS / channels as u64;
-        let (records, path_stride) = self.strides(steps, most_rows);
+        let most_rows = (MAX_MOMENTS / channels as u64).max(FEWEST_PARTS + 1);
+        let (records, path_stride) = self.strides(steps, channels, most_rows);
         let rows = records.rows();
         require!(
             rows as u64 <= most_rows,
@@ -168,8 +175,11 @@ impl RecordSettings {
             (None, _) => affordable(DEFAULT_COUNTS / dimension, 1, PLAIN_BINS),
         };
         let most_bins = (MAX_COUNTS / (rows * dimension)).min(1 << 20);
-        require!((2..=most_bins).contains(&bins), "--bins must be from 2 to {most_bins} for this many records");
-        let mut histograms = vec![HistogramSet::of_each("histogram", "dimension", 0..dimension, bins)];
+        let mut histograms = Vec::new();
+        if dimension <= SMALL_DIMENSION || self.bins.is_some() {
+            require!((2..=most_bins).contains(&bins), "--bins must be from 2 to {most_bins} for this many records");
+            histograms.push(HistogramSet::of_each("histogram", "dimension", 0..dimension, bins));
+        }
         let joint: Vec<usize> = self.joint.iter().map(|&coordinate| coordinate as usize).collect();
         let (pairs, odd) = joint.as_chunks();
         require!(
@@ -201,8 +211,8 @@ impl RecordSettings {
 
     /// The records, and the stride of the paths if they have their own. Where `record_every` asks for more records than
     /// a run may have, and paths are wanted, it is theirs.
-    fn strides(&self, steps: u64, most_rows: u64) -> (RecordGrid, Option<u64>) {
-        let usual = round_stride(steps, MOST_DEFAULT_RECORDS);
+    fn strides(&self, steps: u64, channels: usize, most_rows: u64) -> (RecordGrid, Option<u64>) {
+        let usual = round_stride(steps, (DEFAULT_MOMENTS / channels as u64).clamp(FEWEST_PARTS, MOST_DEFAULT_RECORDS));
         let asked = RecordGrid { steps, stride: self.record_every.unwrap_or(usual) };
         match self.path_every {
             None if self.paths.is_some() && asked.rows() as u64 > most_rows => {

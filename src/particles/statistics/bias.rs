@@ -1,7 +1,7 @@
 //! Finds a `noise` formula whose mean is not 0.
 
 use crate::error::Result;
-use crate::formula::{Code, Expr, Graph, Input};
+use crate::formula::{Code, Graph, Input};
 use crate::number::significant;
 use crate::particles::engine::checks;
 use crate::particles::model::Model;
@@ -12,6 +12,8 @@ use crate::regression::Estimate;
 const MOST_DRAWS: usize = 2048;
 const FEWEST_DRAWS: usize = 512;
 const WORK: usize = 1 << 24;
+/// Taking out what follows each θ needs more draws than there are θ.
+const MOST_THETAS: usize = 256;
 /// A mean of this many standard errors is no accident.
 const CLEAR: f64 = 6.0;
 /// The noise may vanish at the start, so it is also tried this far off, in place and in time.
@@ -24,10 +26,12 @@ pub fn warning(model: &Model, law: Law, start: &[f64], start_time: f64) -> Resul
     if definition.noise_is_linear || definition.thetas == 0 {
         return Ok(None);
     }
-    let x: Vec<Expr> = (0..start.len()).map(|field| graph.input(Input::State(field))).collect();
-    let theta: Vec<Expr> = (0..definition.thetas).map(|draw| graph.input(Input::Draw(draw))).collect();
+    let (x, theta) = definition.inputs(&graph);
     let code = Code::new(&definition.instance(&graph).noise(&x, graph.input(Input::Step), &theta)?);
     let count = (WORK / (code.cost() + start.len() * definition.thetas)).clamp(FEWEST_DRAWS, MOST_DRAWS);
+    if definition.thetas > MOST_THETAS {
+        return Ok(Some(format!("with over {MOST_THETAS} values of theta, it is not checked that `noise` has mean 0")));
+    }
     let draws = checks::draws(law, count * definition.thetas)?;
     let thetas: Vec<&[f64]> = draws.chunks(definition.thetas).collect();
 

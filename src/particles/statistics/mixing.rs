@@ -2,7 +2,8 @@
 
 use crate::number::significant;
 use crate::particles::engine::backend::RecordGrid;
-use crate::particles::engine::tally::Tallies;
+use crate::particles::engine::ensemble::Shape;
+use crate::particles::engine::tally::{Moments, Tallies};
 use crate::particles::statistics::distance::Distribution;
 use crate::particles::statistics::exact::ExactLaw;
 use crate::particles::statistics::relaxation;
@@ -22,6 +23,31 @@ pub fn is_still(tallies: &Tallies, dimension: usize) -> bool {
     tallies.rows() > 1 && (1..tallies.rows()).all(|row| facts(row).eq(facts(0)))
 }
 
+/// The record nearest to three quarters of the run, and before its last.
+fn earlier_row(records: RecordGrid, last: usize) -> usize {
+    (records.rows_by(records.steps - records.steps / 4) - 1).min(last.saturating_sub(1))
+}
+
+/// The [`warning`] of a run without histograms, by the means and spreads of all coordinates together.
+pub fn warning_by_spread(tallies: &Tallies, shape: &Shape, step_size: f64) -> Option<String> {
+    let last = tallies.rows() - 1;
+    let earlier = Some(earlier_row(shape.records, last)).filter(|&row| row > 0)?;
+    let [before, after] = [earlier, last].map(|row| &tallies.row(row).moments[..shape.dimension]);
+    let [spread_before, spread] = [before, after].map(|all| all.iter().map(Moments::variance).sum::<f64>().sqrt());
+    let shift = before.iter().zip(after).map(|(before, after)| (before.mean - after.mean).powi(2)).sum::<f64>().sqrt();
+    let moved = shift.hypot(spread - spread_before) / spread;
+    // Two independent samples of one law are about this far apart.
+    let floor = (3.0 / after[0].count).sqrt();
+    (spread > 0.0 && moved > VISIBLE.max(CLEAR_OF_FLOOR * floor)).then(|| {
+        format!(
+            "the run may not have mixed: the particles moved by {}% of their spread after time {}; its long-run law, if \
+             it has one, takes a longer run",
+            significant(100.0 * moved, 2),
+            significant(shape.records.step_of(earlier) as f64 * step_size, 3)
+        )
+    })
+}
+
 /// A warning, if the particles of a model without `t` have visibly not reached their long-run law. They move
 /// `speed` times as fast as the overdamped SDE, or in another way if that is 0.
 pub fn warning(
@@ -31,9 +57,8 @@ pub fn warning(
     speed: f64,
     law: Option<&ExactLaw>,
 ) -> Option<String> {
-    let of = |row: usize, coordinate: usize| {
-        Distribution::binned(tallies.row(row), tallies.layout.binnings().nth(coordinate)?)
-    };
+    let binnings: Vec<_> = tallies.layout.binnings().collect();
+    let of = |row: usize, coordinate: usize| Distribution::binned(tallies.row(row), binnings[coordinate]);
     let last = tallies.rows() - 1;
     let dimension = tallies.layout.histograms[0].channels.len();
     let mut from_law = None;
@@ -46,8 +71,7 @@ pub fn warning(
         from_law = Some((law, distance.w1, spread));
     }
 
-    // The record nearest to three quarters of the run, unless that is the start.
-    let earlier = (records.rows_by(records.steps - records.steps / 4) - 1).min(last.saturating_sub(1));
+    let earlier = earlier_row(records, last);
     for coordinate in (0..dimension).filter(|_| earlier > 0) {
         let before = of(earlier, coordinate)?;
         let after = of(last, coordinate)?;

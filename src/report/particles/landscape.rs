@@ -1,7 +1,7 @@
 //! The contours of the potential behind a density of two coordinates.
 
 use crate::error::Result;
-use crate::formula::{Code, Expr, Graph, Input};
+use crate::formula::{Code, Graph, Input};
 use crate::number::significant;
 use crate::particles::model::Model;
 use crate::plot::{Heatmap, Mark, Series, contour};
@@ -63,7 +63,7 @@ impl Plane<'_> {
 
     fn potential(&self, model: &Model, nodes: &[Vec<f64>; 2]) -> Result<Option<Array2<f64>>> {
         let graph = Graph::default();
-        let x: Vec<Expr> = (0..model.dimension()).map(|field| graph.input(Input::State(field))).collect();
+        let (x, _) = model.definition.inputs(&graph);
         let instance = model.definition.instance(&graph);
         let Some(potential) = instance.potential(&x, graph.literal(self.time)).transpose()? else { return Ok(None) };
         let code = Code::new(&[potential]);

@@ -12,5 +12,6 @@ mod summary;
 mod tail_figure;
 mod tails;
 mod title;
+mod variables;
 
 pub use summary::summarise;

@@ -1,14 +1,16 @@
 //! The pooled statistics of a `sample`, in its summary and its figure.
 
-use crate::particles::results::Pooled;
+use super::variables::pooled_rows;
+use crate::particles::results::{Pooled, Variables};
 use crate::plot::{Mark, Panel, Series};
 use crate::report::Summary;
 use serde_json::json;
 
 /// More quantities than this are numbered along an axis, not named.
 const MOST_NAMED: usize = 12;
+const MOST_DOTS: usize = 1000;
 
-pub fn summarise(pooled: &Pooled, summary: &mut Summary) {
+pub fn summarise(pooled: &Pooled, variables: Option<&Variables>, summary: &mut Summary) {
     let mean = pooled.column(|part| &part.mean);
     let variance = pooled.column(|part| &part.variance);
     let error = pooled.column(|part| &part.mean_error);
@@ -35,7 +37,9 @@ pub fn summarise(pooled: &Pooled, summary: &mut Summary) {
             "r_hat": r_hat[at],
         })
     };
-    summary.table("pooled", pooled.names().into_iter().enumerate().map(row));
+    let grouped = variables.map_or(Vec::new(), |variables| pooled_rows(pooled, variables));
+    let single = pooled.names().into_iter().enumerate().skip(variables.map_or(0, |_| pooled.position.mean.len()));
+    summary.table("pooled", grouped.into_iter().chain(single.map(row)));
 }
 
 pub fn panels(pooled: &Pooled) -> Vec<Panel> {
@@ -46,11 +50,14 @@ pub fn panels(pooled: &Pooled) -> Vec<Panel> {
     let panel = |title: &str, quantity: &str| Panel {
         x_names: names.iter().filter(|_| is_named).map(|&name| name.into()).collect(),
         x_range: Some(ends[0]..ends[1]),
-        ..Panel::new(title, if is_named { "" } else { "row of the pooled table, from 0" }, quantity)
+        ..Panel::new(title, if is_named { "" } else { "coordinate, then average, from 0" }, quantity)
     };
-    let dots = |values: Vec<f64>| Series::new(Mark::Dots, (0..).map(|place| first + f64::from(place)).zip(values));
+    let stride = names.len().div_ceil(MOST_DOTS);
+    let dots = |values: Vec<f64>| {
+        Series::new(Mark::Dots, (0..).map(|place| first + f64::from(place)).zip(values).step_by(stride))
+    };
     let bound = |level: f64, label: &str| Series::of(Mark::Dashed, &ends, &[level; 2]).grey().label(label);
-    let deviations = pooled.column(|part| &part.variance).into_iter().map(f64::sqrt);
+    let deviations = pooled.column(|part| &part.variance).into_iter().map(f64::sqrt).step_by(stride);
     vec![
         panel(&format!("Pooled after step {}", pooled.burn_in), "mean ± standard deviation")
             .with(dots(pooled.column(|part| &part.mean)).errors(deviations)),

@@ -3,6 +3,7 @@
 use super::losses;
 use super::pooled;
 use super::tails;
+use super::variables;
 use crate::particles::results::{Averages, Distances, Escape, SampleResult};
 use crate::report::Summary;
 use crate::store::Status;
@@ -44,7 +45,9 @@ pub fn summarise(result: &SampleResult, summary: &mut Summary) {
         }
     }
     losses::summarise(result, summary);
-    tails::shown_pooled(result).iter().for_each(|statistics| pooled::summarise(statistics, summary));
+    tails::shown_pooled(result)
+        .iter()
+        .for_each(|statistics| pooled::summarise(statistics, result.variables.as_ref(), summary));
     result.tails.iter().filter_map(tails::missing_moments).for_each(|note| summary.note(note));
     let has_pooled_averages = result.pooled.as_ref().is_some_and(|pooled| pooled.averages.is_some());
     if has_pooled_averages && result.tails.as_ref().is_some_and(|tails| !tails.all_have_moment(3)) {
@@ -54,13 +57,10 @@ pub fn summarise(result: &SampleResult, summary: &mut Summary) {
     if result.is_few_chains() {
         return summary.fact("kept", result.kept);
     }
-    let moments = [("mean", &result.mean), ("variance", &result.variance), ("third_cumulant", &result.third_cumulant)];
-    let of_velocity = result.velocity_variance.as_ref().map(|variance| ("velocity_variance", variance));
-    for ((name, over_time), order) in moments.into_iter().zip(1..).chain(of_velocity.zip(Some(2))) {
-        let shown = |(coordinate, &value)| if result.has_moment(coordinate, order) { value } else { f64::NAN };
-        summary.fact(name, tails::of_each(over_time.row(last).iter().enumerate().map(shown)));
+    match &result.variables {
+        Some(variables) => variables::summarise(result, variables, summary),
+        None => add_coordinates(result, last, summary),
     }
-    tails::summarise(result, summary);
     if let Some(distances) = &result.to_limit {
         add_w1(distances, last, summary);
     }
@@ -68,7 +68,8 @@ pub fn summarise(result: &SampleResult, summary: &mut Summary) {
         summary.fact("posterior_w1", distances.w1[last]);
         summary.fact("posterior_w1_standard_error", distances.w1_error);
     }
-    if let Some(&outside) = result.histogram.outside.row(last).iter().max().filter(|&&outside| outside > 0) {
+    let outside = result.histogram.iter().flat_map(|histogram| histogram.outside.row(last)).max();
+    if let Some(&outside) = outside.filter(|&&outside| outside > 0) {
         summary.fact("outside_histogram", outside);
     }
     summary.fact("kept", result.kept);
@@ -78,6 +79,16 @@ pub fn summarise(result: &SampleResult, summary: &mut Summary) {
     if let Some(averages) = result.averages.as_ref().filter(|_| result.pooled.is_none()) {
         add_averages(averages, last, result.count[last], summary);
     }
+}
+
+fn add_coordinates(result: &SampleResult, last: usize, summary: &mut Summary) {
+    let moments = [("mean", &result.mean), ("variance", &result.variance), ("third_cumulant", &result.third_cumulant)];
+    let of_velocity = result.velocity_variance.as_ref().map(|variance| ("velocity_variance", variance));
+    for ((name, over_time), order) in moments.into_iter().zip(1..).chain(of_velocity.zip(Some(2))) {
+        let shown = |(coordinate, &value)| if result.has_moment(coordinate, order) { value } else { f64::NAN };
+        summary.fact(name, tails::of_each(over_time.row(last).iter().enumerate().map(shown)));
+    }
+    tails::summarise(result, summary);
 }
 
 fn add_notes(result: &SampleResult, last: usize, summary: &mut Summary) {

@@ -7,10 +7,11 @@ use super::pooled;
 use super::tail_figure::HeavyParticles;
 use super::tails::{missing_moments, shown_pooled};
 use super::title::{short, titled};
+use super::variables::ByVariable;
 use crate::number::significant;
 use crate::particles::ExactLaw;
 use crate::particles::model::Model;
-use crate::particles::results::{Distances, SampleResult};
+use crate::particles::results::{Distances, SampleResult, Variables};
 use crate::plot::{COLOURS, ColourBar, Figure, Mark, Panel, Scale, Series};
 use ndarray::{Array2, Axis};
 
@@ -51,7 +52,10 @@ pub fn figure(result: &SampleResult, model: Option<&Model>) -> Figure {
         panels.extend(drawn.densities());
         panels.extend(drawn.survival());
     }
-    panels.extend(drawn.moments());
+    match &result.variables {
+        Some(variables) => panels.extend(drawn.variables(variables)),
+        None => panels.extend(drawn.moments()),
+    }
     panels.extend(
         result.to_limit.as_ref().filter(|_| is_ensemble && diverged == 0).map(|distances| drawn.distances(distances)),
     );
@@ -119,9 +123,10 @@ impl SampleFigure<'_> {
                 panels.push(self.joint_density(joint, pair));
             }
         }
+        let Some(stored) = &result.histogram else { return panels };
         let histograms = match &self.heavy {
             Some(heavy) => (0..self.dimension().min(MOST_CURVES)).map(|place| heavy.histogram(&[place])).collect(),
-            None => Histogram::all(&result.histogram, self.last),
+            None => Histogram::all(stored, self.last),
         };
         let subject = if self.heavy.is_some() { "The bulk of the particles" } else { "Particles" };
         let title = first_of(&format!("{subject} at time {time}"), MOST_CURVES, self.dimension());
@@ -173,6 +178,20 @@ impl SampleFigure<'_> {
         panels
     }
 
+    fn variables(&self, variables: &Variables) -> Vec<Panel> {
+        let ByVariable { size, spread, velocity_variance, .. } = ByVariable::of(self.result, variables);
+        let all = [
+            ("Variables", "root mean square", Some(size)),
+            ("Spreads between particles", "standard deviation", Some(spread)),
+            ("Velocity", "variance", velocity_variance),
+        ];
+        let panel = |(title, quantity, values): (_, _, Option<Array2<f64>>)| {
+            let values = values.filter(|values| values.iter().any(|&value| value > 0.0))?;
+            Some(self.panel(title, quantity, columns(&values), |place| variables.variable[place].clone()))
+        };
+        all.into_iter().filter_map(panel).collect()
+    }
+
     fn moment_panels(&self, means: Vec<Vec<f64>>, deviations: Vec<Vec<f64>>) -> Vec<Panel> {
         if self.dimension() == 1 {
             let label = |place: usize| ["mean", "standard deviation"][place].into();
@@ -219,7 +238,7 @@ impl SampleFigure<'_> {
         if let Some(rates) = &result.acceptance_rate {
             panels.push(self.panel("Acceptance", "share of the steps so far", vec![rates.to_vec()], |_| String::new()));
         }
-        if let Some(variances) = &result.velocity_variance {
+        if let (Some(variances), None) = (&result.velocity_variance, &result.variables) {
             panels.push(self.panel("Velocity", "variance", columns(variances), |place| self.coordinate(place)));
         }
         if let Some(averages) = &result.averages {

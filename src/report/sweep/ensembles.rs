@@ -24,7 +24,7 @@ pub(super) struct Curve {
 /// Records over time: of any loss, of the first coordinate and of each average.
 fn records(result: &SampleResult) -> Vec<Curve> {
     let moments = [(1, "mean", &result.mean), (2, "variance", &result.variance)];
-    let existing = moments.into_iter().filter(|&(order, ..)| result.has_moment(0, order));
+    let existing = moments.into_iter().filter(|&(order, ..)| result.variables.is_none() && result.has_moment(0, order));
     let mut all: Vec<_> = existing.map(|(_, name, over_time)| (name.into(), over_time.column(0).to_vec())).collect();
     all.extend(result.to_limit.as_ref().map(|distances| ("w1".into(), distances.w1.to_vec())));
     all.extend(result.escape.as_ref().map(|one| ("escaped".into(), one.escaped.mapv(|count| count as f64).to_vec())));

@@ -183,7 +183,7 @@ impl<T: Real> WithSimd for Execution<'_, T> {
                     let counter =
                         random::counter(purpose, self.context.first_particle, self.round | Word::counter_bits(block));
                     let targets = [cursor(a), cursor(b), cursor(c), cursor(d)];
-                    philox::fill(
+                    philox::fill::<2>(
                         self.context.simd,
                         counter,
                         self.context.seed,

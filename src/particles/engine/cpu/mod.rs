@@ -1,5 +1,6 @@
 //! The CPU backend: a register machine over SIMD tiles of particles, on rayon.
 
+mod arrays;
 mod assemble;
 mod body;
 mod execute;
@@ -10,12 +11,15 @@ mod pass;
 mod philox;
 mod tally;
 
-use super::backend::{Array, Capacity, Effort, ParticleBackend, Span, Task, particles_at_once};
+use super::backend::{
+    Array, Capacity, Effort, ParticleBackend, Span, Task, particles_at_once, whole_particles_at_once,
+};
 use super::real::Real;
 use super::tally::{CHUNK, Frame, Sums};
 use crate::device::simd;
 use crate::error::Result;
 use crate::formula::Program;
+use arrays::{ArrayInterpreter, transpose};
 use interpreter::Interpreter;
 use rayon::prelude::*;
 use std::collections::VecDeque;
@@ -30,9 +34,15 @@ const LONG_STEP: f64 = 1e6;
 /// New particles, and their state unless it is zero.
 type Load<T> = (Range<u64>, Option<Vec<T>>);
 
+/// What runs a program. The state is a column for each field under the first, and a row for each particle under the second.
+enum Machine<'a, T> {
+    Tiles(Box<Interpreter<'a, T>>),
+    Arrays(Box<ArrayInterpreter<'a, T>>),
+}
+
 pub struct CpuParticles<'a, T> {
-    program: &'a Program,
-    interpreter: Interpreter<'a, T>,
+    pub program: &'a Program,
+    machine: Machine<'a, T>,
     /// The threads that step also tally, so a span only runs when it is waited for.
     loaded: Option<Load<T>>,
     queued: VecDeque<(Option<Load<T>>, Span, usize)>,
@@ -46,7 +56,10 @@ impl<'a, T: Real> CpuParticles<'a, T> {
     pub fn new(task: Task<'a>) -> Self {
         Self {
             program: task.program,
-            interpreter: Interpreter::new(task),
+            machine: match task.program.keeps_arrays {
+                true => Machine::Arrays(ArrayInterpreter::new(task).into()),
+                false => Machine::Tiles(Interpreter::new(task).into()),
+            },
             loaded: None,
             queued: VecDeque::new(),
             first: 0,
@@ -56,13 +69,27 @@ impl<'a, T: Real> CpuParticles<'a, T> {
         }
     }
 
+    /// The bytes that a full wave takes, with every thread's working memory.
+    pub fn bytes(&self) -> usize {
+        let Machine::Arrays(arrays) = &self.machine else { return 0 };
+        let Capacity { particles, observed, .. } = self.capacity();
+        let threads = rayon::current_num_threads().min(particles as usize);
+        let wave = particles as usize * (self.program.fields + self.program.channels());
+        (2 * wave.max(observed) + threads * arrays.working_length()) * size_of::<T>()
+    }
+
     /// Returns the particles that are still running.
     fn run(&mut self, span: &Span, records: usize) -> usize {
         let program = self.program;
-        let interpreter = &self.interpreter;
         let threads = rayon::current_num_threads();
         let length = records * program.channels() * self.particles;
         self.observed.resize(self.observed.len().max(length), T::of(0.0));
+        let interpreter = match &self.machine {
+            Machine::Tiles(interpreter) => interpreter,
+            Machine::Arrays(arrays) => {
+                return arrays.run(span, self.first, &mut self.state, &mut self.observed[..length]);
+            }
+        };
         // A long pass keeps a thread's lanes busy with a single particle.
         let fewest = if program.has_passes() && program.cost() > LONG_STEP { 1 } else { pack::LANES };
         let tile = interpreter.width().min(self.particles.div_ceil(threads).next_multiple_of(fewest));
@@ -119,6 +146,13 @@ fn parts<T>(array: &mut [T], particles: usize, part: usize) -> Vec<Vec<&mut [T]>
 impl<T: Real> ParticleBackend<T> for CpuParticles<'_, T> {
     fn capacity(&self) -> Capacity {
         let work = 1 << 31;
+        if self.program.keeps_arrays {
+            return Capacity {
+                particles: whole_particles_at_once(self.program, 1 << 22, 16, work << 4),
+                observed: 1 << 22,
+                work,
+            };
+        }
         Capacity { particles: particles_at_once(self.program, 1 << 18, 1 << 14, work), observed: 1 << 22, work }
     }
 
@@ -138,6 +172,10 @@ impl<T: Real> ParticleBackend<T> for CpuParticles<'_, T> {
             self.first = particles.start;
             self.particles = (particles.end - particles.start) as usize;
             match state {
+                Some(state) if self.program.keeps_arrays => {
+                    self.state.resize(state.len(), T::of(0.0));
+                    transpose(&state, self.particles, &mut self.state);
+                }
                 Some(state) => self.state = state,
                 None => self.state.clear(),
             }
@@ -175,6 +213,11 @@ impl<T: Real> ParticleBackend<T> for CpuParticles<'_, T> {
     }
 
     fn read(&mut self, array: Array, columns: usize, particles: usize) -> Result<Vec<T>> {
+        if let (Array::State, true) = (array, self.program.keeps_arrays) {
+            let mut values = vec![T::of(0.0); columns * particles];
+            transpose(&self.state[..particles * self.program.fields], self.program.fields, &mut values);
+            return Ok(values);
+        }
         let array = if let Array::State = array { &self.state } else { &self.observed };
         Ok(array.chunks(self.particles).take(columns).flat_map(|column| &column[..particles]).copied().collect())
     }

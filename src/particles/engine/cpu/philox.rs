@@ -6,30 +6,47 @@
 use super::pack::{Cursor, LANES};
 use crate::random;
 
-/// Writes the four words of each pack of particles. Their counters are `counter` with their number as its third word.
-pub fn fill(simd: pulp::Arch, counter: [u32; 4], seed: u64, numbers: &[[u32; LANES]], mut targets: [Cursor; 4]) {
+/// Writes the four words of each pack of particles. Their counters are `counter` with their number as the word at `PLACE`.
+pub fn fill<const PLACE: usize>(
+    simd: pulp::Arch,
+    counter: [u32; 4],
+    seed: u64,
+    numbers: &[[u32; LANES]],
+    mut targets: [Cursor; 4],
+) {
     let key = [seed as u32, (seed >> 32) as u32];
     match simd {
         // SAFETY: pulp has found these instructions.
         #[cfg(target_arch = "x86_64")]
-        pulp::Arch::V4(_) => unsafe { avx512(counter, key, numbers, targets) },
+        pulp::Arch::V4(_) => unsafe { avx512::<PLACE>(counter, key, numbers, targets) },
         // SAFETY: as above.
         #[cfg(target_arch = "x86_64")]
-        pulp::Arch::V3(_) => unsafe { avx2(counter, key, numbers, targets) },
+        pulp::Arch::V3(_) => unsafe { avx2::<PLACE>(counter, key, numbers, targets) },
         _ => {
             for pack in numbers {
-                let blocks = pack.map(|owner| random::philox([counter[0], counter[1], owner, counter[3]], key));
+                let blocks = pack.map(|owner| random::philox(with(counter, PLACE, owner), key));
                 targets.iter_mut().enumerate().for_each(|(word, target)| target.store(blocks.map(|block| block[word])));
             }
         }
     }
 }
 
+#[inline(always)]
+fn with<W>(mut words: [W; 4], place: usize, word: W) -> [W; 4] {
+    words[place] = word;
+    words
+}
+
 macro_rules! vectorised {
     ($name:ident, $features:literal, $vector:ident, $splat:ident, $xor:ident, $multiply:ident, $shift:ident, $interleave:expr) => {
         #[cfg(target_arch = "x86_64")]
         #[target_feature(enable = $features)]
-        fn $name(counter: [u32; 4], key: [u32; 2], numbers: &[[u32; LANES]], mut targets: [Cursor; 4]) {
+        fn $name<const PLACE: usize>(
+            counter: [u32; 4],
+            key: [u32; 2],
+            numbers: &[[u32; LANES]],
+            mut targets: [Cursor; 4],
+        ) {
             use crate::random::{KEY_INCREMENTS, MULTIPLIERS, ROUNDS};
             use std::{arch::x86_64::*, mem::transmute};
             const PARTS: usize = LANES * size_of::<u32>() / size_of::<$vector>();
@@ -41,8 +58,8 @@ macro_rules! vectorised {
                 let lanes = unsafe { transmute::<[u32; LANES], [$vector; PARTS]>(pack) };
                 let mut results = [lanes; 4];
                 for (part, owners) in lanes.into_iter().enumerate() {
-                    let even = [splat(counter[0]), splat(counter[1]), owners, splat(counter[3])];
-                    let mut halves = [even, [even[0], even[1], $shift::<32>(owners), even[3]]];
+                    let shared = [splat(counter[0]), splat(counter[1]), splat(counter[2]), splat(counter[3])];
+                    let mut halves = [with(shared, PLACE, owners), with(shared, PLACE, $shift::<32>(owners))];
                     let mut key = key;
                     for _ in 0..ROUNDS {
                         for words in &mut halves {

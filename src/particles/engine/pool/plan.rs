@@ -7,7 +7,8 @@ use std::ops::Range;
 
 /// f32 adds up this many terms without harm.
 const LONGEST_SEGMENT: u64 = 1 << 14;
-/// The host takes autocorrelations from as many chains as give this many values, within the two bounds below.
+/// The host takes autocorrelations from as many chains as give this many values, within the two bounds below, of
+/// which the first prevails down to one chain.
 const TRACED_VALUES: u64 = 1 << 25;
 const MOST_TRACED_SERIES: u64 = 1 << 13;
 const FEWEST_TRACED_CHAINS: u64 = 64;
@@ -36,7 +37,8 @@ pub struct Segment {
 impl Pooling {
     pub fn new(burn_in: u64, steps: u64, sums: RunningSums, channels: Vec<usize>) -> Self {
         let series = (TRACED_VALUES / (steps - burn_in)).min(MOST_TRACED_SERIES);
-        let traced = (series / sums.quantities as u64).max(FEWEST_TRACED_CHAINS);
+        let quantities = sums.quantities as u64;
+        let traced = (series / quantities).max(FEWEST_TRACED_CHAINS.min(MOST_TRACED_SERIES / quantities)).max(1);
         Self { burn_in, steps, sums, channels, traced }
     }
 

@@ -1,0 +1,144 @@
+//! Copies between strided arrays.
+
+use super::strides::Run;
+use crate::formula::loops::{Domain, LOOP_AXES, Strided};
+use crate::particles::engine::real::Real;
+
+/// The values that are moved at once, and the side of a square that is transposed at once.
+const CHUNK: usize = 16;
+pub const SQUARE: usize = 8;
+
+/// A box of elements. The strides are those of the source, then of the target.
+pub struct Transfer {
+    starts: [usize; 2],
+    outer: Vec<Run<2>>,
+    rows: Run<2>,
+    columns: Run<2>,
+}
+
+impl Transfer {
+    /// With the axes in this order. A shifted axis cuts a box in two.
+    pub fn boxes(domain: Domain, axes: &[usize], from: Strided, to: Strided) -> Vec<Self> {
+        if let Some(axis) = (0..LOOP_AXES).find(|&axis| from.shifts[axis] != 0) {
+            let shift = from.shifts[axis];
+            let rest = domain[axis] - shift;
+            let part = |length: usize, source: usize, target: usize| {
+                let moved = |mut place: Strided, by: usize| {
+                    place.shifts[axis] = 0;
+                    Strided { offset: place.offset.wrapping_add_signed(by as isize * place.strides[axis]), ..place }
+                };
+                let mut domain = domain;
+                domain[axis] = length;
+                Self::boxes(domain, axes, moved(from, source), moved(to, target))
+            };
+            return part(rest, shift, 0).into_iter().chain(part(shift, 0, rest)).collect();
+        }
+        let mut outer = Run::along(&domain, axes.iter().copied(), [&from, &to]);
+        let columns = outer.pop().unwrap_or(Run::SINGLE);
+        let rows = outer.iter().position(|run| run.strides[0] == 1).or(outer.len().checked_sub(1));
+        let rows = rows.map_or(Run::SINGLE, |place| outer.remove(place));
+        vec![Self { starts: [from.offset, to.offset], outer, rows, columns }]
+    }
+
+    /// # Safety
+    /// Both boxes must be within `memory`, and apart.
+    #[inline(always)]
+    pub unsafe fn run<T: Real>(&self, simd: pulp::Arch, memory: *mut T) {
+        let Self { rows, columns, .. } = *self;
+        for element in 0..Run::count(&self.outer) {
+            let [from, to] = Run::place(&self.outer, element, self.starts).map(|place| memory.wrapping_offset(place));
+            let row = |at: usize| {
+                (from.wrapping_offset(at as isize * rows.strides[0]), to.wrapping_offset(at as isize * rows.strides[1]))
+            };
+            // The last chunk of a row overlaps the one before it.
+            let chunks = || (0..columns.length.div_ceil(CHUNK)).map(|at| (at * CHUNK).min(columns.length - CHUNK));
+            // SAFETY: every address is that of an element of a box.
+            unsafe {
+                match (columns.strides, columns.length) {
+                    ([1, 1], CHUNK..) => {
+                        for (from, to) in (0..rows.length).map(row) {
+                            for at in chunks() {
+                                to.add(at).cast::<[T; CHUNK]>().write(from.add(at).cast::<[T; CHUNK]>().read());
+                            }
+                        }
+                    }
+                    ([0, 1], CHUNK..) => {
+                        for (from, to) in (0..rows.length).map(row) {
+                            let values = [from.read(); CHUNK];
+                            for at in chunks() {
+                                to.add(at).cast::<[T; CHUNK]>().write(values);
+                            }
+                        }
+                    }
+                    ([across, 1], SQUARE..) if rows.strides[0] == 1 && rows.length >= SQUARE => {
+                        let source = |at: usize| from.wrapping_offset(at as isize * across).cast_const();
+                        transpose(simd, source, [columns.length, rows.length], to, rows.strides[1]);
+                    }
+                    ([along, onto], length) => {
+                        for (from, to) in (0..rows.length).map(row) {
+                            for at in 0..length as isize {
+                                to.offset(at * onto).write(from.offset(at * along).read());
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Writes element j of each row i as element i of the target's row j. The last squares overlap those before them.
+///
+/// # Safety
+/// Each side must be at least a [`SQUARE`] long, and all those elements must exist, apart from the target's.
+#[inline(always)]
+pub unsafe fn transpose<T: Real>(
+    simd: pulp::Arch,
+    row: impl Fn(usize) -> *const T,
+    [height, width]: [usize; 2],
+    target: *mut T,
+    pitch: isize,
+) {
+    let corners = |length: usize| (0..length.div_ceil(SQUARE)).map(move |at| (at * SQUARE).min(length - SQUARE));
+    for top in corners(height) {
+        let rows: [*const T; SQUARE] = std::array::from_fn(|at| row(top + at));
+        for left in corners(width) {
+            let to = target.wrapping_offset(left as isize * pitch + top as isize);
+            // SAFETY: the square is inside both arrays, and pulp has found AVX2.
+            unsafe {
+                #[cfg(target_arch = "x86_64")]
+                if size_of::<T>() == size_of::<f32>() && !matches!(simd, pulp::Arch::Scalar) {
+                    square_avx(rows.map(|row| row.add(left).cast()), to.cast(), pitch);
+                    continue;
+                }
+                for column in 0..SQUARE {
+                    let values = rows.map(|row| row.add(left + column).read());
+                    to.offset(column as isize * pitch).cast::<[T; SQUARE]>().write(values);
+                }
+            }
+        }
+    }
+}
+
+/// Loading the halves of rows side by side leaves two shuffles for each result.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+unsafe fn square_avx(rows: [*const f32; SQUARE], target: *mut f32, pitch: isize) {
+    use std::arch::x86_64::*;
+    // SAFETY: the caller vouches for the instructions and for the square.
+    unsafe {
+        for half in [0, 4] {
+            let a = _mm256_loadu2_m128(rows[4].add(half), rows[0].add(half));
+            let b = _mm256_loadu2_m128(rows[5].add(half), rows[1].add(half));
+            let c = _mm256_loadu2_m128(rows[6].add(half), rows[2].add(half));
+            let d = _mm256_loadu2_m128(rows[7].add(half), rows[3].add(half));
+            let low = [_mm256_unpacklo_ps(a, b), _mm256_unpacklo_ps(c, d)];
+            let high = [_mm256_unpackhi_ps(a, b), _mm256_unpackhi_ps(c, d)];
+            let to = target.offset(half as isize * pitch);
+            _mm256_storeu_ps(to, _mm256_shuffle_ps::<0x44>(low[0], low[1]));
+            _mm256_storeu_ps(to.offset(pitch), _mm256_shuffle_ps::<0xEE>(low[0], low[1]));
+            _mm256_storeu_ps(to.offset(2 * pitch), _mm256_shuffle_ps::<0x44>(high[0], high[1]));
+            _mm256_storeu_ps(to.offset(3 * pitch), _mm256_shuffle_ps::<0xEE>(high[0], high[1]));
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! Gives loops their addresses in a thread's working memory, and the form in which they run fastest.
+
+use super::cells::CellBlock;
+use super::copy::Transfer;
+use super::map::{ElementLoop, MapMemory, Operand};
+use super::strides::Run;
+use super::sum::Summation;
+use crate::formula::loops::{Domain, LOOP_AXES, Loop, ROW, Routines, Strided};
+use crate::formula::{Code, Input, Line, RowRange};
+use crate::particles::engine::cpu::pack::{LANES, Pack};
+use crate::particles::engine::real::Real;
+
+/// The packs that hold the numbers of the step and of the substep.
+pub const CLOCK: [usize; 2] = [0, LANES];
+/// The widest block of a product may read this far past an array.
+const SLACK: usize = 4 * LANES;
+const IN_ORDER: [usize; LOOP_AXES] = [0, 1, 2, 3, 4, 5, 6, 7];
+
+/// Values that are looked up or added by their numbers, for each element and each row. The strides are those of the
+/// values and of the numbers.
+pub struct Indexing {
+    pub array: usize,
+    pub length: usize,
+    pub starts: [usize; 2],
+    pub elements: Vec<Run<2>>,
+    pub rows: Option<Run<2>>,
+}
+
+/// A [`Loop`], or a part of one. Places are elements of the working memory.
+pub enum Linked {
+    Map(ElementLoop),
+    Copy(Transfer),
+    Sum(Summation),
+    Cells { block: CellBlock, numbers: Option<usize>, to: usize },
+    Gather(Indexing),
+    Scatter(Indexing),
+    Clear { totals: usize, length: usize },
+    Accumulate { from: usize, totals: usize, length: usize },
+    Round { totals: usize, to: usize, length: usize },
+    Pass { rows: RowRange, tile: usize, body: Vec<Linked> },
+}
+
+/// The layout of a working memory: the clock, the literals, the constants, the buffers, and room for one loop's copies.
+pub struct Space {
+    literals: Vec<f64>,
+    constants: Vec<f64>,
+    first_constant: usize,
+    starts: Vec<usize>,
+    first_scratch: usize,
+    next_scratch: usize,
+    end: usize,
+}
+
+impl Space {
+    pub fn new(routines: &Routines) -> Self {
+        let mut literals = Vec::new();
+        for loops in [&routines.start, &routines.substep, &routines.step, &routines.observe] {
+            find_literals(loops, &mut literals);
+        }
+        let constants = routines.constants();
+        let first_constant = (CLOCK.len() + literals.len()) * LANES;
+        let first_buffer = first_constant + constants.len().next_multiple_of(LANES);
+        let starts = routines
+            .buffers
+            .iter()
+            .map(|buffer| buffer.places.start + if buffer.constant.is_some() { first_constant } else { first_buffer });
+        let end = first_buffer + routines.working_length();
+        Self {
+            literals,
+            constants,
+            first_constant,
+            starts: starts.collect(),
+            first_scratch: end,
+            next_scratch: end,
+            end,
+        }
+    }
+
+    pub fn length(&self) -> usize {
+        self.end + SLACK
+    }
+
+    pub fn memory<T: Real>(&self) -> Vec<Pack<T>> {
+        let mut memory = bytemuck::zeroed_vec::<Pack<T>>(self.length() / LANES);
+        memory[CLOCK.len()..].iter_mut().zip(&self.literals).for_each(|(pack, &value)| pack.0 = [T::of(value); LANES]);
+        let values = &mut bytemuck::cast_slice_mut::<_, T>(&mut memory)[self.first_constant..];
+        values.iter_mut().zip(&self.constants).for_each(|(to, &value)| *to = T::of(value));
+        memory
+    }
+
+    /// With its offset from the start of the memory.
+    pub fn absolute(&self, place: Strided) -> Strided {
+        Strided { offset: self.starts[place.buffer] + place.offset, ..place }
+    }
+
+    pub fn link<T>(&mut self, loops: &[Loop]) -> Vec<Linked> {
+        let mut linked = Vec::new();
+        for one in loops {
+            self.next_scratch = self.first_scratch;
+            let at = |place: &Strided| self.absolute(*place);
+            let last = match one {
+                Loop::Map { domain, code, inputs, outputs } => {
+                    self.map::<T>(*domain, code, inputs, outputs, &mut linked)
+                }
+                Loop::Copy { domain, from, to } => {
+                    linked.extend(Transfer::boxes(*domain, &IN_ORDER, at(from), at(to)).into_iter().map(Linked::Copy));
+                    continue;
+                }
+                Loop::Reduce { domain, axes, fold, factors, to } => {
+                    let factors: Vec<Strided> = factors.iter().map(at).collect();
+                    let to = at(to);
+                    let arrange = |from, order: &[usize]| self.arranged(*domain, from, order, &mut linked);
+                    Linked::Sum(Summation::new(*domain, *axes, *fold, &factors, to, arrange))
+                }
+                Loop::Cells { domain, first, rows, to } => Linked::Cells {
+                    block: CellBlock { first: *first, columns: domain[ROW - 1], tile: domain[ROW] },
+                    numbers: rows.as_ref().map(|rows| at(rows).offset),
+                    to: at(to).offset,
+                },
+                Loop::Gather { domain, from, length, numbers, to } => {
+                    Linked::Gather(indexing(domain, at(from), *length, at(to), at(numbers)))
+                }
+                Loop::Scatter { domain, terms, numbers, totals, length } => {
+                    Linked::Scatter(indexing(domain, at(totals), *length, at(terms), at(numbers)))
+                }
+                Loop::Clear { count, totals } => Linked::Clear { totals: at(totals).offset, length: count[1] },
+                Loop::Accumulate { count, from, totals } => {
+                    Linked::Accumulate { from: at(from).offset, totals: at(totals).offset, length: count[1] }
+                }
+                Loop::Round { count, totals, to } => {
+                    Linked::Round { totals: at(totals).offset, to: at(to).offset, length: count[1] }
+                }
+                Loop::Pass { rows, tile, body } => {
+                    Linked::Pass { rows: *rows, tile: *tile, body: self.link::<T>(body) }
+                }
+            };
+            linked.push(last);
+        }
+        linked
+    }
+
+    /// The interpreter reads consecutive values, so any other input is copied first.
+    fn map<T>(
+        &mut self,
+        domain: Domain,
+        code: &Code,
+        inputs: &[Strided],
+        outputs: &[Strided],
+        before: &mut Vec<Linked>,
+    ) -> Linked {
+        let length = domain.iter().product();
+        let mut operand = |input: &Strided| {
+            let input = self.absolute(*input);
+            match Run::along(&domain, IN_ORDER, [&input])[..] {
+                [] | [Run { strides: [1], .. }] if !input.is_shifted() => Operand::Array(input.offset),
+                [Run { strides: [0], .. }] => {
+                    let pack = [LANES, 1, 1, 1, 1, 1, 1, 1];
+                    Operand::Uniform(self.arranged(pack, Strided::at(0, input.offset), &[0], before).offset)
+                }
+                _ => Operand::Array(self.arranged(domain, input, &IN_ORDER, before).offset),
+            }
+        };
+        let inputs: Vec<Operand> = inputs.iter().map(&mut operand).collect();
+        let outputs: Vec<Operand> =
+            outputs.iter().map(|&output| Operand::Array(self.absolute(output).offset)).collect();
+        Linked::Map(ElementLoop::new::<T>(code, &inputs, &outputs, (length, domain[ROW] > 1), self))
+    }
+
+    /// A copy that has these axes, in this order.
+    fn arranged(&mut self, domain: Domain, from: Strided, order: &[usize], before: &mut Vec<Linked>) -> Strided {
+        let mut to = Strided::at(0, 0);
+        let mut length = 1;
+        for &axis in order.iter().rev() {
+            to.strides[axis] = length as isize;
+            length *= domain[axis];
+        }
+        to.offset = self.scratch(length);
+        before.extend(Transfer::boxes(domain, order, from, to).into_iter().map(Linked::Copy));
+        to
+    }
+}
+
+impl MapMemory for Space {
+    fn uniform(&mut self, line: Line) -> usize {
+        match line {
+            Line::Literal(value) | Line::Uniform(value) => {
+                let place = self.literals.iter().position(|other| other.to_bits() == value.to_bits());
+                (CLOCK.len() + place.expect("every literal has been found")) * LANES
+            }
+            _ => CLOCK[usize::from(line == Line::Input(Input::Slot))],
+        }
+    }
+
+    fn scratch(&mut self, length: usize) -> usize {
+        let start = self.next_scratch;
+        self.next_scratch += length.next_multiple_of(LANES);
+        self.end = self.end.max(self.next_scratch);
+        start
+    }
+}
+
+fn find_literals(loops: &[Loop], literals: &mut Vec<f64>) {
+    for one in loops {
+        let lines = if let Loop::Map { code, .. } = one { &code.lines[..] } else { &[] };
+        for line in lines {
+            if let Line::Literal(value) | Line::Uniform(value) = *line
+                && literals.iter().all(|other| other.to_bits() != value.to_bits())
+            {
+                literals.push(value);
+            }
+        }
+        if let Loop::Pass { body, .. } = one {
+            find_literals(body, literals);
+        }
+    }
+}
+
+fn indexing(domain: &Domain, array: Strided, length: usize, values: Strided, numbers: Strided) -> Indexing {
+    Indexing {
+        array: array.offset,
+        length,
+        starts: [values.offset, numbers.offset],
+        elements: Run::along(domain, 0..ROW, [&values, &numbers]),
+        rows: Run::along(domain, [ROW], [&values, &numbers]).pop(),
+    }
+}
