@@ -37,7 +37,8 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 /// All that decides what a card is asked to do. A verdict on a card holds only for the digest of these.
-const GPU_CODE: [&str; 5] = ["kernels", "src/gpu", "src/net/cuda", "src/particles/engine/cuda", "src/formula/cuda.rs"];
+const GPU_CODE: [&str; 6] =
+    ["kernels", "src/gpu", "src/net/cuda", "src/particles/engine/cuda", "src/formula/cuda", "src/formula/loops"];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     GPU_CODE.iter().for_each(|path| println!("cargo::rerun-if-changed={path}"));

@@ -18,13 +18,17 @@ pub fn units(out: &Path) -> Vec<Unit> {
     models.filter_map(|path| unit(path, out).unwrap_or_else(|cause| panic!("{}: {cause}", path.display()))).collect()
 }
 
-/// A finite sum has no unit: its kernel depends on the method.
+/// A finite sum has no unit: its kernel depends on the method. Nor has a model with arrays, whose kernel depends on
+/// the card's shared memory.
 fn unit(path: &Path, out: &Path) -> Result<Option<Unit>, Box<dyn Error>> {
     let file = ModelFile::parse(&fs::read_to_string(path)?)?;
     if file.data.is_some() {
         return Ok(None);
     }
     let definition = file.resolve(Vec::new())?;
+    if definition.keeps_arrays {
+        return Ok(None);
+    }
     let program = Dynamics::plain(&definition, 1.0).program(&Start::Point(vec![0.0; definition.file.dimension]))?;
     let code = KernelSource::new(&program, "f32");
     let source = out.join(path.file_name().unwrap_or_default()).with_extension("cu");

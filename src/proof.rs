@@ -21,6 +21,7 @@ fn prove(gpu: &Arc<Gpu>, check: Check) -> Result<Vec<Finding>> {
     match check {
         Check::Particles => particles::prove(gpu, false),
         Check::Formulas => particles::prove(gpu, true),
+        Check::Arrays => particles::prove_arrays(gpu, ""),
         Check::Cublas => checks::of_cublas(gpu),
         Check::Mma => checks::of_family(gpu, KernelFamily::Mma),
         Check::Wgmma => checks::of_family(gpu, KernelFamily::Wgmma),

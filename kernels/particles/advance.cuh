@@ -1,6 +1,6 @@
 // The stepping kernel of every particle study: the state stays in registers for a whole launch.
 //
-// src/formula/cuda.rs defines `real` and a program's constants, includes this, and then prints its stages. A stage
+// src/formula/cuda defines `real` and a program's constants, includes this, and then prints its stages. A stage
 // has `draw`, which makes the random variates of one round of PERIOD iterations from whole Philox blocks, and `update`,
 // which takes one iteration. A thread advances WIDTH particles.
 #pragma once

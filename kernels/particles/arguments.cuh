@@ -26,3 +26,10 @@ template <class Real> struct AdvanceArguments {
     u32 rows, columns;
     Real uniforms[MAX_UNIFORMS]; // the model's parameters, which can then change without recompiling
 };
+
+// The same for the kernel in arrays.cuh.
+template <class Real> struct ArrayArguments {
+    AdvanceArguments<Real> run;
+    const Real* constants;
+    Real* spill; // for each block, the working memory that is not on its chip
+};

@@ -13,6 +13,8 @@ pub struct Card {
     pub capability: (i32, i32),
     /// For sizing grids. Nothing that decides a result's bits may depend on it.
     pub multiprocessors: u32,
+    /// The most shared memory that a block may ask for. The same holds of it.
+    pub shared_bytes: u32,
     pub(super) uuid: String,
     /// Whether only one process at a time may have a context on it.
     pub(super) is_exclusive: bool,
@@ -41,6 +43,7 @@ impl Card {
             name,
             capability: (major, minor),
             multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as u32,
+            shared_bytes: attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)? as u32,
             uuid: hex::encode(result::device::get_uuid(device)?.bytes.map(|byte| byte.to_ne_bytes()[0])),
             is_exclusive: mode == CUcomputemode::CU_COMPUTEMODE_EXCLUSIVE_PROCESS as i32,
         })

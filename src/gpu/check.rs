@@ -14,6 +14,8 @@ pub enum Check {
     Particles,
     /// The same template, as NVRTC compiles it.
     Formulas,
+    /// The template for models that keep their arrays.
+    Arrays,
     /// Networks in f32.
     Cublas,
     /// The two families of networks in bf16, one kernel at a time.
@@ -29,7 +31,7 @@ pub enum Check {
 impl Check {
     /// Those of every kernel that could be used on a card.
     pub fn all(card: &Card) -> Vec<Self> {
-        let mut checks = vec![Self::Particles, Self::Formulas, Self::Cublas, Self::Mma, Self::MmaOverlap];
+        let mut checks = vec![Self::Particles, Self::Formulas, Self::Arrays, Self::Cublas, Self::Mma, Self::MmaOverlap];
         if card.is_hopper() {
             checks.extend([Self::Wgmma, Self::WgmmaOverlap, Self::WgmmaClusters]);
         }
@@ -40,7 +42,7 @@ impl Check {
     /// The version of the library that its kernels come from. It is an error if that library is missing.
     pub fn library(self) -> Result<String> {
         Ok(match self {
-            Self::Formulas => nvrtc::version().map(|(major, minor)| format!("{major}.{minor}"))?,
+            Self::Formulas | Self::Arrays => nvrtc::version().map(|(major, minor)| format!("{major}.{minor}"))?,
             Self::Cublas => library::cublas_version()?,
             _ => String::new(),
         })

@@ -117,7 +117,10 @@ fn every_dense_tile_is_exact_after_a_convolution_or_a_dense_layer() {
 #[ignore = "needs a GPU"]
 fn every_check_of_the_networks_passes() {
     let gpu = common::gpu();
-    for check in Check::all(&gpu).into_iter().filter(|check| !matches!(check, Check::Particles | Check::Formulas)) {
+    for check in Check::all(&gpu)
+        .into_iter()
+        .filter(|check| !matches!(check, Check::Particles | Check::Formulas | Check::Arrays))
+    {
         let verdict = gpu.verdict(check, &langevin::Control::default()).unwrap();
         assert!(!verdict.findings.is_empty() && verdict.failure().is_none(), "{check}: {verdict:?}");
     }

@@ -8,6 +8,7 @@ use crate::formula::shaped::{AXES, Fold};
 pub const LOOP_AXES: usize = AXES + 2;
 pub const PARTICLE: usize = 0;
 pub const ROW: usize = LOOP_AXES - 1;
+pub const EVERY_AXIS: [usize; LOOP_AXES] = [0, 1, 2, 3, 4, 5, 6, 7];
 /// Every buffer is a multiple of this long, and a loop may spoil what is left of it.
 pub(super) const PADDING: usize = 32;
 

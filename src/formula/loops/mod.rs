@@ -8,7 +8,9 @@ mod emit;
 mod kinds;
 mod order;
 mod routines;
+mod runs;
 
 pub use allocate::Tiling;
-pub use kinds::{Domain, LOOP_AXES, Loop, PARTICLE, ROW, Stretch, Strided};
+pub use kinds::{Domain, EVERY_AXIS, LOOP_AXES, Loop, PARTICLE, ROW, Stretch, Strided};
 pub use routines::Routines;
+pub use runs::Run;

@@ -14,7 +14,7 @@ use super::tally::{CHUNK, HistogramSet, Layout, Moments};
 use crate::dynamics::{Chain, Dynamics, Noise, Start};
 use crate::error::Result;
 use crate::formula::cuda::Variant;
-use crate::formula::{Input, Op, Program, RowRange, Test, name};
+use crate::formula::{Extents, Fold, Input, Op, Program, RowRange, Test, name};
 use crate::gpu::{self, Finding, Gpu};
 use crate::method::Method;
 use crate::particles::model::Model;
@@ -25,6 +25,8 @@ use std::sync::Arc;
 /// A block of the widest variant and a little more, and numbers and a seed that fill both words.
 const PARTICLES: Range<u64> = 5 << 32 | 77..5 << 32 | 1200;
 const SEED: u64 = 0x0123_4567_89AB_CDEF;
+/// A block has so much to do for a particle with arrays that a group and a few more are enough.
+const WHOLE_PARTICLES: u64 = 10;
 /// Slices this long split rounds and steps, and are worth compacting.
 const SLICE: u64 = 31;
 const BOUNDED: Variant = Variant { width: 1, registers: Some(64) };
@@ -37,6 +39,11 @@ pub fn prove(gpu: &Arc<Gpu>, compiled: bool) -> Result<Vec<Finding>> {
 /// The check of NVRTC's output, with a `prelude` before each source. Tests plant faults there.
 pub fn prove_formulas(gpu: &Arc<Gpu>, prelude: &str) -> Result<Vec<Finding>> {
     Proof { gpu, prelude, findings: Vec::new() }.formulas()
+}
+
+/// The same for the kernel of models that keep their arrays.
+pub fn prove_arrays(gpu: &Arc<Gpu>, prelude: &str) -> Result<Vec<Finding>> {
+    Proof { gpu, prelude, findings: Vec::new() }.arrays()
 }
 
 struct Proof<'a> {
@@ -107,6 +114,22 @@ impl Proof<'_> {
         let records = RecordGrid { steps: 70, stride: 70 };
         self.compare_paths::<f64>(&ShortRun { program, records, ..case }, false)?;
         self.compare_tallies::<f64>(program)?;
+        Ok(self.findings)
+    }
+
+    /// Between them these have every kind of loop, on tiles of rows and without.
+    fn arrays(mut self) -> Result<Vec<Finding>> {
+        let net = &Model::built_in("teacher-student")?;
+        let spread = Start::Normal { mean: vec![0.0; net.dimension()], deviation: vec![1.0; net.dimension()] };
+        let records = RecordGrid { steps: 1, stride: 1 };
+        let program = &dynamics(net, Law::Gaussian, None).program(&spread)?;
+        let case = ShortRun { name: "products with a table", model: net, program, records, after: None };
+        self.compare_paths::<f32>(&case, true)?;
+
+        let records = RecordGrid { steps: 3, stride: 2 };
+        let sgd = Some(Method::Sgd { batch: 40 });
+        let program = &dynamics(net, Law::Gaussian, sgd).program_with(&spread, observe_rearranged)?;
+        self.compare_paths::<f64>(&ShortRun { name: "minibatches of arrays", program, records, ..case }, false)?;
         Ok(self.findings)
     }
 
@@ -196,9 +219,11 @@ impl ShortRun<'_> {
         let shape = Shape::new(program, self.model.dimension(), self.records, layout);
         // With every channel as a coordinate, the paths hold all that is observed.
         let shape = &Shape { keep: u64::MAX, paths: u64::MAX, dimension: program.channels(), ..shape };
-        let ensemble = Ensemble { program, table, seed, shape, particles: PARTICLES, starts: &[] };
+        let particles =
+            if program.keeps_arrays { PARTICLES.start..PARTICLES.start + WHOLE_PARTICLES } else { PARTICLES };
+        let ensemble = Ensemble { program, table, seed, shape, particles, starts: &[] };
         let mut runner = Runner::on(&ensemble, vec![backend]);
-        let mut accumulator = Accumulator::new(shape, &PARTICLES);
+        let mut accumulator = Accumulator::new(shape, &ensemble.particles);
         accumulator.wave = self.after.map(|step| Wave {
             particles: ensemble.count(),
             substeps: Some(step * program.substeps),
@@ -229,6 +254,17 @@ fn observe_loss(Chain { builder, position, interval, .. }: &mut Chain) -> Result
     let loss = builder.model.objective(position, interval.time).expect("the model is a finite sum")?;
     let slopes = builder.model.drift(position, interval.time, loss.graph.input(Input::Row))?;
     builder.observe(name::AVERAGE, &[loss, (slopes[0] * loss).mean_over(RowRange { first: 3, count: 21 })]);
+    Ok(())
+}
+
+/// The slope of a formula that gathers, shifts and compares coordinates, which takes a scatter.
+fn observe_rearranged(Chain { builder, position, .. }: &mut Chain) -> Result<()> {
+    let x = position[0];
+    let numbers: Vec<f64> = (0..100).map(|place| f64::from(place * place % 37)).collect();
+    let gathered = x.gathered(x.graph.numbers(&numbers, Extents::vector(numbers.len())));
+    let neighbours = x * x.shifted(x.extents(), [0, 0, 0, 0, 0, 1]);
+    let value = gathered.map(Op::Sin).total() + neighbours.folded(Fold::Max);
+    builder.observe(name::AVERAGE, &value.gradient(position));
     Ok(())
 }
 

@@ -1,9 +1,10 @@
 //! Compiles and launches the stepping kernel.
 
 use crate::control::Control;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, require};
 use crate::formula::cuda::{KernelSource, MAX_UNIFORMS, THREADS, Variant};
 use crate::gpu::{Buffer, Check, Gpu, IMAGES, Kernel, Launch, Module, Pointer, Stream, mirror};
+use crate::number::significant;
 use crate::particles::engine::backend::{Span, Task};
 use crate::particles::engine::real::Real;
 use crate::random::{KEY_INCREMENTS, ROUNDS};
@@ -13,6 +14,10 @@ use std::time::{Duration, Instant};
 
 /// Blocks for each multiprocessor below which one particle a thread fills the card better than several.
 const BLOCKS_TO_FILL: u32 = 4;
+/// The blocks of each multiprocessor that take turns at a working memory off the chip.
+const SPILLING_BLOCKS: u32 = 2;
+/// The shared memory that a kernel's own sums may need beside its working memory.
+const STATIC_BYTES: usize = 1024;
 
 /// The particles of a launch, and its arrays as `kernels/particles/arguments.cuh` describes them.
 #[derive(Clone, Copy)]
@@ -60,6 +65,14 @@ struct AdvanceArguments<T> {
     uniforms: [T; MAX_UNIFORMS],
 }
 
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct ArrayArguments<T> {
+    run: AdvanceArguments<T>,
+    constants: Pointer,
+    spill: Pointer,
+}
+
 mirror! {
     "particles/arguments.cuh";
     Span { from_step, from_slot, to_step, to_slot, next_record, stride, last_step, starts }
@@ -67,7 +80,8 @@ mirror! {
     AdvanceArguments<T = f32, f64> {
         span, earlier, state, observed, order, first_particle, particles, table, keys, substeps, padded_substeps, rows,
         columns, uniforms,
-    };
+    }
+    ArrayArguments<T = f32, f64> { run, constants, spill };
     "THREADS" = THREADS,
     "MAX_UNIFORMS" = MAX_UNIFORMS,
 }
@@ -83,11 +97,18 @@ pub struct Stepper<'a, T> {
     pub compile_time: Duration,
     uniforms: [T; MAX_UNIFORMS],
     table: Buffer<T>,
+    /// Of each kernel that keeps arrays: its constants, and the working memories of the blocks that spill.
+    constants: HashMap<Variant, Buffer<T>>,
+    spill: Buffer<T>,
 }
 
 impl<'a, T: Real> Stepper<'a, T> {
     pub fn new(stream: &Stream, task: Task<'a>, control: &Control) -> Result<Self> {
-        let source = KernelSource::new(task.program, &T::PRECISION.to_string());
+        let real = T::PRECISION.to_string();
+        let source = match task.program.keeps_arrays {
+            true => KernelSource::of_arrays(task.program, &real, stream.gpu.shared_bytes as usize - STATIC_BYTES),
+            false => KernelSource::new(task.program, &real),
+        };
         let rows = task.table.map_or(0, |table| table.values.len() / table.columns);
         assert!(task.program.rows_read() as usize <= rows, "a pass stays within the table");
         Ok(Self {
@@ -97,6 +118,8 @@ impl<'a, T: Real> Stepper<'a, T> {
             uniforms: std::array::from_fn(|place| T::of(source.uniforms.get(place).copied().unwrap_or(0.0))),
             source,
             kernels: HashMap::new(),
+            constants: HashMap::new(),
+            spill: stream.zeros(0)?,
             compile_time: Duration::ZERO,
             table: stream.upload(&task.table.map_or(Vec::new(), |table| table.converted()))?,
         })
@@ -116,22 +139,52 @@ impl<'a, T: Real> Stepper<'a, T> {
         let module = if is_built_in && missing.iter().all(|variant| variant.registers.is_none()) {
             gpu.module(&name)?
         } else {
-            gpu.require(Check::Formulas, &self.control)?;
+            gpu.require(if self.task.program.keeps_arrays { Check::Arrays } else { Check::Formulas }, &self.control)?;
             let started = Instant::now();
             let module = compile(gpu, &self.source.unit(&missing), &self.control)?;
             self.compile_time = self.compile_time.max(started.elapsed());
             module
         };
         for variant in missing {
-            self.kernels.insert(variant, module.kernel(&self.source.kernel_name(variant))?);
+            let mut kernel = module.kernel(&self.source.kernel_name(variant))?;
+            if let Some(group) = self.source.group(variant) {
+                kernel = kernel.with_shared_memory((group.chip * size_of::<T>()) as u32)?;
+                let constants: Vec<T> = group.constants.iter().map(|&value| T::of(value)).collect();
+                self.constants.insert(variant, self.stream.upload(&constants)?);
+            }
+            self.kernels.insert(variant, kernel);
         }
+        Ok(())
+    }
+
+    /// Refuses a wave whose arrays, of so many `values`, would not fit on the card beside one block's working memory.
+    /// Then it takes those of as many blocks as there is room and work for.
+    pub fn make_room(&mut self, particles: usize, values: usize) -> Result<()> {
+        let spill = self.source.groups.iter().map(|group| group.spill).max().unwrap_or(0);
+        let gpu = &self.stream.gpu;
+        let (free, _) = gpu.memory()?;
+        let room = free / size_of::<T>();
+        require!(
+            values + spill <= room,
+            "{particles} particles of this model take {} GB on the GPU, which has {} GB free; run fewer in each --shard, \
+             or pass --device cpu",
+            significant(((values + spill) * size_of::<T>()) as f64 / 1e9, 2),
+            significant(free as f64 / 1e9, 2)
+        );
+        let blocks = particles.min((SPILLING_BLOCKS * gpu.multiprocessors) as usize);
+        self.spill = self.stream.zeros(spill * blocks.min((room - values) / 2 / spill.max(1)).max(1))?;
         Ok(())
     }
 
     /// Loads a variant and its narrow form, and returns the one for a launch in which so many particles have work.
     pub fn fitted(&mut self, variant: Variant, busy: u32) -> Result<Variant> {
+        let multiprocessors = self.stream.gpu.multiprocessors;
+        if self.task.program.keeps_arrays {
+            let fitted = if busy / variant.width >= multiprocessors { variant } else { variant.narrow() };
+            return self.load(&[fitted]).map(|()| fitted);
+        }
         self.load(&[variant, variant.narrow()])?;
-        let fills = busy.div_ceil(variant.width * THREADS) >= BLOCKS_TO_FILL * self.stream.gpu.multiprocessors;
+        let fills = busy.div_ceil(variant.width * THREADS) >= BLOCKS_TO_FILL * multiprocessors;
         Ok(if fills { variant } else { variant.narrow() })
     }
 
@@ -160,6 +213,17 @@ impl<'a, T: Real> Stepper<'a, T> {
             columns,
             uniforms: self.uniforms,
         };
+        if let Some(group) = self.source.group(variant) {
+            let memories = self.spill.len().checked_div(group.spill).unwrap_or(usize::MAX);
+            assert!(memories > 0, "room is made before a launch");
+            let blocks = memories.min(particles.div_ceil(group.width) as usize) as u32;
+            let shape =
+                Launch { shared_bytes: (group.chip * size_of::<T>()) as u32, ..Launch::blocks(blocks, group.threads) };
+            let constants = self.constants[&variant].pointer();
+            let arguments = ArrayArguments { run: arguments, constants, spill: self.spill.pointer() };
+            // SAFETY: every block has a working memory, and the caller vouches for the arrays.
+            return unsafe { self.stream.launch(&self.kernels[&variant], shape, &arguments) };
+        }
         let shape = Launch::blocks(particles.div_ceil(variant.width * THREADS), THREADS);
         // SAFETY: the table is ours, and the caller vouches for the rest.
         unsafe { self.stream.launch(&self.kernels[&variant], shape, &arguments) }

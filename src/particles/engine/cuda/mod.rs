@@ -7,7 +7,9 @@ mod scratch;
 mod tally;
 mod tuning;
 
-use super::backend::{Array, Capacity, Effort, ParticleBackend, Span, Task, particles_at_once};
+use super::backend::{
+    Array, Capacity, Effort, ParticleBackend, Span, Task, particles_at_once, whole_particles_at_once,
+};
 use super::real::Real;
 use super::tally::{Frame, Sums};
 use crate::control::Control;
@@ -27,6 +29,9 @@ use tuning::{TrialRunner, Tuning};
 
 /// The share of stopped particles that is assumed, since only compacting would count them.
 const STOPPED_SHARE: f64 = 0.5;
+
+/// The values that a span of a program with arrays may observe, unless one record has more.
+const ARRAYS_OBSERVED: usize = 1 << 24;
 
 /// A span on the card.
 struct QueuedSpan {
@@ -76,7 +81,8 @@ impl<'a, T: Real> CudaParticles<'a, T> {
     /// The particles' order for the next span, if compacting them is worth it.
     fn compact(&mut self, span: &Span, records: usize) -> Result<Option<Pointer>> {
         let (Some(field), Some(earlier)) = (self.program.running, self.buffers.earlier()) else { return Ok(None) };
-        if !span.repays_compaction(self.program, records, STOPPED_SHARE) {
+        // A block whose particles have stopped makes way for the next by itself.
+        if self.program.keeps_arrays || !span.repays_compaction(self.program, records, STOPPED_SHARE) {
             return Ok(None);
         }
         let flags = earlier.buffer.at(field * self.buffers.count());
@@ -103,10 +109,25 @@ impl<'a, T: Real> CudaParticles<'a, T> {
 impl<T: Real> ParticleBackend<T> for CudaParticles<'_, T> {
     fn capacity(&self) -> Capacity {
         let work = 1 << 38;
+        if self.program.keeps_arrays {
+            return Capacity {
+                particles: whole_particles_at_once(self.program, 1 << 26, 128, work),
+                observed: ARRAYS_OBSERVED,
+                work,
+            };
+        }
         Capacity { particles: particles_at_once(self.program, 1 << 24, 1 << 17, work), observed: 1 << 27, work }
     }
 
     fn load(&mut self, particles: Range<u64>, state: Option<&[T]>) -> Result<()> {
+        let count = (particles.end - particles.start) as usize;
+        // No later wave is much larger than the first.
+        if self.program.keeps_arrays && self.buffers.count() == 0 {
+            let Program { fields, .. } = self.program;
+            let channels = self.program.channels();
+            let sums = channels * size_of::<Sums>() / size_of::<T>();
+            self.stepper.make_room(count, 2 * (count * fields + ARRAYS_OBSERVED.max(count * channels)) + sums)?;
+        }
         self.buffers.load(particles, state)?;
         self.running = self.buffers.count() as u32;
         // A span that is still queued says nothing of how many of these particles run.

@@ -1,7 +1,6 @@
 //! Copies between strided arrays.
 
-use super::strides::Run;
-use crate::formula::loops::{Domain, LOOP_AXES, Strided};
+use crate::formula::loops::{Domain, LOOP_AXES, Run, Strided};
 use crate::particles::engine::real::Real;
 
 /// The values that are moved at once, and the side of a square that is transposed at once.

@@ -3,18 +3,17 @@
 use super::cells::CellBlock;
 use super::copy::Transfer;
 use super::map::{ElementLoop, MapMemory, Operand};
-use super::strides::Run;
 use super::sum::Summation;
-use crate::formula::loops::{Domain, LOOP_AXES, Loop, ROW, Routines, Strided};
-use crate::formula::{Code, Input, Line, RowRange};
+use crate::formula::loops::{Domain, EVERY_AXIS, Loop, ROW, Routines, Run, Strided};
+use crate::formula::{Code, Input, Line};
 use crate::particles::engine::cpu::pack::{LANES, Pack};
 use crate::particles::engine::real::Real;
+use std::ops::Range;
 
 /// The packs that hold the numbers of the step and of the substep.
 pub const CLOCK: [usize; 2] = [0, LANES];
 /// The widest block of a product may read this far past an array.
 const SLACK: usize = 4 * LANES;
-const IN_ORDER: [usize; LOOP_AXES] = [0, 1, 2, 3, 4, 5, 6, 7];
 
 /// Values that are looked up or added by their numbers, for each element and each row. The strides are those of the
 /// values and of the numbers.
@@ -37,7 +36,13 @@ pub enum Linked {
     Clear { totals: usize, length: usize },
     Accumulate { from: usize, totals: usize, length: usize },
     Round { totals: usize, to: usize, length: usize },
-    Pass { rows: RowRange, tile: usize, body: Vec<Linked> },
+}
+
+/// Loops that run on each tile of some rows. Those outside any pass have one row.
+pub struct Phase {
+    pub rows: Range<u32>,
+    pub tile: usize,
+    pub loops: Vec<Linked>,
 }
 
 /// The layout of a working memory: the clock, the literals, the constants, the buffers, and room for one loop's copies.
@@ -93,7 +98,18 @@ impl Space {
         Strided { offset: self.starts[place.buffer] + place.offset, ..place }
     }
 
-    pub fn link<T>(&mut self, loops: &[Loop]) -> Vec<Linked> {
+    pub fn phases<T>(&mut self, loops: &[Loop]) -> Vec<Phase> {
+        let is_pass = |one: &Loop| matches!(one, Loop::Pass { .. });
+        let phase = |some: &[Loop]| match some {
+            [Loop::Pass { rows, tile, body }] => {
+                Phase { rows: rows.numbers(), tile: *tile, loops: self.link::<T>(body) }
+            }
+            _ => Phase { rows: 0..1, tile: 1, loops: self.link::<T>(some) },
+        };
+        loops.chunk_by(|one, next| !is_pass(one) && !is_pass(next)).map(phase).collect()
+    }
+
+    fn link<T>(&mut self, loops: &[Loop]) -> Vec<Linked> {
         let mut linked = Vec::new();
         for one in loops {
             self.next_scratch = self.first_scratch;
@@ -103,7 +119,8 @@ impl Space {
                     self.map::<T>(*domain, code, inputs, outputs, &mut linked)
                 }
                 Loop::Copy { domain, from, to } => {
-                    linked.extend(Transfer::boxes(*domain, &IN_ORDER, at(from), at(to)).into_iter().map(Linked::Copy));
+                    linked
+                        .extend(Transfer::boxes(*domain, &EVERY_AXIS, at(from), at(to)).into_iter().map(Linked::Copy));
                     continue;
                 }
                 Loop::Reduce { domain, axes, fold, factors, to } => {
@@ -130,9 +147,7 @@ impl Space {
                 Loop::Round { count, totals, to } => {
                     Linked::Round { totals: at(totals).offset, to: at(to).offset, length: count[1] }
                 }
-                Loop::Pass { rows, tile, body } => {
-                    Linked::Pass { rows: *rows, tile: *tile, body: self.link::<T>(body) }
-                }
+                Loop::Pass { .. } => unreachable!("passes do not nest"),
             };
             linked.push(last);
         }
@@ -151,13 +166,13 @@ impl Space {
         let length = domain.iter().product();
         let mut operand = |input: &Strided| {
             let input = self.absolute(*input);
-            match Run::along(&domain, IN_ORDER, [&input])[..] {
+            match Run::along(&domain, EVERY_AXIS, [&input])[..] {
                 [] | [Run { strides: [1], .. }] if !input.is_shifted() => Operand::Array(input.offset),
                 [Run { strides: [0], .. }] => {
                     let pack = [LANES, 1, 1, 1, 1, 1, 1, 1];
                     Operand::Uniform(self.arranged(pack, Strided::at(0, input.offset), &[0], before).offset)
                 }
-                _ => Operand::Array(self.arranged(domain, input, &IN_ORDER, before).offset),
+                _ => Operand::Array(self.arranged(domain, input, &EVERY_AXIS, before).offset),
             }
         };
         let inputs: Vec<Operand> = inputs.iter().map(&mut operand).collect();

@@ -7,7 +7,6 @@ mod fold;
 mod link;
 mod map;
 mod product;
-mod strides;
 mod sum;
 mod worker;
 
@@ -16,7 +15,7 @@ use crate::formula::loops::{Routines, Stretch, Tiling};
 use crate::particles::engine::backend::{Span, Task};
 use crate::particles::engine::real::Real;
 use cells::Rows;
-use link::{Linked, Space};
+use link::{Phase, Space};
 use rayon::prelude::*;
 use std::sync::Mutex;
 use worker::Worker;
@@ -31,7 +30,7 @@ pub struct ArrayInterpreter<'a, T> {
     rows: Rows<'a, T>,
     space: Space,
     /// The start, a substep, a step and a record.
-    routines: [Vec<Linked>; 4],
+    routines: [Vec<Phase>; 4],
     state: Vec<Stretch>,
     channels: Vec<Stretch>,
     /// Working memories that no thread is using.
@@ -43,7 +42,7 @@ impl<'a, T: Real> ArrayInterpreter<'a, T> {
         let routines = Routines::new(task.program, TILING);
         let mut space = Space::new(&routines);
         let Routines { start, substep, step, observe, state, channels, .. } = &routines;
-        let linked = [start, substep, step, observe].map(|loops| space.link::<T>(loops));
+        let linked = [start, substep, step, observe].map(|loops| space.phases::<T>(loops));
         let [state, channels] = [state, channels].map(|all| {
             all.iter().map(|stretch| Stretch { place: space.absolute(stretch.place), ..*stretch }).collect()
         });

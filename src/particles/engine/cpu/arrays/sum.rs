@@ -2,9 +2,8 @@
 
 use super::fold::{across, along};
 use super::product::MatrixProduct;
-use super::strides::Run;
 use crate::formula::Fold;
-use crate::formula::loops::{Domain, LOOP_AXES, ROW, Strided};
+use crate::formula::loops::{Domain, LOOP_AXES, ROW, Run, Strided};
 use crate::particles::engine::real::Real;
 
 /// Fewer consecutive results than this would leave most lanes idle.

@@ -1,12 +1,11 @@
 //! Runs linked loops on one particle's working memory.
 
 use super::cells::Rows;
-use super::link::{CLOCK, Indexing, Linked};
+use super::link::{CLOCK, Indexing, Linked, Phase};
 use super::map::{ElementLoop, Operand, STRIP};
-use super::strides::Run;
 use crate::device::simd;
 use crate::formula::ArrayOp;
-use crate::formula::loops::Stretch;
+use crate::formula::loops::{Run, Stretch};
 use crate::particles::engine::backend::Task;
 use crate::particles::engine::cpu::assemble::Instruction;
 use crate::particles::engine::cpu::execute::{Address, Execution, ExecutionContext};
@@ -53,12 +52,12 @@ impl<'w, T: Real> Worker<'w, T> {
     }
 
     /// `clock` has the numbers of the step and of the substep.
-    pub fn run(&mut self, loops: &[Linked], round: u64, clock: [u64; 2]) {
+    pub fn run(&mut self, phases: &[Phase], round: u64, clock: [u64; 2]) {
         self.round = round;
         for (place, number) in CLOCK.into_iter().zip(clock) {
             self.memory[place / LANES].0 = [T::of(number as f64); LANES];
         }
-        self.context.simd.dispatch(Looping { worker: self, loops });
+        self.context.simd.dispatch(Looping { worker: self, phases });
     }
 
     #[inline(always)]
@@ -113,13 +112,6 @@ impl<'w, T: Real> Worker<'w, T> {
                 }
                 Linked::Round { totals, to, length } => {
                     values(to, length).iter_mut().zip(wide(totals, length)).for_each(|(to, total)| *to = T::of(*total));
-                }
-                Linked::Pass { rows, tile, ref body } => {
-                    let end = rows.numbers().end as usize;
-                    for first in (rows.first as usize..end).step_by(tile) {
-                        self.rows = first..end.min(first + tile);
-                        simd.dispatch(Looping { worker: self, loops: body });
-                    }
                 }
             }
         }
@@ -199,7 +191,7 @@ unsafe fn each_number<T: Real>(indexing: &Indexing, memory: *mut T, rows: usize,
 
 struct Looping<'l, 'w, T> {
     worker: &'l mut Worker<'w, T>,
-    loops: &'l [Linked],
+    phases: &'l [Phase],
 }
 
 impl<T: Real> WithSimd for Looping<'_, '_, T> {
@@ -207,8 +199,13 @@ impl<T: Real> WithSimd for Looping<'_, '_, T> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, _: S) {
-        for linked in self.loops {
-            self.worker.take(linked);
+        for Phase { rows, tile, loops } in self.phases {
+            for first in rows.clone().step_by(*tile) {
+                self.worker.rows = first as usize..(first as usize + tile).min(rows.end as usize);
+                for linked in loops {
+                    self.worker.take(linked);
+                }
+            }
         }
     }
 }

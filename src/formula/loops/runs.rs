@@ -1,6 +1,6 @@
 //! The axes of a loop, as its operands step along them.
 
-use crate::formula::loops::{Domain, Strided};
+use super::kinds::{Domain, Strided};
 
 /// An axis, and how far each of some operands moves along it.
 #[derive(Debug, Clone, Copy)]

@@ -1,5 +1,7 @@
 //! Prints a program as device functions for the kernel in `kernels/particles/advance.cuh`.
 
+mod arrays;
+
 use super::{Code, Input, Line, Op, Program, RowPass, Stage, Turn, Variate, Word};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -15,7 +17,7 @@ const REGISTERS: u32 = 65_536;
 /// One way to compile the stepping kernel. All give the same bits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Variant {
-    /// The particles of a thread.
+    /// The particles of a thread, or of a block if the program keeps its arrays.
     pub width: u32,
     /// The most registers that a thread may take, so that more threads fit on the card.
     pub registers: Option<u32>,
@@ -26,6 +28,17 @@ impl Variant {
     pub fn narrow(self) -> Self {
         Self { width: 1, ..self }
     }
+}
+
+/// The kernel of a program that keeps its arrays, for so many particles in a block.
+pub struct GroupKernel {
+    pub width: u32,
+    text: String,
+    pub threads: u32,
+    /// The values of a block's working memory: on its chip, and off it.
+    pub chip: usize,
+    pub spill: usize,
+    pub constants: Vec<f64>,
 }
 
 /// A program as CUDA source.
@@ -39,6 +52,8 @@ pub struct KernelSource {
     pub widths: Vec<u32>,
     pub bounds: Vec<Option<u32>>,
     pub untuned: Variant,
+    /// One for each of the widths, if the program keeps its arrays.
+    pub groups: Vec<GroupKernel>,
     name: String,
 }
 
@@ -57,24 +72,44 @@ impl KernelSource {
             16..=32 => vec![None, Some(64), Some(96)],
             _ => vec![None, Some(128), Some(168)],
         };
-        let mut source = Self {
+        let untuned = Variant { width, registers: None };
+        let mut source = Self { widths, bounds, untuned, ..Self::named(format!("advance_{}_{real}", program.name)) };
+        source.print_stages(program, real);
+        source.with_text()
+    }
+
+    fn named(name: String) -> Self {
+        Self {
             text: String::new(),
             stages: String::new(),
             uniforms: Vec::new(),
-            widths,
-            bounds,
-            untuned: Variant { width, registers: None },
-            name: format!("advance_{}_{real}", program.name),
-        };
-        source.print_stages(program, real);
-        let unbounded: Vec<_> = source.widths.iter().map(|&width| Variant { width, registers: None }).collect();
-        source.text = source.unit(&unbounded);
-        source
+            widths: Vec::new(),
+            bounds: vec![None],
+            untuned: Variant { width: 1, registers: None },
+            groups: Vec::new(),
+            name,
+        }
+    }
+
+    fn with_text(self) -> Self {
+        let unbounded: Vec<_> = self.widths.iter().map(|&width| Variant { width, registers: None }).collect();
+        Self { text: self.unit(&unbounded), ..self }
+    }
+
+    pub fn group(&self, variant: Variant) -> Option<&GroupKernel> {
+        self.groups.iter().find(|group| group.width == variant.width)
     }
 
     /// A translation unit with these kernels.
     pub fn unit(&self, variants: &[Variant]) -> String {
         let kernel = |&variant: &Variant| {
+            if let Some(GroupKernel { width, text, threads, .. }) = self.group(variant) {
+                return format!(
+                    "{text}extern \"C\" __global__ void __launch_bounds__({threads}) {}(const __grid_constant__ Arguments run) {{\n    \
+                     advance_groups<Routines{width}>(run);\n}}\n",
+                    self.kernel_name(variant)
+                );
+            }
             let blocks = variant.registers.map_or(String::new(), |most| format!(", {}", REGISTERS / (most * THREADS)));
             format!(
                 "extern \"C\" __global__ void __launch_bounds__(THREADS{blocks}) {}(const __grid_constant__ Arguments run) {{\n    \
@@ -216,7 +251,7 @@ fn input_text(input: Input) -> String {
         Input::Draw(draw) => format!("draws[{draw}]"),
         Input::Step => "step".into(),
         Input::Slot => "slot".into(),
-        Input::Row => unreachable!("a pass reads the row's cells as draws"),
+        Input::Row => "real(number)".into(),
         Input::Random(variate, word) => {
             let (purpose, block) = word.block();
             let at = |offset| format!("words{purpose}_{block}.at[{}]", word.index % 4 + offset);
