@@ -9,6 +9,8 @@ stages:
   schemes         the schemes in JAX, BlackJAX and diffrax
   curvature       the Hessian's eigenvalues, by `noise` and by PyTorch
   python          the Python package: its calls, traced models and first result
+  arrays          array models at 1 to 4,096 chains: ours, JAX's and BlackJAX's
+  other-arrays    the same at other sizes (only if named)
   layers          each layer, pass and tile, and the best selection table (only if named)
   cudnn           each layer and pass in cuDNN (only if named)
 """
@@ -22,8 +24,19 @@ from stages import LANGEVIN, STAGE_SECONDS, Log, Task, Visit, parser_of_visits, 
 from verdicts import CPU_BATCHES, GPU_BATCHES, HESSIANS, NETS, Results, print_report
 
 HERE = Path(__file__).resolve().parent
-USUAL_STAGES = ["training", "pytorch-cnn", "pytorch-vgg19", "particles", "frameworks", "schemes", "curvature", "python"]
+USUAL_STAGES = [
+    "training",
+    "pytorch-cnn",
+    "pytorch-vgg19",
+    "particles",
+    "frameworks",
+    "schemes",
+    "arrays",
+    "curvature",
+    "python",
+]
 LAYER_STAGES = ["layers", "cudnn"]
+STAGES = [*USUAL_STAGES, "other-arrays", *LAYER_STAGES]
 # A visit to a CPU is not short, and torch.compile takes long on few cores.
 CPU_PATIENCE = 12
 
@@ -71,6 +84,13 @@ def plan(arguments: argparse.Namespace, device: str, log: Log) -> dict[str, list
         command: list[str | Path] = [sys.executable, HERE / "peers/hessian_torch.py", "--langevin", LANGEVIN]
         return Task(" ".join([work, *only_ours]), [*command, "--device", device, *only_ours, work], 90)
 
+    def arrays(*more: str) -> list[Task]:
+        sides = [("langevin",), ("jax",), ("blackjax",), *([("jax", "--xla-on-avx2")] if device == "cpu" else [])]
+        tasks = [
+            task(" ".join(["arrays", *side, *more]), "peers/arrays.py", 240, "--side", *side, *more) for side in sides
+        ]
+        return [replace(tasks[0], is_peer=False), *tasks[1:]]
+
     ours = task("particles", "particles", 150)
     frameworks = [ensembles(side) for side in ("jax", "torch", "diffrax")]
     stages = {
@@ -80,6 +100,8 @@ def plan(arguments: argparse.Namespace, device: str, log: Log) -> dict[str, list
         "schemes": schemes() + (schemes("--xla-on-avx2") if device == "cpu" else []),
         "curvature": [hessian(work) for work in HESSIANS if arguments.only in work],
         "python": [replace(task("python", "package.py", 120), is_peer=False)],
+        "arrays": arrays(),
+        "other-arrays": arrays("--other-sizes"),
         "layers": [task("layers", "layers", STAGE_SECONDS)],
         "cudnn": [task(f"cudnn {batch}", "peers/layers_cudnn.py", 90, f"--batches={batch}") for batch in GPU_BATCHES],
     }
@@ -98,8 +120,8 @@ def main() -> None:
     parser.add_argument("--ours", action="store_true", help="leave out the peers, as when tuning")
     parser.add_argument("--layers", action="store_true", help="short for the stages `layers cudnn`")
     arguments = parser.parse_args()
-    if unknown := set(arguments.stages) - {*USUAL_STAGES, *LAYER_STAGES}:
-        parser.error(f"there is no stage {min(unknown)}; choose from {', '.join(USUAL_STAGES + LAYER_STAGES)}")
+    if unknown := set(arguments.stages) - set(STAGES):
+        parser.error(f"there is no stage {min(unknown)}; choose from {', '.join(STAGES)}")
 
     visit = Visit(arguments)
     if arguments.report:

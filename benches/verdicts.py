@@ -47,18 +47,28 @@ class Results:
     def ratio(self, work: str, peer: str) -> float:
         return self.rate(work, OURS) / self.rate(work, peer)
 
+    def lead(self, work: str) -> float:
+        """Over the fastest peer."""
+        peers = [side for side in self.by_work.get(work, {}) if side != OURS]
+        return min((self.ratio(work, peer) for peer in peers), default=math.nan)
+
     def tflops(self, work: str) -> float:
         cell = self.by_work.get(work, {}).get(OURS)
         return cell.tflops if cell and cell.tflops else math.nan
 
 
-def scheme_targets(results: Results) -> list[Target]:
-    def lead(work: str) -> float:
-        peers = [side for side in results.by_work.get(work, {}) if side != OURS]
-        return min((results.ratio(work, peer) for peer in peers), default=math.nan)
-
+def array_targets(results: Results) -> list[Target]:
+    leads = {work: results.lead(work) for work in results.by_work if work.startswith("arrays ")}
+    mean = math.exp(sum(map(math.log, leads.values())) / len(leads)) if leads else math.nan
     return [
-        *((f"{scheme} / its fastest peer", lead(f"scheme {scheme}"), 5) for scheme in SCHEMES),
+        *((f"{work} / its fastest peer", lead, 2) for work, lead in leads.items()),
+        ("arrays / their fastest peers, geometric mean", mean, 4),
+    ]
+
+
+def scheme_targets(results: Results) -> list[Target]:
+    return [
+        *((f"{scheme} / its fastest peer", results.lead(f"scheme {scheme}"), 5) for scheme in SCHEMES),
         ("baoab / euler", results.rate("scheme baoab", OURS) / results.rate("scheme euler", OURS), 1 / 1.3),
     ]
 
@@ -135,7 +145,7 @@ def print_report(log: Log) -> None:
     print_cells(results)
     rows = []
     targets = gpu_targets(results) if log.visit["device"] == "cuda" else cpu_targets(results)
-    for name, found, least in targets + scheme_targets(results) + python_targets(results):
+    for name, found, least in targets + scheme_targets(results) + array_targets(results) + python_targets(results):
         verdict = "met" if found >= least else "missed" if found < least else "not run"
         rows.append([name, "" if math.isnan(found) else f"{found:.4g}", f"{least:.3g}", verdict])
     print_table(["target", "measured", "at least", ""], rows)

@@ -213,7 +213,7 @@ def report(work: Work, side: str, rate: float) -> None:
     print(json.dumps(cell | {"setting": os.environ.get("XLA_FLAGS")}), flush=True)
 
 
-def parse_arguments(description: str, sides: list[str]) -> argparse.Namespace:
+def parse_arguments(description: str, sides: list[str], switches: dict[str, str] | None = None) -> argparse.Namespace:
     """Also sets the variables that the frameworks read when they are imported."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
@@ -221,6 +221,8 @@ def parse_arguments(description: str, sides: list[str]) -> argparse.Namespace:
     parser.add_argument("--only", default="", help="time only the works that contain this text")
     parser.add_argument("--side", choices=sides, required=True)
     parser.add_argument("--xla-on-avx2", action="store_true", help="keep JAX and diffrax from AVX-512")
+    for switch, meaning in (switches or {}).items():
+        parser.add_argument(switch, action="store_true", help=meaning)
     arguments = parser.parse_args()
     # diffrax's checks call back to the host, which JAX then needs as a device too.
     os.environ["JAX_PLATFORMS"] = "cuda,cpu" if arguments.device == "cuda" else "cpu"

@@ -17,7 +17,8 @@ struct Workspace {
     u64 first; // the number of the group's first particle
 };
 
-// Calls `visit` with each value of some consecutive fields or channels, its number, and its particle's place in the group.
+// Calls `visit` with each value of some consecutive fields or channels, its number, and its particle's place in the
+// group.
 template <u32 BLOCK, u32 GROUP, u32 FIRST, u32 LENGTH, u32 PITCH, class Visit>
 DEVICE void each_of_stretch(real* values, Visit visit) {
     each<BLOCK, GROUP * LENGTH>([&](u32 index) {

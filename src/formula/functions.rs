@@ -127,7 +127,7 @@ fn hypot<'g>(a: Expr<'g>, b: Expr<'g>) -> Expr<'g> {
     // In this unit the squares neither overflow nor vanish.
     let unit = a.map(Op::Abs).max(b.map(Op::Abs)).max(a.constant(1e-30)).min(a.constant(1e30)).frozen();
     let legs = [a / unit, b / unit];
-    a.graph.dot(&legs, &legs).sqrt() * unit
+    (legs[0] * legs[0] + legs[1] * legs[1]).sqrt() * unit
 }
 
 /// √(1 − x²), without cancellation near ±1.

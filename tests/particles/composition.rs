@@ -3,7 +3,7 @@
 use crate::Lab;
 use crate::common::assert_near;
 use langevin::internal::dynamics::{Dynamics, Euler, Scheme, Start, State, Step, coupling, plus, scaled};
-use langevin::internal::formula::{Program, Test, name};
+use langevin::internal::formula::{Extents, Program, Test, name};
 use langevin::internal::particles::engine::accumulator::Accumulator;
 use langevin::internal::particles::engine::backend::RecordGrid;
 use langevin::internal::particles::engine::ensemble::{Ensemble, Shape};
@@ -38,8 +38,8 @@ impl Scheme for Counting {
         "counting"
     }
 
-    fn variables(&self, _: usize, _: bool) -> Vec<(&'static str, usize)> {
-        vec![("count", 1), ("spare", 5)]
+    fn variables(&self, _: &[Extents], _: bool) -> Vec<(&'static str, Vec<Extents>)> {
+        vec![("count", vec![Extents::ONE]), ("spare", vec![Extents::ONE; 5])]
     }
 
     fn step<'g>(&self, mut state: State<'g>, step: &mut Step<'_, 'g>) -> Result<State<'g>> {

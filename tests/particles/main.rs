@@ -54,6 +54,7 @@ mod tables;
 mod tails;
 mod trust;
 mod tuning;
+mod whole_arrays;
 
 use common::{Scratch, assert_near};
 use langevin::internal::device::Device;

@@ -16,7 +16,7 @@ fn strided_paths_are_rows_of_the_full_ones(lab: &Lab) {
     assert_eq!(strided.path_time.unwrap(), full.time.select(Axis(0), &steps));
     assert_eq!(strided.path.unwrap().into_f64(), full.path.unwrap().into_f64().select(Axis(1), &steps));
     let records = [0, 10, 20, 30, 40, 47];
-    assert_eq!(strided.histogram.count, full.histogram.count.select(Axis(0), &records));
+    assert_eq!(strided.histogram.unwrap().count, full.histogram.unwrap().count.select(Axis(0), &records));
     assert!((strided.mean - full.mean.select(Axis(0), &records)).iter().all(|gap| gap.abs() < 1e-12));
 }
 

@@ -168,7 +168,7 @@ impl Printer<'_> {
             self.print(format!(
                 "static DEVICE void {name}(const Workspace& space, u64 iteration, real step, real slot) {{"
             ));
-            self.print("const auto& run = space.run;");
+            self.print("[[maybe_unused]] const auto& run = space.run;");
             loops.iter().for_each(|one| self.one(one));
             self.print("}");
         }
@@ -196,10 +196,13 @@ impl Printer<'_> {
                 self.print(format!("    const u32 number = {element};"));
                 let round = format!("iteration << {} | number", ArrayOp::ELEMENT_BITS);
                 self.print(format!(
-                    "    const u64 particle = space.first + {}, round = {round};",
+                    "    [[maybe_unused]] const u64 particle = space.first + {}, round = {round};",
                     along(domain, PARTICLE)
                 ));
-                self.print(format!("    const real state[] = {{{inputs}0}};\n    real out[{}];", outputs.len()));
+                self.print(format!(
+                    "    [[maybe_unused]] const real state[] = {{{inputs}0}};\n    real out[{}];",
+                    outputs.len()
+                ));
                 self.source.statements(code);
                 for (which, output) in outputs.iter().enumerate() {
                     self.print(format!("    {} = out[{which}];", self.own(domain, output)));
@@ -293,8 +296,7 @@ impl Printer<'_> {
 
         let indices = [("outer", &outer[..]), ("row", &rows[..]), ("column", &columns[..]), ("k", &summed[..])];
         let of = |place: &Strided, which: [usize; 3]| self.element(domain, place, &which.map(|at| indices[at]));
-        let combine = format!("op::{:?}", fold.op()).to_lowercase();
-        let take = if left.is_some() { "op::muladd(a, b, sum)".into() } else { format!("{combine}(sum, b)") };
+        let take = if left.is_some() { "op::muladd(a, b, sum)".into() } else { format!("{fold:?}::of(sum, b)") };
         let depth = if is_summed(&ROW) { format!("rows * {}", depth / domain[ROW]) } else { depth.to_string() };
         let identity = format!("real(__longlong_as_double({:#x}ull))", fold.identity().to_bits());
         let lines = [
@@ -304,9 +306,7 @@ impl Printer<'_> {
                 left.map_or("real(1)".into(), |left| of(left, [0, 1, 3]))
             ),
             format!("[&](u32 outer, u32 column, u32 k) {{ return {}; }},", of(right, [0, 2, 3])),
-            format!(
-                "[](real sum, real a, real b) {{ return {take}; }}, [](auto a, auto b) {{ return {combine}(a, b); }},"
-            ),
+            format!("[](real sum, real a, real b) {{ return {take}; }}, {fold:?}(),"),
             format!("[&](u32 outer, u32 row, u32 column, real value) {{ {} = value; }});", of(to, [0, 1, 2])),
         ];
         lines.into_iter().for_each(|line| self.print(line));

@@ -173,9 +173,13 @@ impl<'e> Emitter<'e> {
         let origin = |axis: usize| {
             let is_it =
                 |&other: &usize| own.strides()[other] == view.strides[axis] && own.0[other] == view.extents.0[axis];
-            (0..AXES).find(is_it).filter(|_| view.offset == 0 && view.shifts[axis] == 0)
+            (0..AXES).find(is_it).filter(|_| view.shifts[axis] == 0)
         };
-        if (0..AXES).all(|axis| view.offset == 0 && (view.strides[axis] == 0 || origin(axis).is_some())) {
+        let moving = || (0..AXES).filter(|&axis| view.strides[axis] != 0);
+        if moving().count() == own.long_axes().count_ones() as usize
+            && moving().all(|axis| origin(axis).is_some())
+            && view.offset == 0
+        {
             let from = self.place(source);
             let mut to = from;
             for axis in 0..AXES {

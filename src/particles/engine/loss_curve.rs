@@ -112,8 +112,9 @@ impl<'a> LossMeter<'a> {
         let particles = below(part, curve.particles);
         let rows = records.among(seen.grid, seen.rows.clone());
         for (place, row) in rows.filter(|&(_, row)| particles > 0 && curve.takes(records, row)) {
-            let value = |at: usize| seen.get(place, at / particles, at % particles).into();
-            let positions: Vec<f64> = (0..dimension * particles).map(value).collect();
+            let columns = seen.values[place * seen.channels * seen.particles..].chunks(seen.particles).take(dimension);
+            let mut positions = Vec::with_capacity(dimension * particles);
+            columns.for_each(|column| positions.extend(column[..particles].iter().map(|&value| value.into())));
             let losses = self.losses(&positions, particles, records.step_of(row))?;
             for (moments, losses) in tally.row_mut(row).iter_mut().zip(losses.chunks(particles)) {
                 // A particle that has diverged is in no statistic.

@@ -14,6 +14,8 @@ const MOST_WORK: u64 = 1 << 32;
 const FEWEST: u64 = 8;
 const ENOUGH: u64 = 64;
 const MOST: u64 = 1024;
+/// Bringing a number of a large model's state to the host, and into f64, takes about this many.
+const MOVING_COST: usize = 64;
 /// A curve may be cut into this many parts whatever they cost.
 const FEWEST_PARTS: u64 = 10;
 
@@ -26,9 +28,10 @@ pub(super) fn curve(dynamics: &Dynamics, records: RecordGrid, record_every: Opti
         builder.observe(name::LOSS, &losses.into_iter().flatten().collect::<Result<Vec<_>>>()?);
         Ok(())
     })?;
-    let cost = program.observe.cost() as u64;
+    let (moving, most) = if program.keeps_arrays { (MOVING_COST * program.fields, ENOUGH) } else { (0, MOST) };
+    let cost = (program.observe.cost() + moving) as u64;
     let fewest = if ENOUGH * FEWEST_PARTS * cost <= MOST_WORK { ENOUGH } else { FEWEST };
-    let particles = 1 << (WORK / (MOST_DEFAULT_RECORDS * cost)).clamp(fewest, MOST).ilog2();
+    let particles = 1 << (WORK / (MOST_DEFAULT_RECORDS * cost)).clamp(fewest, most).ilog2();
     let parts = (WORK / (particles * cost)).max(FEWEST_PARTS);
     let unit = record_every.filter(|&asked| asked == records.stride).unwrap_or(1);
     let stride = records.stride.max(unit.saturating_mul(round_stride(records.steps.div_ceil(unit), parts)));

@@ -19,7 +19,7 @@ use super::tally::{CHUNK, Frame, Sums};
 use crate::device::simd;
 use crate::error::Result;
 use crate::formula::Program;
-use arrays::{ArrayInterpreter, transpose};
+use arrays::{ArrayInterpreter, transpose_all};
 use interpreter::Interpreter;
 use rayon::prelude::*;
 use std::collections::VecDeque;
@@ -84,8 +84,8 @@ impl<'a, T: Real> CpuParticles<'a, T> {
         let threads = rayon::current_num_threads();
         let length = records * program.channels() * self.particles;
         self.observed.resize(self.observed.len().max(length), T::of(0.0));
-        let interpreter = match &self.machine {
-            Machine::Tiles(interpreter) => interpreter,
+        let interpreter = match &mut self.machine {
+            Machine::Tiles(interpreter) => &*interpreter,
             Machine::Arrays(arrays) => {
                 return arrays.run(span, self.first, &mut self.state, &mut self.observed[..length]);
             }
@@ -174,7 +174,7 @@ impl<T: Real> ParticleBackend<T> for CpuParticles<'_, T> {
             match state {
                 Some(state) if self.program.keeps_arrays => {
                     self.state.resize(state.len(), T::of(0.0));
-                    transpose(&state, self.particles, &mut self.state);
+                    transpose_all(&state, self.particles, &mut self.state);
                 }
                 Some(state) => self.state = state,
                 None => self.state.clear(),
@@ -215,7 +215,7 @@ impl<T: Real> ParticleBackend<T> for CpuParticles<'_, T> {
     fn read(&mut self, array: Array, columns: usize, particles: usize) -> Result<Vec<T>> {
         if let (Array::State, true) = (array, self.program.keeps_arrays) {
             let mut values = vec![T::of(0.0); columns * particles];
-            transpose(&self.state[..particles * self.program.fields], self.program.fields, &mut values);
+            transpose_all(&self.state[..particles * self.program.fields], self.program.fields, &mut values);
             return Ok(values);
         }
         let array = if let Array::State = array { &self.state } else { &self.observed };

@@ -1,29 +1,34 @@
 //! Reads a tile of a table's rows, with each column along the vector lanes.
 
 use super::copy::{SQUARE, transpose};
-use crate::particles::engine::cpu::pack::LANES;
 use crate::particles::engine::real::Real;
 use crate::particles::model::table::Table;
+use std::ops::Range;
 use std::sync::OnceLock;
 
-/// A table in the run's precision, in whichever orders are asked for. Each has room to be read past its end.
+/// A table in the run's precision, in whichever orders are asked for.
 pub struct Rows<'a, T> {
     table: Option<&'a Table>,
     by_row: OnceLock<Vec<T>>,
-    by_column: OnceLock<Vec<T>>,
+    /// For each of some sweeps, its tiles one after another.
+    by_tile: Vec<(Sweep, OnceLock<Vec<T>>)>,
 }
 
 /// So many columns from the first, for a tile of so many rows.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct CellBlock {
     pub first: usize,
     pub columns: usize,
     pub tile: usize,
 }
 
+/// Consecutive rows that are read a block at a time.
+pub type Sweep = (Range<u32>, CellBlock);
+
 impl<'a, T: Real> Rows<'a, T> {
-    pub fn new(table: Option<&'a Table>) -> Self {
-        Self { table, by_row: OnceLock::new(), by_column: OnceLock::new() }
+    pub fn new(table: Option<&'a Table>, sweeps: &[Sweep]) -> Self {
+        let by_tile = sweeps.iter().map(|sweep| (sweep.clone(), OnceLock::new())).collect();
+        Self { table, by_row: OnceLock::new(), by_tile }
     }
 
     fn table(&self) -> (&'a Table, usize) {
@@ -31,19 +36,20 @@ impl<'a, T: Real> Rows<'a, T> {
         (table, table.values.len() / table.columns)
     }
 
-    /// The `count` rows from `first` on.
+    /// The tile of a sweep that begins with this row.
     #[inline(always)]
-    pub fn in_order(&self, block: CellBlock, first: usize, count: usize, target: &mut [T]) {
-        let (table, rows) = self.table();
-        let columns = self.by_column.get_or_init(|| {
-            let column = |column| table.values[column..].iter().step_by(table.columns).map(|&value| T::of(value));
-            (0..table.columns).flat_map(column).chain([T::of(0.0); LANES]).collect()
+    pub fn in_order(&self, sweep: usize, first: usize) -> &[T] {
+        let ((rows, block), tiles) = &self.by_tile[sweep];
+        let tiles = tiles.get_or_init(|| {
+            let (table, _) = self.table();
+            let cell = |row: usize, column| T::of(table.row((row as u32).min(rows.end - 1))[block.first + column]);
+            let tile = |first: u32| {
+                (0..block.columns)
+                    .flat_map(move |column| (0..block.tile).map(move |row| cell(first as usize + row, column)))
+            };
+            rows.clone().step_by(block.tile).flat_map(tile).collect()
         });
-        let length = count.next_multiple_of(LANES);
-        for (column, to) in (block.first..).zip(target.chunks_mut(block.tile)).take(block.columns) {
-            let (from, _) = columns[column * rows + first..][..length].as_chunks::<LANES>();
-            to.as_chunks_mut::<LANES>().0.iter_mut().zip(from).for_each(|(to, from)| *to = *from);
-        }
+        &tiles[(first - rows.start as usize) * block.columns..][..block.tile * block.columns]
     }
 
     /// The rows that have these numbers. Past the end of a batch they may be anything.

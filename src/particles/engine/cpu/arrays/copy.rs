@@ -1,7 +1,9 @@
 //! Copies between strided arrays.
 
+use crate::device::simd;
 use crate::formula::loops::{Domain, LOOP_AXES, Run, Strided};
 use crate::particles::engine::real::Real;
+use rayon::prelude::*;
 
 /// The values that are moved at once, and the side of a square that is transposed at once.
 const CHUNK: usize = 16;
@@ -50,29 +52,31 @@ impl Transfer {
                 (from.wrapping_offset(at as isize * rows.strides[0]), to.wrapping_offset(at as isize * rows.strides[1]))
             };
             // The last chunk of a row overlaps the one before it.
-            let chunks = || (0..columns.length.div_ceil(CHUNK)).map(|at| (at * CHUNK).min(columns.length - CHUNK));
+            let last = columns.length.wrapping_sub(CHUNK);
             // SAFETY: every address is that of an element of a box.
             unsafe {
                 match (columns.strides, columns.length) {
                     ([1, 1], CHUNK..) => {
                         for (from, to) in (0..rows.length).map(row) {
-                            for at in chunks() {
-                                to.add(at).cast::<[T; CHUNK]>().write(from.add(at).cast::<[T; CHUNK]>().read());
-                            }
+                            let copy =
+                                |at| to.add(at).cast::<[T; CHUNK]>().write(from.add(at).cast::<[T; CHUNK]>().read());
+                            (0..last).step_by(CHUNK).for_each(copy);
+                            copy(last);
                         }
                     }
                     ([0, 1], CHUNK..) => {
                         for (from, to) in (0..rows.length).map(row) {
                             let values = [from.read(); CHUNK];
-                            for at in chunks() {
-                                to.add(at).cast::<[T; CHUNK]>().write(values);
-                            }
+                            let fill = |at| to.add(at).cast::<[T; CHUNK]>().write(values);
+                            (0..last).step_by(CHUNK).for_each(fill);
+                            fill(last);
                         }
                     }
                     ([across, 1], SQUARE..) if rows.strides[0] == 1 && rows.length >= SQUARE => {
                         let source = |at: usize| from.wrapping_offset(at as isize * across).cast_const();
                         transpose(simd, source, [columns.length, rows.length], to, rows.strides[1]);
                     }
+                    (_, 1) => (0..rows.length).map(row).for_each(|(from, to)| to.write(from.read())),
                     ([along, onto], length) => {
                         for (from, to) in (0..rows.length).map(row) {
                             for at in 0..length as isize {
@@ -107,7 +111,7 @@ pub unsafe fn transpose<T: Real>(
             unsafe {
                 #[cfg(target_arch = "x86_64")]
                 if size_of::<T>() == size_of::<f32>() && !matches!(simd, pulp::Arch::Scalar) {
-                    square_avx(rows.map(|row| row.add(left).cast()), to.cast(), pitch);
+                    square_avx(&*std::ptr::from_ref(&rows).cast(), left, to.cast(), pitch);
                     continue;
                 }
                 for column in 0..SQUARE {
@@ -122,15 +126,15 @@ pub unsafe fn transpose<T: Real>(
 /// Loading the halves of rows side by side leaves two shuffles for each result.
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
-unsafe fn square_avx(rows: [*const f32; SQUARE], target: *mut f32, pitch: isize) {
+unsafe fn square_avx(rows: &[*const f32; SQUARE], left: usize, target: *mut f32, pitch: isize) {
     use std::arch::x86_64::*;
     // SAFETY: the caller vouches for the instructions and for the square.
     unsafe {
         for half in [0, 4] {
-            let a = _mm256_loadu2_m128(rows[4].add(half), rows[0].add(half));
-            let b = _mm256_loadu2_m128(rows[5].add(half), rows[1].add(half));
-            let c = _mm256_loadu2_m128(rows[6].add(half), rows[2].add(half));
-            let d = _mm256_loadu2_m128(rows[7].add(half), rows[3].add(half));
+            let a = _mm256_loadu2_m128(rows[4].add(left + half), rows[0].add(left + half));
+            let b = _mm256_loadu2_m128(rows[5].add(left + half), rows[1].add(left + half));
+            let c = _mm256_loadu2_m128(rows[6].add(left + half), rows[2].add(left + half));
+            let d = _mm256_loadu2_m128(rows[7].add(left + half), rows[3].add(left + half));
             let low = [_mm256_unpacklo_ps(a, b), _mm256_unpacklo_ps(c, d)];
             let high = [_mm256_unpackhi_ps(a, b), _mm256_unpackhi_ps(c, d)];
             let to = target.offset(half as isize * pitch);
@@ -140,4 +144,24 @@ unsafe fn square_avx(rows: [*const f32; SQUARE], target: *mut f32, pitch: isize)
             _mm256_storeu_ps(to.offset(3 * pitch), _mm256_shuffle_ps::<0xEE>(high[0], high[1]));
         }
     }
+}
+
+/// Fills `columns` with the first columns of `rows`, which are `width` long.
+pub fn transpose_all<T: Real>(rows: &[T], width: usize, columns: &mut [T]) {
+    let height = rows.len() / width;
+    assert!(columns.len() <= height * width);
+    let parts = columns.par_chunks_mut(height * CHUNK).enumerate().with_min_len(1 + 4096 / height);
+    parts.for_each(|(index, part)| {
+        let count = part.len() / height;
+        let row = |at: usize| &rows[at * width + index * CHUNK..][..count];
+        if height.min(count) < SQUARE {
+            return part.iter_mut().enumerate().for_each(|(at, value)| *value = row(at % height)[at / height]);
+        }
+        let target = part.as_mut_ptr();
+        simd().dispatch(
+            #[inline(always)]
+            // SAFETY: every row has `count` values, and the part has as many columns.
+            || unsafe { transpose(simd(), |at| row(at).as_ptr(), [height, count], target, height as isize) },
+        );
+    });
 }

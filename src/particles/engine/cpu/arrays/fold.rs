@@ -4,6 +4,7 @@ use crate::formula::Fold;
 use crate::particles::engine::cpu::math;
 use crate::particles::engine::cpu::pack::LANES;
 use crate::particles::engine::real::Real;
+use std::hint::black_box;
 
 /// The terms that are combined in the run's precision. Those results are combined in f64.
 const BLOCK: usize = 1024;
@@ -38,8 +39,9 @@ pub unsafe fn along<T: Real, const MULTIPLIES: bool>(
         macro_rules! take {
             ($lane:ident => $counts:expr) => {
                 // SAFETY: the caller vouches for the packs.
-                let [values, factors] =
-                    [values, factors].map(|all| unsafe { all.add(done).cast::<[T; LANES]>().read() });
+                let values = unsafe { values.add(done).cast::<[T; LANES]>().read() };
+                // SAFETY: as above.
+                let factors = unsafe { factors.add(done).cast::<[T; LANES]>().read() };
                 for $lane in 0..LANES {
                     let so_far = lanes[$lane];
                     let next = match MULTIPLIES {
@@ -59,9 +61,11 @@ pub unsafe fn along<T: Real, const MULTIPLIES: bool>(
             take!(lane => (lane as u32) < left);
             done = end;
         }
-        let lanes: [T; 16] = halved(fold, &lanes);
-        let lanes: [T; 8] = halved(fold, &lanes);
-        let lanes: [T; 4] = halved(fold, &lanes);
+        // Seeing where these end, LLVM would add them up in vectors of two.
+        let finished = lanes;
+        let lanes: [T; 16] = halved(fold, black_box(&finished));
+        let lanes: [T; 8] = halved(fold, black_box(&lanes));
+        let lanes: [T; 4] = halved(fold, black_box(&lanes));
         let lanes: [T; 2] = halved(fold, &lanes);
         let block = combined(fold, lanes[0], lanes[1]);
         if count <= BLOCK {
@@ -73,7 +77,7 @@ pub unsafe fn along<T: Real, const MULTIPLIES: bool>(
 }
 
 #[inline(always)]
-fn halved<T: Real, const HALF: usize>(fold: Fold, lanes: &[T]) -> [T; HALF] {
+fn halved<T: Real, const WHOLE: usize, const HALF: usize>(fold: Fold, lanes: &[T; WHOLE]) -> [T; HALF] {
     let mut half = [lanes[0]; HALF];
     for lane in 0..HALF {
         half[lane] = combined(fold, lanes[lane], lanes[HALF + lane]);

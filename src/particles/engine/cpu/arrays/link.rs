@@ -1,6 +1,6 @@
 //! Gives loops their addresses in a thread's working memory, and the form in which they run fastest.
 
-use super::cells::CellBlock;
+use super::cells::{CellBlock, Sweep};
 use super::copy::Transfer;
 use super::map::{ElementLoop, MapMemory, Operand};
 use super::sum::Summation;
@@ -30,12 +30,32 @@ pub enum Linked {
     Map(ElementLoop),
     Copy(Transfer),
     Sum(Summation),
-    Cells { block: CellBlock, numbers: Option<usize>, to: usize },
+    /// Reads a tile of one of the space's sweeps.
+    Tile {
+        sweep: usize,
+        to: usize,
+    },
+    Cells {
+        block: CellBlock,
+        numbers: usize,
+        to: usize,
+    },
     Gather(Indexing),
     Scatter(Indexing),
-    Clear { totals: usize, length: usize },
-    Accumulate { from: usize, totals: usize, length: usize },
-    Round { totals: usize, to: usize, length: usize },
+    Clear {
+        totals: usize,
+        length: usize,
+    },
+    Accumulate {
+        from: usize,
+        totals: usize,
+        length: usize,
+    },
+    Round {
+        totals: usize,
+        to: usize,
+        length: usize,
+    },
 }
 
 /// Loops that run on each tile of some rows. Those outside any pass have one row.
@@ -47,6 +67,7 @@ pub struct Phase {
 
 /// The layout of a working memory: the clock, the literals, the constants, the buffers, and room for one loop's copies.
 pub struct Space {
+    pub sweeps: Vec<Sweep>,
     literals: Vec<f64>,
     constants: Vec<f64>,
     first_constant: usize,
@@ -71,6 +92,7 @@ impl Space {
             .map(|buffer| buffer.places.start + if buffer.constant.is_some() { first_constant } else { first_buffer });
         let end = first_buffer + routines.working_length();
         Self {
+            sweeps: Vec::new(),
             literals,
             constants,
             first_constant,
@@ -102,14 +124,14 @@ impl Space {
         let is_pass = |one: &Loop| matches!(one, Loop::Pass { .. });
         let phase = |some: &[Loop]| match some {
             [Loop::Pass { rows, tile, body }] => {
-                Phase { rows: rows.numbers(), tile: *tile, loops: self.link::<T>(body) }
+                Phase { rows: rows.numbers(), tile: *tile, loops: self.link::<T>(body, rows.numbers()) }
             }
-            _ => Phase { rows: 0..1, tile: 1, loops: self.link::<T>(some) },
+            _ => Phase { rows: 0..1, tile: 1, loops: self.link::<T>(some, 0..1) },
         };
         loops.chunk_by(|one, next| !is_pass(one) && !is_pass(next)).map(phase).collect()
     }
 
-    fn link<T>(&mut self, loops: &[Loop]) -> Vec<Linked> {
+    fn link<T>(&mut self, loops: &[Loop], rows: Range<u32>) -> Vec<Linked> {
         let mut linked = Vec::new();
         for one in loops {
             self.next_scratch = self.first_scratch;
@@ -129,11 +151,14 @@ impl Space {
                     let arrange = |from, order: &[usize]| self.arranged(*domain, from, order, &mut linked);
                     Linked::Sum(Summation::new(*domain, *axes, *fold, &factors, to, arrange))
                 }
-                Loop::Cells { domain, first, rows, to } => Linked::Cells {
-                    block: CellBlock { first: *first, columns: domain[ROW - 1], tile: domain[ROW] },
-                    numbers: rows.as_ref().map(|rows| at(rows).offset),
-                    to: at(to).offset,
-                },
+                Loop::Cells { domain, first, rows: numbers, to } => {
+                    let block = CellBlock { first: *first, columns: domain[ROW - 1], tile: domain[ROW] };
+                    let to = at(to).offset;
+                    match numbers {
+                        Some(numbers) => Linked::Cells { block, numbers: at(numbers).offset, to },
+                        None => Linked::Tile { sweep: self.sweep((rows.clone(), block)), to },
+                    }
+                }
                 Loop::Gather { domain, from, length, numbers, to } => {
                     Linked::Gather(indexing(domain, at(from), *length, at(to), at(numbers)))
                 }
@@ -152,6 +177,13 @@ impl Space {
             linked.push(last);
         }
         linked
+    }
+
+    fn sweep(&mut self, sweep: Sweep) -> usize {
+        self.sweeps.iter().position(|other| *other == sweep).unwrap_or_else(|| {
+            self.sweeps.push(sweep);
+            self.sweeps.len() - 1
+        })
     }
 
     /// The interpreter reads consecutive values, so any other input is copied first.

@@ -15,6 +15,7 @@ use crate::formula::loops::{Routines, Stretch, Tiling};
 use crate::particles::engine::backend::{Span, Task};
 use crate::particles::engine::real::Real;
 use cells::Rows;
+pub use copy::transpose_all;
 use link::{Phase, Space};
 use rayon::prelude::*;
 use std::sync::Mutex;
@@ -22,8 +23,6 @@ use worker::Worker;
 
 /// The widest array of a tile takes half of the first-level cache.
 const TILING: Tiling = Tiling { particles: 1, tile_values: 6144, skew: 0 };
-/// The columns of a transposed array that one task writes.
-const TURNED_AT_ONCE: usize = 16;
 
 pub struct ArrayInterpreter<'a, T> {
     task: Task<'a>,
@@ -35,6 +34,8 @@ pub struct ArrayInterpreter<'a, T> {
     channels: Vec<Stretch>,
     /// Working memories that no thread is using.
     spare: Mutex<Vec<Vec<Pack<T>>>>,
+    /// The records of a span, a row for each particle.
+    seen: Vec<T>,
 }
 
 impl<'a, T: Real> ArrayInterpreter<'a, T> {
@@ -46,7 +47,16 @@ impl<'a, T: Real> ArrayInterpreter<'a, T> {
         let [state, channels] = [state, channels].map(|all| {
             all.iter().map(|stretch| Stretch { place: space.absolute(stretch.place), ..*stretch }).collect()
         });
-        Self { task, rows: Rows::new(task.table), space, routines: linked, state, channels, spare: Mutex::default() }
+        Self {
+            task,
+            rows: Rows::new(task.table, &space.sweeps),
+            space,
+            routines: linked,
+            state,
+            channels,
+            spare: Mutex::default(),
+            seen: Vec::new(),
+        }
     }
 
     /// The values of a thread's working memory.
@@ -56,20 +66,23 @@ impl<'a, T: Real> ArrayInterpreter<'a, T> {
 
     /// Takes particles numbered from `first` through a span. Their `state` is [particle][field], and `observed` is
     /// [record][channel][particle]. Returns the particles that are still running.
-    pub fn run(&self, span: &Span, first: u64, state: &mut [T], observed: &mut [T]) -> usize {
+    pub fn run(&mut self, span: &Span, first: u64, state: &mut [T], observed: &mut [T]) -> usize {
         let program = self.task.program;
         let particles = state.len() / program.fields;
-        let each = observed.len() / particles;
-        // One more value keeps the chunks from being empty.
-        let mut seen = vec![T::of(0.0); (each + 1) * particles];
-        let own = state.par_chunks_mut(program.fields).zip(seen.par_chunks_mut(each + 1)).enumerate();
+        // The padding keeps a span without records from having empty chunks.
+        let width = (observed.len() / particles + 1).next_multiple_of(16);
+        let length = width * particles;
+        let mut seen = std::mem::take(&mut self.seen);
+        seen.resize(seen.len().max(length), T::of(0.0));
+        let own = state.par_chunks_mut(program.fields).zip(seen.par_chunks_mut(width)).enumerate();
         own.for_each(|(index, (state, seen))| {
             let spare = self.spare.lock().expect("no thread has panicked").pop();
             let mut memory = spare.unwrap_or_else(|| self.space.memory());
             self.advance(Worker::new(&mut memory, self.task, &self.rows, first + index as u64), span, state, seen);
             self.spare.lock().expect("no thread has panicked").push(memory);
         });
-        transpose(&seen, each + 1, observed);
+        transpose_all(&seen[..length], width, observed);
+        self.seen = seen;
         let is_running = |state: &&[T]| program.running.is_none_or(|field| state[field] != T::of(0.0));
         state.chunks(program.fields).filter(is_running).count()
     }
@@ -117,19 +130,4 @@ impl<'a, T: Real> ArrayInterpreter<'a, T> {
             state[stretch.first..][..stretch.length].copy_from_slice(worker.values(stretch));
         }
     }
-}
-
-/// Fills `columns` with the first columns of `rows`, which are `width` long.
-pub fn transpose<T: Real>(rows: &[T], width: usize, columns: &mut [T]) {
-    let height = rows.len() / width;
-    columns.par_chunks_mut(height * TURNED_AT_ONCE).enumerate().with_min_len(1 + 4096 / height).for_each(
-        |(index, some)| {
-            let count = some.len() / height;
-            for (place, row) in rows.chunks(width).enumerate() {
-                for (column, &value) in row[index * TURNED_AT_ONCE..][..count].iter().enumerate() {
-                    some[column * height + place] = value;
-                }
-            }
-        },
-    );
 }

@@ -1,6 +1,7 @@
 //! Runs linked loops on one particle's working memory.
 
 use super::cells::Rows;
+use super::copy::SQUARE;
 use super::link::{CLOCK, Indexing, Linked, Phase};
 use super::map::{ElementLoop, Operand, STRIP};
 use crate::device::simd;
@@ -73,15 +74,14 @@ impl<'w, T: Real> Worker<'w, T> {
                 Linked::Map(ref map) => self.map(map),
                 Linked::Copy(ref transfer) => transfer.run(simd, memory),
                 Linked::Sum(ref sum) => sum.run(simd, memory, self.rows.len()),
+                Linked::Tile { sweep, to } => {
+                    let tile = self.table.in_order(sweep, self.rows.start);
+                    let packs = values(to, tile.len()).as_chunks_mut::<LANES>().0;
+                    packs.iter_mut().zip(tile.as_chunks::<LANES>().0).for_each(|(to, from)| *to = *from);
+                }
                 Linked::Cells { block, numbers, to } => {
-                    let target = values(to, block.columns.next_multiple_of(super::copy::SQUARE) * block.tile);
-                    let count = self.rows.len();
-                    match numbers {
-                        None => self.table.in_order(block, self.rows.start, count, target),
-                        Some(start) => {
-                            self.table.numbered(simd, block, values(start, count.next_multiple_of(LANES)), target)
-                        }
-                    }
+                    let target = values(to, block.columns.next_multiple_of(SQUARE) * block.tile);
+                    self.table.numbered(simd, block, values(numbers, self.rows.len().next_multiple_of(LANES)), target);
                 }
                 Linked::Gather(ref indexing) => {
                     let array = values(indexing.array, indexing.length);
