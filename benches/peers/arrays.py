@@ -1,7 +1,7 @@
 """Array models at several numbers of chains, in particle-steps a second: ours, jitted JAX's and BlackJAX's.
 
-Ours is the whole command, from its start to the result on disk, with default records. A peer is compiled and warm, records
-nothing, and counts at the best of its generators and of drawing for one step or for many at once.
+All are in f32, and record nothing on the way. Ours is the whole command, from its start to the result on disk. A
+peer is compiled and warm, and counts at the best of its generators and of drawing for one step or for many at once.
 """
 
 import json
@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 from array_works import CHAINS, CHECKED_CHAINS, ArrayWork, array_works, rate_of, report_rate
+
 from particles import parse_arguments
 
 LANGEVIN = os.environ.get("LANGEVIN_BIN", str(Path(__file__).resolve().parents[2] / "bin/langevin"))
@@ -30,6 +31,7 @@ Kernel = tuple[Callable[[Any], Any], Callable[[Any, Any], Any]]
 
 def ours(work: ArrayWork, device: str, folder: Path) -> Iterator[tuple[Solver, int]]:
     command = [LANGEVIN, "sample", "--model-source", work.model(), *work.flags(), "--device", device]
+    command += ["--precision", "f32", "--record-every", "1e9"]
     if work.table is not None:
         np.savetxt(folder / "table.csv", work.table, fmt="%.7g", delimiter=",")
         command += ["--data", "table.csv"]
@@ -90,7 +92,7 @@ def in_jax(work: ArrayWork, table: Any) -> Kernel:
 
 
 def in_blackjax(work: ArrayWork, table: Any) -> Kernel:
-    import blackjax
+    import blackjax  # type: ignore[import-untyped]
     import jax
 
     potential = energy(work)
@@ -143,7 +145,8 @@ def peer(work: ArrayWork, side: str, chains: int) -> Iterator[tuple[Solver, int]
         return jax.lax.fori_loop(0, rounds, one_round, states)[0]
 
     def solve(generator: str, ahead: int, chains: int, steps: int, wants_loss: bool) -> float:
-        x = jax.block_until_ready(positions(jax.random.key(0, impl=generator), chains, ahead, steps // ahead))
+        x = positions(jax.random.key(0, impl=generator), chains, ahead, steps // ahead)
+        jax.tree.leaves(x)[0].block_until_ready()
         return float(jnp.mean(jax.vmap(energy(work), (0, None))(x, table))) if wants_loss else math.nan
 
     most_ahead = min(STEPS_AHEAD, DRAWN_AHEAD // (chains * math.prod(shape)))

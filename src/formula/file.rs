@@ -185,7 +185,8 @@ impl ModelFile {
         match self.dimension {
             dimension if dimension > SMALL_DIMENSION => &[true],
             FEWEST_IN_WHOLE_SUM.. if has_arrays && has_plain_noise && self.is_finite_sum() => &[true, false],
-            _ if has_arrays => &[false, true],
+            // `theta` has another length when it is kept whole.
+            _ if has_arrays && !matches!(self.noise, NoiseFormulas::General(_)) => &[false, true],
             _ => &[false],
         }
     }

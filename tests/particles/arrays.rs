@@ -72,7 +72,7 @@ fn wrong_definitions_and_variables() {
         ("[parameters]\nwalls = [0, 1]", "move it above"),
         ("[variables]\nw = 3", "needs a shape"),
         ("[variables]\nw = [0]", "needs a shape"),
-        ("[variables]\nw = [8, 8]\nb = []", "65 numbers"),
+        ("[variables]\nw = [1024, 1024]\nb = []", "1048577 numbers"),
         ("dimension = 2\n[variables]\nw = [2]", "not both"),
         (&format!("dimension = 64\n[define]\nhuge = '{outer}'"), "operations"),
         (&format!("[define]\ndeep = 'x{}'", "[:]".repeat(5000)), "100 deep"),

@@ -83,7 +83,7 @@ fn wrong_and_oversized_models() {
         ("dimension = 2\ndrift = 0\ndiffusion = [[1, 0], [1]]".into(), "`diffusion[1]` has 1 entries"),
         ("dimension = 2\ndrift = 0\ndiffusion = [[1, 0]]".into(), "2 rows of 2"),
         ("loss = 'x * a'\ndata = 'missing.csv'".into(), "missing.csv"),
-        ("dimension = 65\ndrift = 0\ndiffusion = 1".into(), "1 to 64"),
+        ("dimension = 1048577\ndrift = 0\ndiffusion = 1".into(), "1 to 1048576"),
         (potential(&"1+".repeat(50_001)), "100000 characters"),
         (potential(&"(".repeat(5000)), "100 deep"),
         (potential(&"-".repeat(5000)), "100 deep"),

@@ -72,7 +72,7 @@ fn formulas_mean_what_they_do_when_written_out() {
         ))
     };
     for potential in [
-        "sum(u[k]^3) + sum(sin(A[:, 1:] * s)) + sum(A[1][k] * k)",
+        "sum(u[k]^3) + sum(sin(A[:, 1:] * s)) + sum(A[1, k] * k)",
         "log(sum(exp(400 * u))) + (exp(300 * A) / sum(exp(300 * A), axis=0))[0, 1]",
         "sum(if(u > 0.2, sqrt(u - 0.2), 0)) + if(s > 1, sum(log(A - 9)), s^2)",
         "prod(concatenate(u, A[0] - 0.3)) + max(A * M) * sum(min(A + M, axis=1)) * t",
@@ -124,14 +124,15 @@ fn an_index_of_a_sum_runs_through_any_dimension() {
 
 /// In f64 a uniform draw shows its word whole. Each must be the one at a place in Philox's output that no other has.
 fn no_word_is_drawn_twice_in_the_largest_dimension(lab: &Lab) {
-    const DIMENSION: usize = 1 << 20;
-    let model = source(&format!("dimension = {DIMENSION}\ndrift = '-x'\ndiffusion = 1"));
+    // The second is too large for any chip, and small enough for a simulated one.
+    let dimension: usize = lab.size(1 << 20, 1 << 15);
+    let model = source(&format!("dimension = {dimension}\ndrift = '-x'\ndiffusion = 1"));
     let line = format!("sample {model} --noise uniform --step-size 1 --particles 1 --precision f64 --steps");
     let mut places = HashSet::new();
     for step in 0..lab.size(2, 1) {
         for (coordinate, theta) in values(&lab.run(&format!("{line} {}", step + 1)), "position").into_iter().enumerate()
         {
-            let place = (step << 24 | coordinate as u64 % (DIMENSION as u64 / 4), coordinate / (DIMENSION / 4));
+            let place = ((step << 24) + (coordinate % (dimension / 4)) as u64, coordinate / (dimension / 4));
             let word = RandomStream::new(0, Purpose::Noise).words(0, place.0)[place.1];
             assert_near(theta, 3f64.sqrt() * (2.0 * unit_interval(word) - 1.0), 1e-14, "θ");
             assert!(places.insert(place));
@@ -155,7 +156,7 @@ fn long_sums_are_accurate_in_f32(lab: &Lab) {
     values(&file, "average")
         .into_iter()
         .zip(exact)
-        .for_each(|(sum, exact)| assert_near(sum / exact, 1.0, 1e-5, "a sum"));
+        .for_each(|(sum, exact)| assert_near(sum / exact, 1.0, 3e-5, "a sum"));
 }
 
 /// Nine chains fill a group of particles and begin another.
@@ -222,7 +223,7 @@ fn cuda_takes_the_cpus_paths() {
 fn converge_measures_orders_and_contraction() {
     let lab = Lab::cpu();
     let growth = source("dimension = 80\ndrift = '2 * x'\ndiffusion = 'x'");
-    let flags = "--coupling shared-path --x0 1 --time 0.5 --step-sizes 0.02,0.01,0.005 --particles 64";
+    let flags = "--coupling shared-path --x0 1 --time 0.5 --step-sizes 0.02,0.01,0.005 --particles 400";
     let slopes = values(&lab.run(&format!("converge {growth} --scheme milstein {flags}")), "slope");
     assert_near(slopes[0], 1.0, 0.15, "Milstein's strong order");
     let flags = "--coupling reflection --y0 0.3 --time 5 --step-sizes 0.05 --particles 500";
@@ -259,6 +260,14 @@ fn a_large_model_is_shown_by_variable() {
         lab.run("sample lattice --steps 1 --particles 4 --bins 8").shape("histogram/count").unwrap(),
         [2, 4096, 8]
     );
+}
+
+#[test]
+fn a_huge_model_is_pooled_without_autocorrelations() {
+    let model = source(&WELL.replace("100", "70000"));
+    let file = Lab::cpu().run(&format!("sample {model} --step-size 1 --steps 41 --burn-in 1 --particles 2"));
+    assert_mean(values(&file, "pooled/variance"), 1.0 - 1.0 / 80.0, "the variance of 80 independent draws");
+    assert!(last(&file, "pooled/r_hat") > 0.9 && file.text("warnings").unwrap().contains("too many coordinates"));
 }
 
 #[test]

@@ -2,12 +2,12 @@
 
 use super::{GroupKernel, KernelSource, Variant};
 use crate::formula::loops::{
-    Domain, EVERY_AXIS, LOOP_AXES, Loop, PARTICLE, ROW, Routines, Run, Stretch, Strided, Tiling,
+    EVERY_AXIS, FieldRange, LOOP_AXES, Loop, LoopShape, LoopTiling, PARTICLE, ROW, Routines, Strided, StridedAxis,
 };
 use crate::formula::{ArrayOp, Fold, Program};
 
 /// An odd distance between a tile's columns keeps a warp's reads in separate banks, whichever way it goes.
-const ALONE: Tiling = Tiling { particles: 1, tile_values: 4096, skew: 1 };
+const ALONE: LoopTiling = LoopTiling { particles: 1, tile_values: 4096, skew: 1 };
 /// The particles that may share the rows of a pass, the most first.
 const GROUPS: [usize; 2] = [8, 4];
 const FEWEST_THREADS: usize = 64;
@@ -27,7 +27,7 @@ impl KernelSource {
         let alone = Routines::new(program, ALONE);
         let threads = (widest(&alone.step).max(widest(&alone.substep)) / THREAD_ELEMENTS).next_power_of_two();
         let threads = threads.clamp(FEWEST_THREADS, MOST_THREADS);
-        let together = |particles| Routines::new(program, Tiling { particles, ..ALONE });
+        let together = |particles| Routines::new(program, LoopTiling { particles, ..ALONE });
         let mut groups = GROUPS.into_iter().filter(|_| shares_rows(&alone.step)).map(|size| (size, together(size)));
         let group = groups.find(|(_, routines)| routines.working_length() <= chip);
         for (group, routines) in [(1, alone)].iter().chain(&group) {
@@ -88,21 +88,21 @@ struct Printer<'p> {
 /// The axes that an index runs through, the slowest first.
 type Index<'i> = (&'i str, &'i [usize]);
 
-fn size(domain: &Domain, axes: &[usize]) -> usize {
+fn size(domain: &LoopShape, axes: &[usize]) -> usize {
     axes.iter().map(|&axis| domain[axis]).product()
 }
 
 /// How far from its start an operand has the element of an index.
-fn distance(domain: &Domain, place: &Strided, (name, axes): Index) -> String {
-    let runs: Vec<(Run<1>, usize)> = match place.is_shifted() {
+fn distance(domain: &LoopShape, place: &Strided, (name, axes): Index) -> String {
+    let runs: Vec<(StridedAxis<1>, usize)> = match place.is_shifted() {
         true => axes
             .iter()
-            .map(|&at| (Run { length: domain[at], strides: [place.strides[at]] }, place.shifts[at]))
+            .map(|&at| (StridedAxis { length: domain[at], strides: [place.strides[at]] }, place.shifts[at]))
             .collect(),
-        false => Run::along(domain, axes.iter().copied(), [place]).into_iter().map(|run| (run, 0)).collect(),
+        false => StridedAxis::along(domain, axes.iter().copied(), [place]).into_iter().map(|run| (run, 0)).collect(),
     };
     let mut inner = size(domain, axes);
-    let term = |(which, (Run { length, strides: [stride] }, shift)): (usize, (Run<1>, usize))| {
+    let term = |(which, (StridedAxis { length, strides: [stride] }, shift)): (usize, (StridedAxis<1>, usize))| {
         inner /= length;
         let wrapped = if which == 0 && shift == 0 { String::new() } else { format!(" % {length}") };
         (stride != 0).then(|| format!(" + int(({name} / {inner} + {shift}){wrapped}) * {stride}"))
@@ -111,7 +111,7 @@ fn distance(domain: &Domain, place: &Strided, (name, axes): Index) -> String {
 }
 
 /// The number along one axis of element `i`.
-fn along(domain: &Domain, axis: usize) -> String {
+fn along(domain: &LoopShape, axis: usize) -> String {
     format!("i / {} % {}", size(domain, &EVERY_AXIS[axis + 1..]), domain[axis])
 }
 
@@ -130,13 +130,13 @@ impl Printer<'_> {
         format!("(space.{memory} + {})", buffer.places.start + place.offset)
     }
 
-    fn element(&self, domain: &Domain, place: &Strided, indices: &[Index]) -> String {
+    fn element(&self, domain: &LoopShape, place: &Strided, indices: &[Index]) -> String {
         let distances: String = indices.iter().map(|&index| distance(domain, place, index)).collect();
         format!("{}[0{distances}]", self.start(place))
     }
 
     /// Element `i` of a whole domain.
-    fn own(&self, domain: &Domain, place: &Strided) -> String {
+    fn own(&self, domain: &LoopShape, place: &Strided) -> String {
         self.element(domain, place, &[("i", &EVERY_AXIS)])
     }
 
@@ -151,14 +151,14 @@ impl Printer<'_> {
         self.print(format!("static constexpr u64 SPILL = {};", spill(routines, self.chip)));
         let running = state.iter().find(|stretch| Some(stretch.first) == program.running);
         self.print(format!("static constexpr bool SUBSTEPS = {}, STOPS = {};", !substep.is_empty(), running.is_some()));
-        let flag = |one: &Stretch| format!("{}[member * {}]", self.start(&one.place), one.place.strides[PARTICLE]);
+        let flag = |one: &FieldRange| format!("{}[member * {}]", self.start(&one.place), one.place.strides[PARTICLE]);
         let flag = running.map_or("1".into(), flag);
         self.print(format!("static DEVICE real running(const Workspace& space, u32 member) {{ return {flag}; }}"));
         for (name, stretches) in [("each_field", state), ("each_channel", channels)] {
             self.print(format!(
                 "template <class Visit> static DEVICE void {name}(const Workspace& space, Visit visit) {{"
             ));
-            for Stretch { first, length, place } in stretches {
+            for FieldRange { first, length, place } in stretches {
                 let shape = format!("{}, GROUP, {first}, {length}, {}", self.block, place.strides[PARTICLE]);
                 self.print(format!("each_of_stretch<{shape}>({}, visit);", self.start(place)));
             }
@@ -269,7 +269,7 @@ impl Printer<'_> {
         }
     }
 
-    fn reduce(&mut self, domain: &Domain, axes: u8, fold: Fold, factors: &[Strided], to: &Strided) {
+    fn reduce(&mut self, domain: &LoopShape, axes: u8, fold: Fold, factors: &[Strided], to: &Strided) {
         let is_summed = |axis: &usize| axes >> axis & 1 == 1;
         // The rows come first, so that those of a short tile are the start of the depth.
         let summed: Vec<usize> = [ROW].into_iter().chain(0..ROW).filter(is_summed).collect();

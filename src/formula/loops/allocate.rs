@@ -1,12 +1,12 @@
 //! The buffers of a program's loops, and their places in its working memory.
 
-use super::kinds::{Domain, LOOP_AXES, Loop, PADDING, PARTICLE, ROW, Strided};
+use super::kinds::{LOOP_AXES, Loop, LoopShape, PADDING, PARTICLE, ROW, Strided};
 use std::ops::Range;
 use std::sync::Arc;
 
 /// How a backend wants its loops.
 #[derive(Debug, Clone, Copy)]
-pub struct Tiling {
+pub struct LoopTiling {
     /// The particles that are advanced together. No sum's order depends on it.
     pub particles: usize,
     /// About how many values the rows of a tile should take.
@@ -23,12 +23,12 @@ pub struct Allotment {
 }
 
 pub(super) struct Buffers {
-    pub tiling: Tiling,
+    pub tiling: LoopTiling,
     pub all: Vec<Allotment>,
 }
 
 impl Buffers {
-    pub fn add(&mut self, domain: Domain) -> Strided {
+    pub fn add(&mut self, domain: LoopShape) -> Strided {
         let mut place = self.row_major(Strided::at(self.all.len(), 0), domain);
         let length = domain[1..ROW].iter().fold(self.pitch(domain), |size, &length| size.saturating_mul(length));
         let length = length.min(1 << 40).next_multiple_of(PADDING);
@@ -37,7 +37,7 @@ impl Buffers {
         place
     }
 
-    pub fn constant(&mut self, values: &Arc<[f64]>, domain: Domain) -> Strided {
+    pub fn constant(&mut self, values: &Arc<[f64]>, domain: LoopShape) -> Strided {
         let is_alike =
             |other: &Arc<[f64]>| other.iter().map(|one| one.to_bits()).eq(values.iter().map(|one| one.to_bits()));
         let known = self.all.iter().position(|buffer| buffer.constant.as_ref().is_some_and(is_alike));
@@ -49,12 +49,12 @@ impl Buffers {
     }
 
     /// How far apart an array's elements are.
-    pub fn pitch(&self, domain: Domain) -> usize {
+    pub fn pitch(&self, domain: LoopShape) -> usize {
         if domain[ROW] > 1 { domain[ROW] + self.tiling.skew } else { 1 }
     }
 
     /// The elements of a domain in their order, from where `start` begins for each particle.
-    pub fn row_major(&self, start: Strided, domain: Domain) -> Strided {
+    pub fn row_major(&self, start: Strided, domain: LoopShape) -> Strided {
         let stride = |axis: usize| match axis {
             PARTICLE => start.strides[PARTICLE],
             _ if domain[axis] == 1 => 0,

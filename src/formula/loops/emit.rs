@@ -1,7 +1,7 @@
 //! Writes the loops of one code.
 
 use super::allocate::Buffers;
-use super::kinds::{Domain, LOOP_AXES, Loop, PADDING, PARTICLE, ROW, Stretch, Strided};
+use super::kinds::{FieldRange, LOOP_AXES, Loop, LoopShape, PADDING, PARTICLE, ROW, Strided};
 use super::order::{Cluster, Survey, Variation, columns};
 use crate::formula::code::{Code, Line};
 use crate::formula::op::Input;
@@ -17,7 +17,7 @@ const COLUMNS_AT_ONCE: usize = 16;
 pub(super) struct Emitter<'e> {
     survey: Survey<'e>,
     buffers: &'e mut Buffers,
-    state: &'e [Stretch],
+    state: &'e [FieldRange],
     /// The lines that read each line.
     readers: Vec<Vec<usize>>,
     places: Vec<Option<Strided>>,
@@ -33,7 +33,7 @@ pub(super) struct Emitter<'e> {
 
 impl<'e> Emitter<'e> {
     /// Also gives the places of the code's outputs.
-    pub fn loops(code: &'e Code, buffers: &'e mut Buffers, state: &'e [Stretch]) -> (Vec<Loop>, Vec<Strided>) {
+    pub fn loops(code: &'e Code, buffers: &'e mut Buffers, state: &'e [FieldRange]) -> (Vec<Loop>, Vec<Strided>) {
         let survey = Survey::new(code);
         let clusters = survey.clusters();
         let mut readers = vec![Vec::new(); code.lines.len()];
@@ -57,7 +57,7 @@ impl<'e> Emitter<'e> {
         (emitter.loops, results)
     }
 
-    fn domain_of(&self, Variation { extents, by_row, by_particle }: Variation) -> Domain {
+    fn domain_of(&self, Variation { extents, by_row, by_particle }: Variation) -> LoopShape {
         std::array::from_fn(|axis| match axis {
             PARTICLE if by_particle => self.buffers.tiling.particles,
             ROW if by_row => self.tile,
@@ -66,7 +66,7 @@ impl<'e> Emitter<'e> {
         })
     }
 
-    fn domain(&self, line: usize) -> Domain {
+    fn domain(&self, line: usize) -> LoopShape {
         self.domain_of(self.survey.variations[line])
     }
 
@@ -314,7 +314,7 @@ impl<'e> Emitter<'e> {
 }
 
 /// The particles of a domain, and the elements of each.
-fn count(domain: Domain) -> [usize; 2] {
+fn count(domain: LoopShape) -> [usize; 2] {
     [domain[PARTICLE], domain[1..].iter().product()]
 }
 

@@ -13,7 +13,7 @@ pub const EVERY_AXIS: [usize; LOOP_AXES] = [0, 1, 2, 3, 4, 5, 6, 7];
 pub(super) const PADDING: usize = 32;
 
 /// The length of each axis of a loop.
-pub type Domain = [usize; LOOP_AXES];
+pub type LoopShape = [usize; LOOP_AXES];
 
 /// Element k of a domain is at `offset` + Σ ((kₐ + `shifts`ₐ) mod lengthₐ)·`strides`ₐ in a buffer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,7 +37,7 @@ impl Strided {
 
 /// Consecutive fields or channels, and where they are.
 #[derive(Debug, Clone, Copy)]
-pub struct Stretch {
+pub struct FieldRange {
     pub first: usize,
     pub length: usize,
     pub place: Strided,
@@ -48,19 +48,19 @@ pub struct Stretch {
 pub enum Loop {
     /// Runs code on each element. Its state is the inputs, and its random words are those of the row or the element.
     Map {
-        domain: Domain,
+        domain: LoopShape,
         code: Code,
         inputs: Vec<Strided>,
         outputs: Vec<Strided>,
     },
     Copy {
-        domain: Domain,
+        domain: LoopShape,
         from: Strided,
         to: Strided,
     },
     /// Combines one factor, or the product of two, along the axes of these bits.
     Reduce {
-        domain: Domain,
+        domain: LoopShape,
         axes: u8,
         fold: Fold,
         factors: Vec<Strided>,
@@ -68,14 +68,14 @@ pub enum Loop {
     },
     /// Reads consecutive columns, which lie along the last axis before the row's. Without `rows`, the tile's own.
     Cells {
-        domain: Domain,
+        domain: LoopShape,
         first: usize,
         rows: Option<Strided>,
         to: Strided,
     },
     /// Takes from `length` consecutive elements those that have some numbers.
     Gather {
-        domain: Domain,
+        domain: LoopShape,
         from: Strided,
         length: usize,
         numbers: Strided,
@@ -83,7 +83,7 @@ pub enum Loop {
     },
     /// Adds terms to those of `length` totals that have their numbers. Totals are f64, in two elements each.
     Scatter {
-        domain: Domain,
+        domain: LoopShape,
         terms: Strided,
         numbers: Strided,
         totals: Strided,

@@ -4,13 +4,13 @@
 //! a product of matrices. All that depends on the row is computed for a tile of rows at a time.
 
 mod allocate;
+mod axes;
 mod emit;
 mod kinds;
 mod order;
 mod routines;
-mod runs;
 
-pub use allocate::Tiling;
-pub use kinds::{Domain, EVERY_AXIS, LOOP_AXES, Loop, PARTICLE, ROW, Stretch, Strided};
+pub use allocate::LoopTiling;
+pub use axes::StridedAxis;
+pub use kinds::{EVERY_AXIS, FieldRange, LOOP_AXES, Loop, LoopShape, PARTICLE, ROW, Strided};
 pub use routines::Routines;
-pub use runs::Run;

@@ -1,8 +1,8 @@
 //! The loops of a whole program.
 
-use super::allocate::{Allotment, Buffers, Tiling};
+use super::allocate::{Allotment, Buffers, LoopTiling};
 use super::emit::Emitter;
-use super::kinds::{Domain, LOOP_AXES, Loop, PARTICLE, ROW, Stretch, Strided};
+use super::kinds::{FieldRange, LOOP_AXES, Loop, LoopShape, PARTICLE, ROW, Strided};
 use crate::error::{Result, require};
 use crate::formula::code::Code;
 use crate::formula::program::Program;
@@ -17,14 +17,14 @@ pub struct Routines {
     pub substep: Vec<Loop>,
     pub step: Vec<Loop>,
     pub observe: Vec<Loop>,
-    pub state: Vec<Stretch>,
+    pub state: Vec<FieldRange>,
     /// What `observe` leaves behind.
-    pub channels: Vec<Stretch>,
+    pub channels: Vec<FieldRange>,
     pub buffers: Vec<Allotment>,
 }
 
 impl Routines {
-    pub fn new(program: &Program, tiling: Tiling) -> Self {
+    pub fn new(program: &Program, tiling: LoopTiling) -> Self {
         let mut buffers = Buffers { tiling, all: Vec::new() };
         let state = stretches(&program.step.update, &mut buffers);
         let mut stage = |code: &Code| {
@@ -65,7 +65,7 @@ impl Routines {
 impl Program {
     /// Refuses a program whose arrays no device could hold.
     pub fn check_size(&self) -> Result<()> {
-        let tiling = Tiling { particles: 1, tile_values: 0, skew: 1 };
+        let tiling = LoopTiling { particles: 1, tile_values: 0, skew: 1 };
         let values = if self.keeps_arrays { Routines::new(self, tiling).working_length() } else { 0 };
         require!(
             values <= MOST_VALUES,
@@ -77,16 +77,16 @@ impl Program {
 }
 
 /// New buffers for the outputs of a code.
-fn stretches(code: &Code, buffers: &mut Buffers) -> Vec<Stretch> {
+fn stretches(code: &Code, buffers: &mut Buffers) -> Vec<FieldRange> {
     let mut end = 0;
     let stretch = |length: usize| {
         end += length;
-        Stretch { first: end - length, length, place: buffers.add(vector(buffers.tiling.particles, length)) }
+        FieldRange { first: end - length, length, place: buffers.add(vector(buffers.tiling.particles, length)) }
     };
     code.output_sizes().into_iter().map(stretch).collect()
 }
 
-fn vector(particles: usize, length: usize) -> Domain {
+fn vector(particles: usize, length: usize) -> LoopShape {
     let mut domain = [1; LOOP_AXES];
     domain[PARTICLE] = particles;
     domain[ROW - 1] = length;
@@ -97,7 +97,7 @@ fn vector(particles: usize, length: usize) -> Domain {
 fn with_results_in(
     mut loops: Vec<Loop>,
     mut results: Vec<Strided>,
-    homes: &[Stretch],
+    homes: &[FieldRange],
     buffers: &mut Buffers,
 ) -> Vec<Loop> {
     let particles = buffers.tiling.particles;

@@ -48,13 +48,15 @@ impl<'a, 'g> Scope<'a, 'g> {
         if subscripts.is_empty() {
             return Ok(array);
         }
-        if let [Subscript::Index(index)] = subscripts
+        if let [before @ .., Subscript::Index(index)] = subscripts
+            && before.iter().all(|earlier| matches!(earlier, Subscript::Index(_)))
             && let Syntax::Name(list, none) = &index.syntax
             && none.is_empty()
-            && !array.shape.is_empty()
+            && before.len() < array.shape.len()
             && self.indices.iter().all(|index| index.0 != list)
             && let Some(list) = self.symbols.declared.iter().find(|one| one.name == *list && one.values.len() > 1)
         {
+            let array = self.part_of(tree, name, array, before)?;
             return self.listed(index, name, &array, list);
         }
         if self.symbols.keeps_arrays {

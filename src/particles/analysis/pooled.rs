@@ -74,6 +74,7 @@ fn warnings(pooled: &Pooled, pool: &Pool, ensemble: &EnsembleInfo) -> Vec<String
     };
     let unknown_ess = match ensemble.shard {
         _ if SplitChains::of(pool, 0).is_none() => "that takes at least 4 steps after the burn-in".into(),
+        _ if pool.pooling.traced == 0 => "the model has too many coordinates for their autocorrelations".into(),
         Some(shard) if shard.index > 0 => format!("that takes the first {} chains of the run", pool.pooling.traced),
         _ => format!("it varies in none of the first {} chains, which give the autocorrelations", pool.pooling.traced),
     };

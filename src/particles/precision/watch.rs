@@ -232,7 +232,8 @@ impl<'a> Watch<'a> {
         let moved = self.noisy.step(&state(self.noisy.program, positions), steps + 1)?;
         let drifted = self.quiet.step(&state(self.quiet.program, positions), steps + 1)?;
         let spread = |coordinate| drifted.deviation(coordinate, |at| positions[at]);
-        let typical_spread = drifted.typical(spread);
+        let size = |coordinate| drifted.mean(coordinate, |at| positions[at].abs());
+        let typical_spread = drifted.typical(|coordinate| spread(coordinate).max(LEAST_SPREAD * size(coordinate)));
         let [step, pull] = [&moved, &drifted].map(|one| one.typical(|coordinate| one.taken(positions, coordinate)));
         Ok((0..self.coordinates).find_map(|coordinate| {
             let spread = spread(coordinate).max(typical_spread);

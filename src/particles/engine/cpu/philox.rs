@@ -7,6 +7,7 @@ use super::pack::{Cursor, LANES};
 use crate::random;
 
 /// Writes the four words of each pack of particles. Their counters are `counter` with their number as the word at `PLACE`.
+#[inline]
 pub fn fill<const PLACE: usize>(
     simd: pulp::Arch,
     counter: [u32; 4],

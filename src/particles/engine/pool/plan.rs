@@ -12,6 +12,8 @@ const LONGEST_SEGMENT: u64 = 1 << 14;
 const TRACED_VALUES: u64 = 1 << 25;
 const MOST_TRACED_SERIES: u64 = 1 << 13;
 const FEWEST_TRACED_CHAINS: u64 = 64;
+/// A series takes kilobytes, so beyond this not even one chain is traced.
+const MOST_TRACED_QUANTITIES: u64 = 1 << 16;
 
 /// What is pooled of an ensemble.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -38,7 +40,8 @@ impl Pooling {
     pub fn new(burn_in: u64, steps: u64, sums: RunningSums, channels: Vec<usize>) -> Self {
         let series = (TRACED_VALUES / (steps - burn_in)).min(MOST_TRACED_SERIES);
         let quantities = sums.quantities as u64;
-        let traced = (series / quantities).max(FEWEST_TRACED_CHAINS.min(MOST_TRACED_SERIES / quantities)).max(1);
+        let fewest = u64::from(quantities <= MOST_TRACED_QUANTITIES);
+        let traced = (series / quantities).max(FEWEST_TRACED_CHAINS.min(MOST_TRACED_SERIES / quantities)).max(fewest);
         Self { burn_in, steps, sums, channels, traced }
     }
 

@@ -1,8 +1,9 @@
 //! Copies between strided arrays.
 
 use crate::device::simd;
-use crate::formula::loops::{Domain, LOOP_AXES, Run, Strided};
+use crate::formula::loops::{LOOP_AXES, LoopShape, Strided, StridedAxis};
 use crate::particles::engine::real::Real;
+use pulp::{Simd, WithSimd};
 use rayon::prelude::*;
 
 /// The values that are moved at once, and the side of a square that is transposed at once.
@@ -12,14 +13,14 @@ pub const SQUARE: usize = 8;
 /// A box of elements. The strides are those of the source, then of the target.
 pub struct Transfer {
     starts: [usize; 2],
-    outer: Vec<Run<2>>,
-    rows: Run<2>,
-    columns: Run<2>,
+    outer: Vec<StridedAxis<2>>,
+    rows: StridedAxis<2>,
+    columns: StridedAxis<2>,
 }
 
 impl Transfer {
     /// With the axes in this order. A shifted axis cuts a box in two.
-    pub fn boxes(domain: Domain, axes: &[usize], from: Strided, to: Strided) -> Vec<Self> {
+    pub fn boxes(domain: LoopShape, axes: &[usize], from: Strided, to: Strided) -> Vec<Self> {
         if let Some(axis) = (0..LOOP_AXES).find(|&axis| from.shifts[axis] != 0) {
             let shift = from.shifts[axis];
             let rest = domain[axis] - shift;
@@ -34,20 +35,21 @@ impl Transfer {
             };
             return part(rest, shift, 0).into_iter().chain(part(shift, 0, rest)).collect();
         }
-        let mut outer = Run::along(&domain, axes.iter().copied(), [&from, &to]);
-        let columns = outer.pop().unwrap_or(Run::SINGLE);
+        let mut outer = StridedAxis::along(&domain, axes.iter().copied(), [&from, &to]);
+        let columns = outer.pop().unwrap_or(StridedAxis::SINGLE);
         let rows = outer.iter().position(|run| run.strides[0] == 1).or(outer.len().checked_sub(1));
-        let rows = rows.map_or(Run::SINGLE, |place| outer.remove(place));
+        let rows = rows.map_or(StridedAxis::SINGLE, |place| outer.remove(place));
         vec![Self { starts: [from.offset, to.offset], outer, rows, columns }]
     }
 
     /// # Safety
     /// Both boxes must be within `memory`, and apart.
     #[inline(always)]
-    pub unsafe fn run<T: Real>(&self, simd: pulp::Arch, memory: *mut T) {
+    pub unsafe fn run<S: Simd, T: Real>(&self, memory: *mut T) {
         let Self { rows, columns, .. } = *self;
-        for element in 0..Run::count(&self.outer) {
-            let [from, to] = Run::place(&self.outer, element, self.starts).map(|place| memory.wrapping_offset(place));
+        for element in 0..StridedAxis::count(&self.outer) {
+            let [from, to] =
+                StridedAxis::place(&self.outer, element, self.starts).map(|place| memory.wrapping_offset(place));
             let row = |at: usize| {
                 (from.wrapping_offset(at as isize * rows.strides[0]), to.wrapping_offset(at as isize * rows.strides[1]))
             };
@@ -74,7 +76,7 @@ impl Transfer {
                     }
                     ([across, 1], SQUARE..) if rows.strides[0] == 1 && rows.length >= SQUARE => {
                         let source = |at: usize| from.wrapping_offset(at as isize * across).cast_const();
-                        transpose(simd, source, [columns.length, rows.length], to, rows.strides[1]);
+                        transpose::<S, T>(source, [columns.length, rows.length], to, rows.strides[1]);
                     }
                     (_, 1) => (0..rows.length).map(row).for_each(|(from, to)| to.write(from.read())),
                     ([along, onto], length) => {
@@ -95,22 +97,25 @@ impl Transfer {
 /// # Safety
 /// Each side must be at least a [`SQUARE`] long, and all those elements must exist, apart from the target's.
 #[inline(always)]
-pub unsafe fn transpose<T: Real>(
-    simd: pulp::Arch,
+pub unsafe fn transpose<S: Simd, T: Real>(
     row: impl Fn(usize) -> *const T,
     [height, width]: [usize; 2],
     target: *mut T,
     pitch: isize,
 ) {
-    let corners = |length: usize| (0..length.div_ceil(SQUARE)).map(move |at| (at * SQUARE).min(length - SQUARE));
-    for top in corners(height) {
-        let rows: [*const T; SQUARE] = std::array::from_fn(|at| row(top + at));
-        for left in corners(width) {
+    for down in 0..height.div_ceil(SQUARE) {
+        let top = (down * SQUARE).min(height - SQUARE);
+        let mut rows = [std::ptr::null(); SQUARE];
+        for (at, start) in rows.iter_mut().enumerate() {
+            *start = row(top + at);
+        }
+        for across in 0..width.div_ceil(SQUARE) {
+            let left = (across * SQUARE).min(width - SQUARE);
             let to = target.wrapping_offset(left as isize * pitch + top as isize);
-            // SAFETY: the square is inside both arrays, and pulp has found AVX2.
+            // SAFETY: the square is inside both arrays, and vectors this wide have AVX.
             unsafe {
                 #[cfg(target_arch = "x86_64")]
-                if size_of::<T>() == size_of::<f32>() && !matches!(simd, pulp::Arch::Scalar) {
+                if size_of::<T>() == size_of::<f32>() && S::F32_LANES >= SQUARE {
                     square_avx(&*std::ptr::from_ref(&rows).cast(), left, to.cast(), pitch);
                     continue;
                 }
@@ -157,11 +162,26 @@ pub fn transpose_all<T: Real>(rows: &[T], width: usize, columns: &mut [T]) {
         if height.min(count) < SQUARE {
             return part.iter_mut().enumerate().for_each(|(at, value)| *value = row(at % height)[at / height]);
         }
-        let target = part.as_mut_ptr();
-        simd().dispatch(
-            #[inline(always)]
-            // SAFETY: every row has `count` values, and the part has as many columns.
-            || unsafe { transpose(simd(), |at| row(at).as_ptr(), [height, count], target, height as isize) },
-        );
+        simd().dispatch(Transposing { rows: &rows[index * CHUNK..], width, columns: part, height });
     });
+}
+
+struct Transposing<'t, T> {
+    rows: &'t [T],
+    width: usize,
+    columns: &'t mut [T],
+    height: usize,
+}
+
+impl<T: Real> WithSimd for Transposing<'_, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) {
+        let Self { rows, width, columns, height } = self;
+        let count = columns.len() / height;
+        let row = |at: usize| rows[at * width..][..count].as_ptr();
+        // SAFETY: every row has `count` values, and there are as many columns.
+        unsafe { transpose::<S, T>(row, [height, count], columns.as_mut_ptr(), height as isize) }
+    }
 }

@@ -1,10 +1,10 @@
 //! Gives loops their addresses in a thread's working memory, and the form in which they run fastest.
 
-use super::cells::{CellBlock, Sweep};
+use super::cells::{CellBlock, SLACK, Traversal};
 use super::copy::Transfer;
 use super::map::{ElementLoop, MapMemory, Operand};
 use super::sum::Summation;
-use crate::formula::loops::{Domain, EVERY_AXIS, Loop, ROW, Routines, Run, Strided};
+use crate::formula::loops::{EVERY_AXIS, Loop, LoopShape, ROW, Routines, Strided, StridedAxis};
 use crate::formula::{Code, Input, Line};
 use crate::particles::engine::cpu::pack::{LANES, Pack};
 use crate::particles::engine::real::Real;
@@ -12,8 +12,6 @@ use std::ops::Range;
 
 /// The packs that hold the numbers of the step and of the substep.
 pub const CLOCK: [usize; 2] = [0, LANES];
-/// The widest block of a product may read this far past an array.
-const SLACK: usize = 4 * LANES;
 
 /// Values that are looked up or added by their numbers, for each element and each row. The strides are those of the
 /// values and of the numbers.
@@ -21,8 +19,8 @@ pub struct Indexing {
     pub array: usize,
     pub length: usize,
     pub starts: [usize; 2],
-    pub elements: Vec<Run<2>>,
-    pub rows: Option<Run<2>>,
+    pub elements: Vec<StridedAxis<2>>,
+    pub rows: Option<StridedAxis<2>>,
 }
 
 /// A [`Loop`], or a part of one. Places are elements of the working memory.
@@ -30,10 +28,12 @@ pub enum Linked {
     Map(ElementLoop),
     Copy(Transfer),
     Sum(Summation),
-    /// Reads a tile of one of the space's sweeps.
+    /// Turns to a tile of one of the space's traversals, whose place is `to`. Sums read it where it is, so only the values
+    /// that other loops read are `copied` there.
     Tile {
-        sweep: usize,
+        traversal: usize,
         to: usize,
+        copied: Range<usize>,
     },
     Cells {
         block: CellBlock,
@@ -67,7 +67,7 @@ pub struct Phase {
 
 /// The layout of a working memory: the clock, the literals, the constants, the buffers, and room for one loop's copies.
 pub struct Space {
-    pub sweeps: Vec<Sweep>,
+    pub traversals: Vec<Traversal>,
     literals: Vec<f64>,
     constants: Vec<f64>,
     first_constant: usize,
@@ -75,6 +75,9 @@ pub struct Space {
     first_scratch: usize,
     next_scratch: usize,
     end: usize,
+    /// In the pass that is being linked: the buffer of its rows in order, and what of that has to be copied.
+    tile: Option<usize>,
+    copied: Option<Range<usize>>,
 }
 
 impl Space {
@@ -92,7 +95,9 @@ impl Space {
             .map(|buffer| buffer.places.start + if buffer.constant.is_some() { first_constant } else { first_buffer });
         let end = first_buffer + routines.working_length();
         Self {
-            sweeps: Vec::new(),
+            tile: None,
+            copied: None,
+            traversals: Vec::new(),
             literals,
             constants,
             first_constant,
@@ -135,6 +140,7 @@ impl Space {
         let mut linked = Vec::new();
         for one in loops {
             self.next_scratch = self.first_scratch;
+            self.note_reads(one);
             let at = |place: &Strided| self.absolute(*place);
             let last = match one {
                 Loop::Map { domain, code, inputs, outputs } => {
@@ -148,15 +154,23 @@ impl Space {
                 Loop::Reduce { domain, axes, fold, factors, to } => {
                     let factors: Vec<Strided> = factors.iter().map(at).collect();
                     let to = at(to);
-                    let arrange = |from, order: &[usize]| self.arranged(*domain, from, order, &mut linked);
-                    Linked::Sum(Summation::new(*domain, *axes, *fold, &factors, to, arrange))
+                    let tile = self.tile;
+                    let arrange = |from: Strided, order: &[usize]| {
+                        self.note_read(domain, &Strided { offset: from.offset - self.starts[from.buffer], ..from });
+                        self.arranged(*domain, from, order, &mut linked)
+                    };
+                    Linked::Sum(Summation::new(*domain, *axes, *fold, &factors, to, tile, arrange))
                 }
                 Loop::Cells { domain, first, rows: numbers, to } => {
                     let block = CellBlock { first: *first, columns: domain[ROW - 1], tile: domain[ROW] };
+                    let buffer = to.buffer;
                     let to = at(to).offset;
                     match numbers {
                         Some(numbers) => Linked::Cells { block, numbers: at(numbers).offset, to },
-                        None => Linked::Tile { sweep: self.sweep((rows.clone(), block)), to },
+                        None => {
+                            self.tile = Some(buffer);
+                            Linked::Tile { traversal: self.traversal((rows.clone(), block)), to, copied: 0..0 }
+                        }
                     }
                 }
                 Loop::Gather { domain, from, length, numbers, to } => {
@@ -176,20 +190,49 @@ impl Space {
             };
             linked.push(last);
         }
+        if let Some(Linked::Tile { copied, .. }) = linked.iter_mut().find(|one| matches!(one, Linked::Tile { .. })) {
+            *copied = self.copied.take().unwrap_or_default();
+        }
         linked
     }
 
-    fn sweep(&mut self, sweep: Sweep) -> usize {
-        self.sweeps.iter().position(|other| *other == sweep).unwrap_or_else(|| {
-            self.sweeps.push(sweep);
-            self.sweeps.len() - 1
+    fn note_reads(&mut self, one: &Loop) {
+        match one {
+            Loop::Map { domain, inputs, .. } => inputs.iter().for_each(|input| self.note_read(domain, input)),
+            Loop::Copy { domain, from, .. } | Loop::Gather { domain, numbers: from, .. } => {
+                self.note_read(domain, from)
+            }
+            Loop::Scatter { domain, terms, numbers, .. } => {
+                [terms, numbers].into_iter().for_each(|read| self.note_read(domain, read))
+            }
+            _ => {}
+        }
+    }
+
+    fn note_read(&mut self, domain: &LoopShape, place: &Strided) {
+        if Some(place.buffer) == self.tile {
+            let reach = |pick: fn(isize, isize) -> isize| {
+                let moves =
+                    domain.iter().zip(place.strides).map(|(&length, stride)| pick(0, (length as isize - 1) * stride));
+                place.offset.wrapping_add_signed(moves.sum())
+            };
+            let own = reach(isize::min)..reach(isize::max) + 1;
+            let so_far = self.copied.take().unwrap_or(own.clone());
+            self.copied = Some(so_far.start.min(own.start)..so_far.end.max(own.end));
+        }
+    }
+
+    fn traversal(&mut self, traversal: Traversal) -> usize {
+        self.traversals.iter().position(|other| *other == traversal).unwrap_or_else(|| {
+            self.traversals.push(traversal);
+            self.traversals.len() - 1
         })
     }
 
     /// The interpreter reads consecutive values, so any other input is copied first.
     fn map<T>(
         &mut self,
-        domain: Domain,
+        domain: LoopShape,
         code: &Code,
         inputs: &[Strided],
         outputs: &[Strided],
@@ -198,9 +241,9 @@ impl Space {
         let length = domain.iter().product();
         let mut operand = |input: &Strided| {
             let input = self.absolute(*input);
-            match Run::along(&domain, EVERY_AXIS, [&input])[..] {
-                [] | [Run { strides: [1], .. }] if !input.is_shifted() => Operand::Array(input.offset),
-                [Run { strides: [0], .. }] => {
+            match StridedAxis::along(&domain, EVERY_AXIS, [&input])[..] {
+                [] | [StridedAxis { strides: [1], .. }] if !input.is_shifted() => Operand::Array(input.offset),
+                [StridedAxis { strides: [0], .. }] => {
                     let pack = [LANES, 1, 1, 1, 1, 1, 1, 1];
                     Operand::Uniform(self.arranged(pack, Strided::at(0, input.offset), &[0], before).offset)
                 }
@@ -214,7 +257,7 @@ impl Space {
     }
 
     /// A copy that has these axes, in this order.
-    fn arranged(&mut self, domain: Domain, from: Strided, order: &[usize], before: &mut Vec<Linked>) -> Strided {
+    fn arranged(&mut self, domain: LoopShape, from: Strided, order: &[usize], before: &mut Vec<Linked>) -> Strided {
         let mut to = Strided::at(0, 0);
         let mut length = 1;
         for &axis in order.iter().rev() {
@@ -262,12 +305,12 @@ fn find_literals(loops: &[Loop], literals: &mut Vec<f64>) {
     }
 }
 
-fn indexing(domain: &Domain, array: Strided, length: usize, values: Strided, numbers: Strided) -> Indexing {
+fn indexing(domain: &LoopShape, array: Strided, length: usize, values: Strided, numbers: Strided) -> Indexing {
     Indexing {
         array: array.offset,
         length,
         starts: [values.offset, numbers.offset],
-        elements: Run::along(domain, 0..ROW, [&values, &numbers]),
-        rows: Run::along(domain, [ROW], [&values, &numbers]).pop(),
+        elements: StridedAxis::along(domain, 0..ROW, [&values, &numbers]),
+        rows: StridedAxis::along(domain, [ROW], [&values, &numbers]).pop(),
     }
 }

@@ -3,18 +3,20 @@
 
 mod cells;
 mod copy;
+mod dots;
 mod fold;
 mod link;
 mod map;
 mod product;
 mod sum;
+mod vectors;
 mod worker;
 
 use super::pack::Pack;
-use crate::formula::loops::{Routines, Stretch, Tiling};
+use crate::formula::loops::{FieldRange, LoopTiling, Routines};
 use crate::particles::engine::backend::{Span, Task};
 use crate::particles::engine::real::Real;
-use cells::Rows;
+use cells::TableCache;
 pub use copy::transpose_all;
 use link::{Phase, Space};
 use rayon::prelude::*;
@@ -22,16 +24,16 @@ use std::sync::Mutex;
 use worker::Worker;
 
 /// The widest array of a tile takes half of the first-level cache.
-const TILING: Tiling = Tiling { particles: 1, tile_values: 6144, skew: 0 };
+const TILING: LoopTiling = LoopTiling { particles: 1, tile_values: 6144, skew: 0 };
 
 pub struct ArrayInterpreter<'a, T> {
     task: Task<'a>,
-    rows: Rows<'a, T>,
+    rows: TableCache<'a, T>,
     space: Space,
     /// The start, a substep, a step and a record.
     routines: [Vec<Phase>; 4],
-    state: Vec<Stretch>,
-    channels: Vec<Stretch>,
+    state: Vec<FieldRange>,
+    channels: Vec<FieldRange>,
     /// Working memories that no thread is using.
     spare: Mutex<Vec<Vec<Pack<T>>>>,
     /// The records of a span, a row for each particle.
@@ -45,11 +47,11 @@ impl<'a, T: Real> ArrayInterpreter<'a, T> {
         let Routines { start, substep, step, observe, state, channels, .. } = &routines;
         let linked = [start, substep, step, observe].map(|loops| space.phases::<T>(loops));
         let [state, channels] = [state, channels].map(|all| {
-            all.iter().map(|stretch| Stretch { place: space.absolute(stretch.place), ..*stretch }).collect()
+            all.iter().map(|stretch| FieldRange { place: space.absolute(stretch.place), ..*stretch }).collect()
         });
         Self {
             task,
-            rows: Rows::new(task.table, &space.sweeps),
+            rows: TableCache::new(task.table, &space.traversals),
             space,
             routines: linked,
             state,

@@ -2,6 +2,7 @@
 //!
 //! Each element is summed in turn along the depth, so the blocks' sizes and the instruction set change no bit.
 
+use super::vectors::Arithmetic;
 use crate::particles::engine::real::{Precision, Real};
 use pulp::{Simd, WithSimd};
 use std::marker::PhantomData;
@@ -138,33 +139,3 @@ impl<T: Real> WithSimd for Dispatched<T> {
         }
     }
 }
-
-/// The vectors of one precision.
-trait Arithmetic<S: Simd> {
-    type Number;
-    type Vector: bytemuck::Pod;
-
-    fn splat(simd: S, number: Self::Number) -> Self::Vector;
-    fn mul_add(simd: S, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
-}
-
-macro_rules! arithmetic {
-    ($number:ident, $vector:ident, $splat:ident, $mul_add:ident) => {
-        impl<S: Simd> Arithmetic<S> for PhantomData<$number> {
-            type Number = $number;
-            type Vector = S::$vector;
-
-            #[inline(always)]
-            fn splat(simd: S, number: $number) -> S::$vector {
-                simd.$splat(number)
-            }
-            #[inline(always)]
-            fn mul_add(simd: S, a: S::$vector, b: S::$vector, c: S::$vector) -> S::$vector {
-                simd.$mul_add(a, b, c)
-            }
-        }
-    };
-}
-
-arithmetic!(f32, f32s, splat_f32s, mul_add_f32s);
-arithmetic!(f64, f64s, splat_f64s, mul_add_f64s);

@@ -1,9 +1,11 @@
 //! Chooses how a reduction or a product of matrices is vectorised, and runs it.
 
+use super::copy::SQUARE;
+use super::dots::{LONGEST_ROW, MatrixTimesVector};
 use super::fold::{across, along};
 use super::product::MatrixProduct;
 use crate::formula::Fold;
-use crate::formula::loops::{Domain, LOOP_AXES, ROW, Run, Strided};
+use crate::formula::loops::{LOOP_AXES, LoopShape, ROW, Strided, StridedAxis};
 use crate::particles::engine::real::Real;
 
 /// Fewer consecutive results than this would leave most lanes idle.
@@ -16,22 +18,25 @@ pub struct Summation {
     /// Whether the lanes lie along the `columns` of the result, and not along the `depth`.
     is_across: bool,
     starts: [usize; 3],
-    outer: Vec<Run<3>>,
-    rows: Run<3>,
-    columns: Run<3>,
-    depth: Run<3>,
+    /// Whether each operand is read from a tile of the table itself.
+    in_table: [bool; 2],
+    outer: Vec<StridedAxis<3>>,
+    rows: StridedAxis<3>,
+    columns: StridedAxis<3>,
+    depth: StridedAxis<3>,
     /// The depth for each of a tile's rows, if it is over those.
     depth_of_row: Option<usize>,
 }
 
 impl Summation {
-    /// `arrange` gives a copy of an operand with these axes, in this order.
+    /// `arrange` gives a copy of an operand with these axes, in this order. `tile` is the buffer of any rows in order.
     pub fn new(
-        domain: Domain,
+        domain: LoopShape,
         axes: u8,
         fold: Fold,
         factors: &[Strided],
         to: Strided,
+        tile: Option<usize>,
         mut arrange: impl FnMut(Strided, &[usize]) -> Strided,
     ) -> Self {
         let long =
@@ -49,7 +54,7 @@ impl Summation {
         let is_of_b = |axis: &&usize| a.strides[**axis] == 0 && b.strides[**axis] != 0;
         let (others, last) = kept.split_at(kept.len() - kept.iter().rev().take_while(is_of_b).count());
         let is_even = |operand: &Strided, axes: &[usize], stride: Option<isize>| {
-            let runs = Run::along(&domain, axes.iter().copied(), [operand]);
+            let runs = StridedAxis::along(&domain, axes.iter().copied(), [operand]);
             runs.len() == 1 && stride.is_none_or(|stride| runs[0].strides == [stride])
         };
         let is_consecutive = |operand: &Strided, axes: &[usize]| is_even(operand, axes, Some(1));
@@ -70,27 +75,31 @@ impl Summation {
             a = arrange(a, &order(&a, &kept, &[&summed]));
         }
 
-        let runs = |axes: &[usize]| Run::along(&domain, axes.iter().copied(), [&a, &b, &to]);
+        let runs = |axes: &[usize]| StridedAxis::along(&domain, axes.iter().copied(), [&a, &b, &to]);
         let mut outer = runs(if is_across { others } else { &kept });
-        let columns = if is_across { runs(last).pop() } else { outer.pop() }.unwrap_or(Run::SINGLE);
+        let columns = if is_across { runs(last).pop() } else { outer.pop() }.unwrap_or(StridedAxis::SINGLE);
         let rows = outer.iter().rposition(|run| multiplies && is_across && run.strides[1] == 0);
-        let rows = rows.map_or(Run::SINGLE, |place| outer.remove(place));
+        let rows = rows.map_or(StridedAxis::SINGLE, |place| outer.remove(place));
         let depth = runs(&summed)[0];
         let depth_of_row = (summed[0] == ROW).then(|| depth.length / domain[ROW]);
         let starts = [a.offset, b.offset, to.offset];
-        Self { fold, multiplies, is_across, starts, outer, rows, columns, depth, depth_of_row }
+        let in_table = [a, b].map(|operand| Some(operand.buffer) == tile);
+        Self { in_table, fold, multiplies, is_across, starts, outer, rows, columns, depth, depth_of_row }
     }
 
-    /// `rows` are those of the tile.
+    /// `rows` are those of the tile. `table` is where the memory would begin if that were in it.
     ///
     /// # Safety
     /// The operands must be within `memory`, with a pack to spare, and the result apart from them.
     #[inline(always)]
-    pub unsafe fn run<T: Real>(&self, simd: pulp::Arch, memory: *mut T, rows: usize) {
+    pub unsafe fn run<T: Real>(&self, simd: pulp::Arch, memory: *mut T, table: *const T, rows: usize) {
         let Self { columns, depth, .. } = *self;
         let count = self.depth_of_row.map_or(depth.length, |each| each * rows);
-        for element in 0..Run::count(&self.outer) {
-            let [a, b, to] = Run::place(&self.outer, element, self.starts).map(|place| memory.wrapping_offset(place));
+        for element in 0..StridedAxis::count(&self.outer) {
+            let [a, b, to] = StridedAxis::place(&self.outer, element, self.starts);
+            let a = if self.in_table[0] { table } else { memory }.wrapping_offset(a);
+            let b = if self.in_table[1] { table } else { memory }.wrapping_offset(b);
+            let to = memory.wrapping_offset(to);
             macro_rules! folded {
                 ($fold:expr, $multiplies:literal) => {
                     // SAFETY: the caller vouches for the operands.
@@ -105,10 +114,11 @@ impl Summation {
                             );
                         } else {
                             for column in 0..columns.length as isize {
-                                let [factor, value, result] = columns.strides.map(|stride| column * stride);
-                                let values = b.offset(value);
-                                let factors = if $multiplies { a.offset(factor) } else { values };
-                                to.offset(result).write(along::<T, $multiplies>($fold, values, factors, count));
+                                let [factor, value, result] = columns.strides;
+                                let values = b.offset(column * value);
+                                let factors = if $multiplies { a.offset(column * factor) } else { values };
+                                to.offset(column * result)
+                                    .write(along::<T, $multiplies>($fold, values, factors, count));
                             }
                         }
                     }
@@ -126,6 +136,19 @@ impl Summation {
                         left_strides: [self.rows.strides[0], depth.strides[0]],
                         right_pitch: depth.strides[1],
                         result_pitch: self.rows.strides[2],
+                    };
+                    // SAFETY: as above.
+                    unsafe { product.run(simd) }
+                }
+                (_, true) if columns.strides[0] == 0 && columns.length >= SQUARE && count <= LONGEST_ROW => {
+                    let height = columns.length;
+                    let product = MatrixTimesVector {
+                        matrix: b,
+                        vector: a,
+                        result: to,
+                        height,
+                        width: count,
+                        pitch: columns.strides[1],
                     };
                     // SAFETY: as above.
                     unsafe { product.run(simd) }

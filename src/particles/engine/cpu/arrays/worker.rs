@@ -1,12 +1,12 @@
 //! Runs linked loops on one particle's working memory.
 
-use super::cells::Rows;
+use super::cells::TableCache;
 use super::copy::SQUARE;
 use super::link::{CLOCK, Indexing, Linked, Phase};
 use super::map::{ElementLoop, Operand, STRIP};
 use crate::device::simd;
 use crate::formula::ArrayOp;
-use crate::formula::loops::{Run, Stretch};
+use crate::formula::loops::{FieldRange, StridedAxis};
 use crate::particles::engine::backend::Task;
 use crate::particles::engine::cpu::assemble::Instruction;
 use crate::particles::engine::cpu::execute::{Address, Execution, ExecutionContext};
@@ -19,17 +19,19 @@ use std::ops::Range;
 
 pub struct Worker<'w, T> {
     memory: &'w mut [Pack<T>],
-    table: &'w Rows<'w, T>,
+    table: &'w TableCache<'w, T>,
     context: ExecutionContext<'w, T>,
     round: u64,
     /// Those of the tile under way.
     rows: Range<usize>,
+    /// Where the memory would begin if that tile of the table were in it.
+    around_tile: *const T,
     strip: Vec<Instruction<Address>>,
 }
 
 impl<'w, T: Real> Worker<'w, T> {
     /// The memory must be that of the space in which its loops are linked.
-    pub fn new(memory: &'w mut [Pack<T>], task: Task, table: &'w Rows<'w, T>, particle: u64) -> Self {
+    pub fn new(memory: &'w mut [Pack<T>], task: Task, table: &'w TableCache<'w, T>, particle: u64) -> Self {
         let context = ExecutionContext {
             simd: simd(),
             seed: task.seed,
@@ -40,10 +42,10 @@ impl<'w, T: Real> Worker<'w, T> {
             columns: 0,
             rows: task.table.map_or(0, |table| table.rows),
         };
-        Self { memory, table, context, round: 0, rows: 0..0, strip: Vec::new() }
+        Self { memory, table, context, round: 0, rows: 0..0, around_tile: std::ptr::null(), strip: Vec::new() }
     }
 
-    pub fn values(&mut self, stretch: &Stretch) -> &mut [T] {
+    pub fn values(&mut self, stretch: &FieldRange) -> &mut [T] {
         &mut self.elements()[stretch.place.offset..][..stretch.length]
     }
 
@@ -62,7 +64,7 @@ impl<'w, T: Real> Worker<'w, T> {
     }
 
     #[inline(always)]
-    fn take(&mut self, linked: &Linked) {
+    fn take<S: Simd>(&mut self, linked: &Linked) {
         let simd = self.context.simd;
         let memory = self.memory.as_mut_ptr().cast::<T>();
         // SAFETY: the loops are linked for this memory, and no loop writes a buffer that it reads otherwise than in place.
@@ -72,16 +74,16 @@ impl<'w, T: Real> Worker<'w, T> {
                 |start: usize, length: usize| std::slice::from_raw_parts_mut(memory.add(start).cast::<f64>(), length);
             match *linked {
                 Linked::Map(ref map) => self.map(map),
-                Linked::Copy(ref transfer) => transfer.run(simd, memory),
-                Linked::Sum(ref sum) => sum.run(simd, memory, self.rows.len()),
-                Linked::Tile { sweep, to } => {
-                    let tile = self.table.in_order(sweep, self.rows.start);
-                    let packs = values(to, tile.len()).as_chunks_mut::<LANES>().0;
-                    packs.iter_mut().zip(tile.as_chunks::<LANES>().0).for_each(|(to, from)| *to = *from);
+                Linked::Copy(ref transfer) => transfer.run::<S, T>(memory),
+                Linked::Sum(ref sum) => sum.run(simd, memory, self.around_tile, self.rows.len()),
+                Linked::Tile { traversal, to, ref copied } => {
+                    let tile = self.table.in_order(traversal, self.rows.start);
+                    values(to + copied.start, copied.len()).copy_from_slice(&tile[copied.clone()]);
+                    self.around_tile = tile.as_ptr().wrapping_sub(to);
                 }
                 Linked::Cells { block, numbers, to } => {
                     let target = values(to, block.columns.next_multiple_of(SQUARE) * block.tile);
-                    self.table.numbered(simd, block, values(numbers, self.rows.len().next_multiple_of(LANES)), target);
+                    self.table.numbered::<S>(block, values(numbers, self.rows.len().next_multiple_of(LANES)), target);
                 }
                 Linked::Gather(ref indexing) => {
                     let array = values(indexing.array, indexing.length);
@@ -174,12 +176,13 @@ impl<'w, T: Real> Worker<'w, T> {
 #[inline(always)]
 unsafe fn each_number<T: Real>(indexing: &Indexing, memory: *mut T, rows: usize, mut visit: impl FnMut(&mut T, usize)) {
     let (outer, inner) = match (indexing.rows, &indexing.elements[..]) {
-        (Some(run), elements) => (elements, Run { length: rows, ..run }),
+        (Some(run), elements) => (elements, StridedAxis { length: rows, ..run }),
         (None, [outer @ .., inner]) => (outer, *inner),
-        (None, none) => (none, Run::SINGLE),
+        (None, none) => (none, StridedAxis::SINGLE),
     };
-    for element in 0..Run::count(outer) {
-        let [values, numbers] = Run::place(outer, element, indexing.starts).map(|place| memory.wrapping_offset(place));
+    for element in 0..StridedAxis::count(outer) {
+        let [values, numbers] =
+            StridedAxis::place(outer, element, indexing.starts).map(|place| memory.wrapping_offset(place));
         for at in 0..inner.length as isize {
             // SAFETY: the caller vouches for the memory.
             let (value, number) =
@@ -203,7 +206,7 @@ impl<T: Real> WithSimd for Looping<'_, '_, T> {
             for first in rows.clone().step_by(*tile) {
                 self.worker.rows = first as usize..(first as usize + tile).min(rows.end as usize);
                 for linked in loops {
-                    self.worker.take(linked);
+                    self.worker.take::<S>(linked);
                 }
             }
         }

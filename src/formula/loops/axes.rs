@@ -1,19 +1,19 @@
 //! The axes of a loop, as its operands step along them.
 
-use super::kinds::{Domain, Strided};
+use super::kinds::{LoopShape, Strided};
 
 /// An axis, and how far each of some operands moves along it.
 #[derive(Debug, Clone, Copy)]
-pub struct Run<const N: usize> {
+pub struct StridedAxis<const N: usize> {
     pub length: usize,
     pub strides: [isize; N],
 }
 
-impl<const N: usize> Run<N> {
+impl<const N: usize> StridedAxis<N> {
     pub const SINGLE: Self = Self { length: 1, strides: [0; N] };
 
     /// These axes of a domain, with neighbours made one wherever all operands allow it.
-    pub fn along(domain: &Domain, axes: impl IntoIterator<Item = usize>, operands: [&Strided; N]) -> Vec<Self> {
+    pub fn along(domain: &LoopShape, axes: impl IntoIterator<Item = usize>, operands: [&Strided; N]) -> Vec<Self> {
         let mut runs: Vec<Self> = Vec::new();
         for axis in axes.into_iter().filter(|&axis| domain[axis] > 1) {
             let next = Self { length: domain[axis], strides: operands.map(|operand| operand.strides[axis]) };
