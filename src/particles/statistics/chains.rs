@@ -27,7 +27,7 @@ impl<'a> SplitChains<'a> {
             correlator,
             within: pool.within[quantity].abs() / halves / (correlator.length - 1) as f64,
             between: pool.between.products[quantity] / (halves - 1.0),
-            autocovariances: &pool.autocovariances[quantity * lags..][..lags],
+            autocovariances: pool.autocovariances.chunks(lags).nth(quantity).unwrap_or_default(),
         })
     }
 
@@ -43,7 +43,7 @@ impl<'a> SplitChains<'a> {
     /// NaN if the quantity is constant, or varies in none of the traced chains though it does in others.
     pub fn ess(&self) -> f64 {
         let draws = self.halves * self.correlator.length as f64;
-        let time = self.autocorrelation_time();
+        let time = if self.autocovariances.is_empty() { f64::NAN } else { self.autocorrelation_time() };
         // Chains that alternate can make the estimate of the time 0 or less.
         if time.is_nan() { f64::NAN } else { draws / time.max(1.0 / draws.log10()) }
     }

@@ -24,7 +24,7 @@ pub struct Pool {
     pub between: CoMoments,
     /// For each quantity, the squared deviations of the steps from the mean of their half chain.
     pub within: Vec<f64>,
-    /// [quantity][level][lag], summed over the traced half chains.
+    /// [quantity][level][lag], summed over the traced half chains, if there are any.
     pub autocovariances: Vec<f64>,
     /// Of the half chains under way: [quantity][mean, squared deviations][chain], and [traced chain][quantity][state].
     halves: Vec<f64>,
@@ -40,7 +40,10 @@ impl Pool {
             between: CoMoments::new(quantities, pairs[..quantities].into()),
             draws: CoMoments::new(quantities, pairs),
             within: vec![0.0; quantities],
-            autocovariances: vec![0.0; quantities * pooling.correlator().levels * LAGS],
+            autocovariances: vec![
+                0.0;
+                usize::from(pooling.traced > 0) * quantities * pooling.correlator().levels * LAGS
+            ],
             halves: Vec::new(),
             correlators: Vec::new(),
         }

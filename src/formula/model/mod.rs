@@ -1,9 +1,10 @@
 //! A model whose names have been checked, and its formulas as parts of a graph.
 
-use super::array::shape_text;
+mod noise;
+
 use super::boundary::Enclosure;
 use super::diffusion::Diffusion;
-use super::file::{Force, MAX_DIMENSION, ModelFile, NoiseFormulas};
+use super::file::{Force, ModelFile, NoiseFormulas};
 use super::lookup::Lookup;
 use super::provided::OBSERVED;
 use super::scope::Scope;
@@ -320,72 +321,5 @@ impl<'g> Instance<'g> {
         let terms = self.diffusion(x, time)?.expect("`calculus` needs a diffusion").stratonovich_term(x)?;
         let factor = combine(self.graph.parameter(self.noise_scale * self.noise_scale / 2.0));
         Ok(self.like_position(force.into_iter().zip(terms).map(|(force, term)| force + factor * term).collect()))
-    }
-
-    /// The ξ of these θ.
-    pub fn noise(&self, x: &[Expr<'g>], time: Expr<'g>, theta: &[Expr<'g>]) -> Result<Vec<Expr<'g>>> {
-        if let NoiseFormulas::General(noise) = &self.definition.file.noise {
-            let mut scope = Scope::new(&self.symbols, x, time);
-            scope.theta = Some(theta);
-            return Ok(self.like_position(scope.vector(noise)?));
-        }
-        let diffusion = self.diffusion(x, time)?;
-        let zeros = || vec![self.graph.literal(0.0); x.len()];
-        Ok(self.like_position(diffusion.map_or_else(zeros, |diffusion| diffusion.times(theta))))
-    }
-
-    /// The rows of MMᵀ, the covariance of a noise that is linear in θ. A whole position is one entry, its diagonal.
-    pub fn covariance(&self, x: &[Expr<'g>], time: Expr<'g>) -> Result<Vec<Vec<Expr<'g>>>> {
-        let rows = self.noise_slopes(x, time)?;
-        if self.definition.keeps_arrays {
-            let Some(rows) = rows else { refuse!("in a model of this size, that needs a diagonal diffusion") };
-            return Ok(vec![vec![rows[0][0] * rows[0][0]]]);
-        }
-        let rows = rows.expect("numbers have slopes");
-        Ok(rows.iter().map(|left| rows.iter().map(|right| self.graph.dot(left, right)).collect()).collect())
-    }
-
-    /// The rows of M, for a noise that is linear in θ. A whole position is one entry, the diagonal, if there is no other.
-    pub fn noise_slopes(&self, x: &[Expr<'g>], time: Expr<'g>) -> Result<Option<Vec<Vec<Expr<'g>>>>> {
-        let theta = self.definition.vector(self.graph, Input::Draw, self.definition.thetas);
-        let noise = self.noise(x, time, &theta)?;
-        if self.definition.keeps_arrays && !matches!(theta[..], [theta] if noise[0].is_elementwise_in(theta)) {
-            return Ok(None);
-        }
-        Ok(Some(noise.iter().map(|noise| noise.total().gradient(&theta)).collect()))
-    }
-
-    /// The matrix of a model with a `diffusion`.
-    fn diffusion(&self, x: &[Expr<'g>], time: Expr<'g>) -> Result<Option<Diffusion<'g>>> {
-        let mut scope = Scope::new(&self.symbols, x, time);
-        let dimension = self.definition.file.dimension;
-        let keeps_arrays = self.definition.keeps_arrays;
-        let formulas = match &self.definition.file.noise {
-            NoiseFormulas::None | NoiseFormulas::General(_) => return Ok(None),
-            NoiseFormulas::Diagonal(formulas) => formulas,
-            NoiseFormulas::Rows(rows) => {
-                let entries = rows.iter().map(|row| scope.numbers(row)).collect::<Result<Vec<_>>>()?;
-                let whole = || self.graph.joined(&entries.concat()).reshaped(Extents::of(&[dimension, rows[0].len()]));
-                return Ok(Some(if keeps_arrays { Diffusion::Whole(whole()) } else { Diffusion::Rows(entries) }));
-            }
-        };
-        if let [formula] = &formulas[..]
-            && !scope.names_coordinate(formula)
-            && let matrix = scope.array(formula, None)?
-            && let [height, width] = matrix.shape[..]
-        {
-            let most = if keeps_arrays { MAX_DIMENSION } else { MAX_THETAS };
-            if height != dimension || width > most {
-                let wanted = format!("a matrix needs {dimension} rows and at most {most} columns");
-                return Err(
-                    formula.mistake(0, format_args!("this has the shape {}, and {wanted}", shape_text(&matrix.shape)))
-                );
-            }
-            return Ok(Some(match keeps_arrays {
-                true => Diffusion::Whole(matrix.values[0].expanded(matrix.extents())),
-                false => Diffusion::Rows(matrix.values.chunks(width).map(Vec::from).collect()),
-            }));
-        }
-        Ok(Some(Diffusion::Diagonal(scope.vector(formulas)?, dimension)))
     }
 }
