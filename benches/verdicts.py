@@ -10,7 +10,7 @@ OURS = "langevin"
 NETS = ("cnn", "vgg19")
 GPU_BATCHES = (32, 64, 128, 256, 512)
 CPU_BATCHES = (32, 256)
-HESSIANS = ("hessian cnn 512 top 5", "hessian vgg19 256 top 1", "hessian small 4096 top 10")
+HESSIANS = ("hessian cnn 256 top 5", "hessian vgg19 128 top 1", "hessian small 2048 top 10")
 SCHEMES = ("leimkuhler-matthews", "milstein", "tamed", "mala", "baoab", "badodab", "sghmc")
 
 # A name, what was measured, and the least that meets the target.

@@ -2,7 +2,7 @@
 
 Both take the same trained weights and images in f32, and the peer has our start, our test of convergence and full
 reorthogonalisation. It builds the gradient's graph once and keeps it, in the layout and microbatch that are fastest for
-it. The script fails unless the two sides' eigenvalues agree to 0.2%.
+it. The script fails unless the two sides' eigenvalues agree to 0.1%.
 """
 
 import argparse
@@ -24,8 +24,9 @@ from torch import Tensor
 from torch.nn import functional
 from training_torch import NETS, prepare_environment
 
-TOLERANCE = 1e-3
-AGREEMENT = 2e-3
+TOLERANCE = 1e-4
+ROUNDING = 1e-5
+AGREEMENT = 1e-3
 MICROBATCHES = {"cpu": (32, 128), "cuda": (512, 2048)}
 MEAN, STD = torch.tensor([[125.3, 123.0, 113.9], [63.0, 62.1, 66.7]]).view(2, 3, 1, 1)
 
@@ -128,7 +129,9 @@ def lanczos(product: Product, start: Tensor, wanted: int) -> tuple[Tensor, int]:
         basis[size] = vector / length
         values, vectors = torch.linalg.eigh(tridiagonal[:size, :size])
         residuals = length * vectors[-1, -wanted:].abs()
-        if size >= wanted and torch.all(residuals <= TOLERANCE * values[-wanted:].abs()):
+        if size >= wanted and torch.all(
+            residuals <= TOLERANCE * values[-wanted:].abs() + ROUNDING * values.abs().max()
+        ):
             return values[-wanted:].flip(0), size
     sys.exit("the peer's search did not converge")
 
@@ -192,7 +195,7 @@ def main() -> None:
     parser.add_argument("--langevin", type=lambda path: Path(path).resolve(), required=True, help="the program")
     parser.add_argument("--ours", action="store_true", help="leave out the peer")
     parser.add_argument(
-        "works", nargs="+", help="such as 'hessian cnn 512 top 5': a net, its images and its eigenvalues"
+        "works", nargs="+", help="such as 'hessian cnn 256 top 5': a net, its images and its eigenvalues"
     )
     arguments = parser.parse_args()
     prepare_environment()

@@ -50,7 +50,7 @@ def test_eigenvalues_agree_with_scipy_within_their_errors(langevin, tmp_path, de
     result, exact = open_result(tmp_path / "b.h5"), scipy_eigenvalues(tmp_path / "a.h5", train, 4)
     assert result.hessian_eigenvalues.dims == ("rank",)
     assert np.all(abs(result.hessian_eigenvalues - exact) <= result.hessian_eigenvalues_error)
-    assert np.all(result.hessian_eigenvalues_error < 2e-3 * exact)
+    assert np.all(result.hessian_eigenvalues_error < 1e-3 * exact)
 
 
 def test_the_trace_and_the_alignment_agree_with_the_whole_matrix(langevin, tmp_path):

@@ -9,8 +9,9 @@ use crate::store::{Reader, Writer};
 use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis, s};
 use rayon::prelude::*;
 
-/// A residual of this share of an eigenvalue ends its search.
-const TOLERANCE: f64 = 1e-3;
+/// A residual of this share of an eigenvalue ends its search. The values would be exact enough far sooner, but one that
+/// the start has little of may not have shown itself by then.
+const TOLERANCE: f64 = 1e-4;
 /// What f32 leaves uncertain in every eigenvalue, as a share of the largest in size.
 const ROUNDING: f64 = 1e-5;
 /// The fewest vectors that a basis holds beyond the wanted ones.
@@ -99,13 +100,14 @@ impl Lanczos {
         let (values, rotation) = eigenpairs(self.projected.clone());
         let rounding = ROUNDING * values[0].max(-values[size - 1]);
         let residuals = rotation.column(size - 1).mapv(|part| length * part.abs());
-        let is_close = |rank: usize| residuals[rank] <= TOLERANCE * values[rank].abs() + rounding;
+        let tolerance = |rank: usize| TOLERANCE * values[rank].abs();
+        let is_close = |rank: usize| residuals[rank] <= tolerance(rank) + rounding;
         // A start leads to one eigenvector of a repeated eigenvalue. Each other one takes about two more products.
         let is_thorough = size >= self.wanted && self.products >= 2 * self.wanted as u64 + 4;
         let is_hopeless = self.products >= 30 * Self::usual_products(self.wanted);
         if size == self.basis.ncols() || is_hopeless || is_thorough && (0..self.wanted).all(is_close) {
             self.keep(self.wanted, &values, &rotation);
-            let errors = &residuals.slice(s![..self.wanted]) + rounding;
+            let errors = (0..self.wanted).map(|rank| residuals[rank].max(tolerance(rank)) + rounding).collect();
             self.found = Some(Eigenvalues { values: self.projected.diag().to_owned(), errors });
             return;
         }
@@ -212,7 +214,7 @@ mod tests {
         let Eigenvalues { values, errors } = search.found.as_ref().unwrap();
         for (rank, (value, &error)) in values.iter().zip(errors).enumerate() {
             assert!((value - f64::from(exact[rank])).abs() <= error, "{values} ± {errors}");
-            assert!(error <= 2e-3 * value.abs() + 1e-3, "{errors}");
+            assert!(error <= 2e-4 * value.abs() + 1e-3, "{errors}");
             let vector = search.vector(rank);
             let residual = crate::net::probe::sum_over(&times(vector), vector, |a, b| (a - value * b).powi(2));
             assert!(residual.sqrt() <= error && (dot(vector, vector) - 1.0).abs() < 1e-5, "vector {rank}");

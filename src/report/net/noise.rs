@@ -140,7 +140,7 @@ pub fn figure(result: &NoiseResult) -> Figure {
     if let Some(noise) = &result.methods {
         let methods = noise.method.len();
         // The methods' names are too long for ticks; the legend has them in order.
-        let panel = Panel::new("Noise of the steps", "method", "measured / κ × gradient covariance");
+        let panel = Panel::new("Noise of the steps", "method", "measured / (κ × gradient covariance)");
         let panel = named(panel, vec![String::new(); methods], Some(1.0));
         let Measured { value, error } = &noise.covariance_ratio;
         let ratios = [value, error].map(|array| array.view().insert_axis(Axis(1)));
