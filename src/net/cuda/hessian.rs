@@ -2,7 +2,6 @@
 
 use super::batch::{Batch, DeviceData};
 use super::f32_passes::{F32Passes, THREADS};
-use super::layer::WeightedLayer;
 use super::network::NetworkPasses;
 use crate::control::Control;
 use crate::error::Result;
