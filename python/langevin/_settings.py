@@ -41,17 +41,8 @@ def study_file(study: Mapping[str, Any], inputs: Inputs) -> str:
 
     def grid(keys: Mapping[str, Any], shared: Mapping[str, Any]) -> dict[str, Any]:
         keys = {key: value for key, value in keys.items() if value is not None}
-        axes = {
-            key: value
-            for key, value in keys.items()
-            if key in PATHS and isinstance(value, list | tuple) and all(map(is_path, value))
-        }
-        settings = (
-            _converted(
-                {key: keys[key] for key in keys if key != "runs" and key not in axes}, inputs, {**shared, **keys}
-            )
-            | axes
-        )
+        own = {key: value for key, value in keys.items() if key != "runs" and not _is_axis_of_paths(key, value)}
+        settings = {key: keys[key] for key in keys if key not in own} | _converted(own, inputs, {**shared, **keys})
         settings |= {key: _from_here(plain(settings[key])) for key in PATHS if key in settings}
         return settings | ({"runs": [grid(block, keys) for block in keys["runs"]]} if "runs" in keys else {})
 
@@ -62,9 +53,12 @@ def _from_here(value: Any) -> Any:
     """A study's paths start from its file. What is no file here is the name of something built in."""
     if isinstance(value, list):
         return [_from_here(one) for one in value]
-    return (
-        os.path.abspath(value) if isinstance(value, str) and os.path.exists(value) and value != "synthetic" else value
-    )
+    is_file = isinstance(value, str) and os.path.exists(value) and value != "synthetic"
+    return os.path.abspath(value) if is_file else value
+
+
+def _is_axis_of_paths(key: str, value: Any) -> bool:
+    return key in PATHS and isinstance(value, list | tuple) and all(map(is_path, value))
 
 
 def _converted(given: Mapping[str, Any], inputs: Inputs, context: Mapping[str, Any]) -> dict[str, Any]:

@@ -239,6 +239,14 @@ def test_a_sweep_becomes_a_data_frame():
     assert not folder.exists() and not list(Path().iterdir())
 
 
+def test_a_studys_blocks_have_their_own_models_and_paths_start_from_here():
+    Path("well.toml").write_text("potential = 'x^4'\ndiffusion = 1")
+    runs = [{"model": ["well.toml", "double-well"]}, {"model": regression()[0], "average": {"s": lambda slope: slope}}]
+    sweep = langevin.sweep({"particles": 10, "steps": 2, "runs": runs}, device="cpu", output="runs")
+    assert sorted(run.attrs["model"] for run in sweep.values()) == ["double-well", "model", "well.toml"]
+    assert sum("average" in run for run in sweep.values()) == 1
+
+
 def test_a_result_draws_itself_and_a_part_of_one_is_a_plain_tree():
     run = langevin.sample(particles=100, steps=10)
     assert "data:image/svg+xml" in run._repr_html_() and "complete" in run._repr_html_()
