@@ -28,9 +28,9 @@ FRAME = pandas.DataFrame(
 )
 
 
-def moves(model, points=POINTS, **settings):
+def moves(model, points=POINTS, device="cpu", **settings):
     """The drift at each point."""
-    run = langevin.sample(model, x0=points, steps=1, step_size=1, precision="f64", device="cpu", **settings)
+    run = langevin.sample(model, x0=points, steps=1, step_size=1, precision="f64", device=device, **settings)
     return run["position"].values - points
 
 
@@ -141,6 +141,21 @@ def test_a_traced_function_has_the_values_that_numpy_gives_it(name):
     model = Model(drift=lambda x: np.sum(weights * function(x)), diffusion=0, dimension=6)
     expected = [np.sum(weights * function(point)) for point in POINTS]
     assert moves(model)[:, 0] == pytest.approx(expected, rel=1e-9)
+
+
+def test_a_large_model_is_as_short_as_a_small_one(device):
+    side = 24
+    groups, points = RANDOM.integers(0, side, 50), RANDOM.normal(size=(2, side * side))
+
+    def drift(x):
+        field = x.reshape(side, side)
+        out = np.zeros_like(field)
+        out[1:-1] = field[2:] - field[:-2]
+        return (out.T + np.roll(field, 1, axis=1) * np.tanh(field[3][groups]).mean()).ravel()
+
+    model = Model(drift=drift, diffusion=0, dimension=side * side)
+    assert len(model.source) < 2000
+    assert moves(model, points, device=device) == pytest.approx(np.array([drift(point) for point in points]))
 
 
 def test_it_is_called_once_and_keeps_its_arrays_whole():

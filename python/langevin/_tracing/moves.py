@@ -10,25 +10,12 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from .node import (
-    Level,
-    Node,
-    TraceError,
-    broadcast,
-    choose,
-    constant,
-    infix,
-    reduced,
-    squashed,
-    subscript,
-    transposed,
-    where,
-)
+from .node import Node, broadcast, constant, reshaped, squashed, subscript, transposed
 
 Places = NDArray[np.intp]
 
-# The most comparisons in a move that slices cannot express.
-MOST_COMPARISONS = 1 << 16
+# Up to so many slices are joined, which needs no list of indices.
+MOST_SLICES = 4
 
 
 def places_in(array: Node, first: int = 0) -> Places:
@@ -47,35 +34,36 @@ def take(array: Node, places: Places) -> Node:
         entries = [str(index) for index in np.unravel_index(int(places), array.shape)]
         return replace(subscript(array, entries, ()), origin=(array, int(places)))
     fewer = squashed(places)
-    return broadcast(_sliced(array, fewer) or _gathered(array, fewer), places.shape)
+    return broadcast(_sliced(array, fewer) or _from_flat(array, fewer), places.shape)
 
 
 def assemble(arrays: list[Node], places: Places) -> Node:
     """`take` from arrays that are flattened and laid end to end."""
-    ends = np.cumsum([array.size for array in arrays])
-    used, owners = np.unique(np.searchsorted(ends, places, side="right"), return_inverse=True)
-    owners = owners.reshape(places.shape)
-    if len(used) <= 1:
-        owner = used[0] if len(used) else 0
-        return take(arrays[owner], places - (ends[owner] - arrays[owner].size))
-    _check_cost(len(used) * places.size)
-    pieces = [
-        _piece(arrays[owner], places - (ends[owner] - arrays[owner].size), owners == number)
-        for number, owner in enumerate(used)
-    ]
-    return broadcast(choose(constant(squashed(owners)), pieces), places.shape)
+    if places.size == 0:
+        return constant(np.zeros(places.shape))
+    starts = np.cumsum([0, *(array.size for array in arrays)])
+    flat = places.ravel()
+    owners = np.searchsorted(starts, flat, side="right") - 1
+    cuts = np.flatnonzero(np.diff(owners)) + 1
+    if len(cuts) == 0:
+        return take(arrays[owners[0]], places - starts[owners[0]])
+    if len(cuts) < len(arrays) + MOST_SLICES:
+        runs = zip(owners[[0, *cuts]], np.split(flat, cuts), strict=True)
+        return reshaped(_concatenated([take(arrays[owner], run - starts[owner]) for owner, run in runs]), places.shape)
+    wanted, order = np.unique(flat, return_inverse=True)
+    return take(assemble(arrays, wanted), order.reshape(places.shape))
 
 
-def _piece(array: Node, places: Places, matters: NDArray[np.bool_]) -> Node:
-    """Broadcasts to `take(array, places)` where that matters."""
-    # Whatever is fetched elsewhere, it is cheapest to leave the elements where they are.
-    if array.shape == places.shape and (places == places_in(array))[matters].all() and matters.sum() > 1:
-        return array
-    for axis in range(places.ndim):
-        common = places.max(axis, where=matters, initial=0, keepdims=True)
-        if (places == common)[matters].all():
-            places, matters = common, np.asarray(matters.any(axis, keepdims=True))
-    return take(array, np.where(matters, places, places[matters][0]))
+def _concatenated(vectors: list[Node]) -> Node:
+    def written(vector: Node) -> Node:
+        """One number needs no parameter."""
+        is_literal = vector.value is not None and vector.size == 1
+        return subscript(take(vector, np.asarray(0)), ["None"], (1,)) if is_literal else vector
+
+    if len(vectors) == 1:
+        return vectors[0]
+    text, length = f"concatenate({', '.join(['{}'] * len(vectors))})", sum(vector.size for vector in vectors)
+    return Node(text, (length,), tuple(map(written, vectors)), is_bool=all(vector.is_bool for vector in vectors))
 
 
 def _sliced(array: Node, places: Places) -> Node | None:
@@ -122,25 +110,25 @@ def entry(index: int | slice, length: int) -> str:
     return f"{start}:{stop if stop >= 0 else ''}" + (f":{step}" if step != 1 else "")
 
 
-def _gathered(array: Node, places: Places) -> Node:
-    # Single elements are also all that may be read of a row, whose other columns can hold text.
-    wanted, numbers = np.unique(places, return_inverse=True)
-    if len(wanted) < array.size:
-        _check_cost(len(wanted) * places.size)
-        return choose(constant(numbers.reshape(places.shape)), [take(array, place) for place in wanted])
-    _check_cost(array.size * places.size)
-    new_axes = len(array.shape)
-    entries = [":"] * places.ndim + ["None"] * new_axes
-    asked = subscript(constant(places), entries, places.shape + (1,) * new_axes)
-    found = where(infix("==", Level.COMPARISON, asked, constant(places_in(array))), array, constant(0))
-    for _ in range(new_axes):
-        found = reduced("sum", found, len(found.shape) - 1)
-    return replace(found, is_bool=array.is_bool)
-
-
-def _check_cost(comparisons: int) -> None:
-    if comparisons > MOST_COMPARISONS:
-        raise TraceError(
-            "arrays of this size cannot be reshaped, joined or indexed by an array; give the position's parts their "
-            "shapes with `variables=`, use slices and `np.roll`, or put the data in a table and index by `row`"
-        )
+def _from_flat(array: Node, places: Places) -> Node:
+    flat = places.ravel()
+    for whole, order in ((array, places_in(array)), (transposed(array), places_in(array).T)):
+        if np.array_equal(order.ravel(), flat):
+            return reshaped(whole, places.shape)
+    vector = reshaped(array, (array.size,))
+    if direct := _subscripted(vector, flat):
+        return reshaped(direct, places.shape)
+    if backwards := _subscripted(vector, places.T.ravel()):
+        return transposed(reshaped(backwards, places.shape[::-1]))
+    cuts = np.flatnonzero(np.diff(flat) != 1) + 1
+    # A row is read only where it is wanted, since its other columns may hold text.
+    if len(cuts) < MOST_SLICES or array.text == "row":
+        return reshaped(_concatenated([take(vector, run) for run in np.split(flat, cuts)]), places.shape)
+    # The language would read `A[0][list]` as `A[0, list]`.
+    listed = Node(
+        "reshape({}, -1)[{}]" if array.operands or vector is not array else "{}[{}]",
+        flat.shape,
+        (array, constant(flat)),
+        is_bool=array.is_bool,
+    )
+    return reshaped(listed, places.shape)

@@ -80,15 +80,11 @@ def _literal(number: float) -> str:
 def _beyond_parameters(value: NDArray[np.float64]) -> Node:
     """A parameter is finite and has at most two axes."""
     if value.ndim > 2:
-        layers = subscript(
-            constant(np.arange(len(value))),
-            [":"] + ["None"] * (value.ndim - 1),
-            (len(value),) + (1,) * (value.ndim - 1),
-        )
-        return broadcast(choose(layers, [constant(layer) for layer in value]), value.shape)
-    kinds = np.select([np.isnan(value), value == np.inf, value == -np.inf], [1, 2, 3])
-    options: list[ArrayLike] = [np.where(kinds == 0, value, 0), np.nan, np.inf, -np.inf]
-    return broadcast(choose(constant(kinds), [constant(option) for option in options]), value.shape)
+        return reshaped(constant(value.ravel()), value.shape)
+    node = constant(np.where(np.isfinite(value), value, 0))
+    for special, is_there in ((np.nan, np.isnan(value)), (np.inf, value == np.inf), (-np.inf, value == -np.inf)):
+        node = where(constant(is_there), constant(special), node) if is_there.any() else node
+    return node
 
 
 def squashed(array: NDArray[Any]) -> NDArray[Any]:
@@ -123,15 +119,6 @@ def where(condition: Node, then: Node, otherwise: Node) -> Node:
     return elementwise("if({}, {}, {})", condition, then, otherwise, is_bool=then.is_bool and otherwise.is_bool)
 
 
-def choose(which: Node, options: list[Node], first: int = 0) -> Node:
-    """The option whose number `which` holds, element by element."""
-    if len(options) == 1:
-        return options[0]
-    half = len(options) // 2
-    is_early = infix("<", Level.COMPARISON, which, constant(first + half))
-    return where(is_early, choose(which, options[:half], first), choose(which, options[half:], first + half))
-
-
 def subscript(array: Node, entries: list[str], shape: Shape, *indices: Node) -> Node:
     """An entry is `{}` for each of the `indices`."""
     while entries and entries[-1] == ":":
@@ -140,6 +127,12 @@ def subscript(array: Node, entries: list[str], shape: Shape, *indices: Node) -> 
         return array
     needs = (Level.ATOM,) + (Level.OR,) * len(indices)
     return Node(f"{{}}[{', '.join(entries)}]", shape, (array, *indices), needs=needs, is_bool=array.is_bool)
+
+
+def reshaped(array: Node, shape: Shape) -> Node:
+    if shape == array.shape:
+        return array
+    return Node(f"reshape({{}}, {', '.join(map(str, shape))})", shape, (array,), is_bool=array.is_bool)
 
 
 def transposed(array: Node) -> Node:
