@@ -1,11 +1,12 @@
 """What the Python package adds to the engine's work. It needs the package, and JAX for the peer.
 
-call            whole calls of `sample` that have next to no work
+call            a `sample` of one step from an array, whole and less its work
 traced          a NumPy function beside the same model as text
 first result    in a new process, from a function to a result, beside JAX's compilation of the same chain
 """
 
 import argparse
+import contextlib
 import json
 import statistics
 import subprocess
@@ -45,12 +46,29 @@ def median_seconds(calls: list[Callable[[], object]], span: float) -> list[float
 
 
 def calls(device: str, span: float) -> None:
+    """The work is the time in the engine, less that of reaching it, which a refused command takes too."""
     import langevin
+    from _langevin import engine
+    from langevin._running import Observer
 
     model = langevin.Model(potential=lambda x: x @ x, diffusion=1, dimension=2)
     starts = np.zeros((1, 2))
-    (seconds,) = median_seconds([lambda: langevin.sample(model, x0=starts, steps=1, device=device)], span)
-    report("call", "langevin", 1 / seconds, "calls/s")
+
+    def in_engine(steps: int) -> None:
+        flags = {"model-source": model.source, "particles": 1, "steps": steps, "device": device}
+        with contextlib.suppress(*[ValueError] * (steps < 0)):
+            engine.run(["sample", *(f"--{key}={value}" for key, value in flags.items())], Observer(False), False, None)
+
+    whole, inside, reaching = median_seconds(
+        [
+            lambda: langevin.sample(model, x0=starts, steps=1, device=device),
+            lambda: in_engine(1),
+            lambda: in_engine(-1),
+        ],
+        span,
+    )
+    report("call", "langevin", 1 / whole, "calls/s")
+    report("call, less its work", "langevin", 1 / (whole - inside + reaching), "calls/s")
 
 
 def traced(device: str, span: float) -> None:

@@ -253,7 +253,7 @@ class Train(TypedDict, total=False):
     net: _Value | None
     'cnn, vgg19, or layers such as "32 64 P fc256 fc10": a number is a 3x3 convolution, P a 2x2 pool and fcN a dense layer [default: cnn, or the net of `init`]'
     data: _Value | None
-    'CIFAR-10 as an archive or a folder, or `synthetic` for made-up images [default: download it to the cache]'
+    'CIFAR-10 or CIFAR-100 as an archive or a folder, 32x32 images in a NumPy .npz, or `synthetic` for made-up images [default: download CIFAR-10 to the cache]'
     subset: _Value | None
     'Train on the first N images only'
     test_subset: _Value | None
@@ -305,7 +305,11 @@ class Train(TypedDict, total=False):
     evaluate_every: _Value | None
     'Evaluate at this stride [default: every epoch at first, then less and less often]'
     trace_every: _Value | None
-    'Measure tr H at this stride, and at the start and the end'
+    'Measure the trace of the gradient covariance at this stride, and at the start and the end'
+    hessian_every: _Value | None
+    "Measure the largest eigenvalue of the loss's Hessian at this stride, and at the start and the end"
+    hessian_images: _Value | None
+    'Take that Hessian on N evenly spaced training images [default: all]'
     snapshot_every: _Value | None
     'Keep the run as it stands at this stride, in a folder beside the output'
     record_batches: bool | None
@@ -329,13 +333,17 @@ class Noise(TypedDict, total=False):
     data: _Value | None
     "The run's images, if they have moved"
     augment: Literal["crop-flip", "none"] | None
-    "The augmentation that H includes [default: the run's] [one of: crop-flip, none]"
+    "The augmentation that the gradient covariance includes [default: the run's] [one of: crop-flip, none]"
     precision: Literal["bf16", "f32"] | None
-    'The precision of the main measurement; tr H is measured in both [default: f32] [one of: bf16, f32]'
+    "The precision of the main measurement; the gradient covariance's trace is measured in both [default: f32] [one of: bf16, f32]"
     samples: _Value | None
-    'Probes of H [default: 256]'
+    "Probes of the gradient covariance, and of the Hessian's trace [default: 256]"
     probe_batch: _Value | None
     "Images in each of a probe's two batches [default: one in 512]"
+    hessian: _Value | None
+    "Also find the K largest eigenvalues of the loss's Hessian, its trace, and the noise along those eigenvectors"
+    hessian_images: _Value | None
+    'Take the Hessian of the loss on N evenly spaced training images [default: all]'
     method: str | list[Literal["sgd", "large-noise", "gaussian", "multiplicative", "svag"]] | None
     'The methods whose steps are sampled, with commas between [default: all] [one of: sgd, large-noise, gaussian, multiplicative, svag]'
     method_samples: _Value | None
@@ -361,7 +369,7 @@ class Sweep(TypedDict, total=False):
     output: _Value | None
     'A file or folder for the result. Without one, the result stays in memory'
     data: _Value | None
-    'CIFAR-10 in any form that `train` reads, or synthetic'
+    'Images in any form that `train` reads, or synthetic'
     net: _Value | None
     "One net in place of the study's"
     epochs: _Value | None
