@@ -47,7 +47,7 @@ class Inputs:
         if output is not None and not is_path(output):
             raise ValueError(f"`output` must be a path, not {output!r}")
         self.is_lasting = output is not None
-        self._folder = Path(f"{os.path.abspath(output)}.inputs") if self.is_lasting else Path()
+        self._folder = Path(f"{os.path.abspath(output)}.inputs") if output is not None else Path()
         self._new_files: list[Path] = []
         # What each file stands for in a message.
         self.aliases: dict[str, str] = {}

@@ -7,7 +7,6 @@ import numpy as np
 import xarray
 
 Tree = TypeVar("Tree", bound=xarray.DataTree)
-Branch = TypeVar("Branch", bound=xarray.DataTree)
 Axes = list[tuple[str, int]]
 # The attributes, the axes without coordinates that lie in the file's root, and the arrays. Values are flat.
 Parts = tuple[list[tuple[str, Any]], Axes, list[tuple[str, Axes, Any]]]
@@ -21,7 +20,7 @@ def tree_of(parts: Parts, kind: type[Tree]) -> Tree:
         shaped = np.asarray(values, str if isinstance(values, list) else None).reshape([length for _, length in axes])
         groups[group][name] = xarray.Variable([axis for axis, _ in axes], shaped)
 
-    def grown(node: Branch, prefix: str) -> Branch:
+    def grown(node: xarray.DataTree, prefix: str) -> xarray.DataTree:
         """The constructor would copy the children."""
         below = (path.removeprefix(prefix) for path in groups if path and path.startswith(prefix))
         if names := dict.fromkeys(path.partition("/")[0] for path in below):
@@ -29,7 +28,8 @@ def tree_of(parts: Parts, kind: type[Tree]) -> Tree:
             node.children = {name: grown(child, f"{prefix}{name}/") for name, child in nodes.items()}
         return node
 
-    tree = grown(kind(xarray.Dataset(groups[""], attrs={name: value[0] for name, value in attributes})), "")
+    tree = kind(xarray.Dataset(groups[""], attrs={name: value[0] for name, value in attributes}))
+    grown(tree, "")
     tree.encoding["root_axes"] = root_axes
     return tree
 

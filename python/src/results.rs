@@ -3,7 +3,7 @@
 use crate::errors::exception;
 use langevin::Control;
 use langevin::internal::net::data::{MEAN, STD};
-use langevin::internal::store::{Contents, NamedArray, Output, Reader, Values, read_steadily};
+use langevin::internal::store::{Contents, NamedArray, Output, Reader, StoredValues, read_steadily};
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -18,19 +18,19 @@ type Parts<'py> = (Vec<(String, Flat<'py>)>, Axes, Vec<(String, Axes, Flat<'py>)
 macro_rules! conversions {
     ($($variant:ident($number:ty)),*) => {
         /// Numbers are handed over, and not copied.
-        fn flat(py: Python<'_>, values: Values) -> PyResult<Flat<'_>> {
+        fn flat(py: Python<'_>, values: StoredValues) -> PyResult<Flat<'_>> {
             match values {
-                $(Values::$variant(numbers) => Ok(numbers.into_pyarray(py).into_any()),)*
-                Values::Text(texts) => texts.into_pyobject(py),
+                $(StoredValues::$variant(numbers) => Ok(numbers.into_pyarray(py).into_any()),)*
+                StoredValues::Text(texts) => texts.into_pyobject(py),
             }
         }
 
-        fn values_of(name: &str, flat: &Flat) -> PyResult<Values> {
+        fn values_of(name: &str, flat: &Flat) -> PyResult<StoredValues> {
             $(if let Ok(numbers) = flat.extract::<PyReadonlyArray1<$number>>() {
-                return Ok(Values::$variant(numbers.as_array().to_vec()));
+                return Ok(StoredValues::$variant(numbers.as_array().to_vec()));
             })*
             let refusal = |_| PyValueError::new_err(format!("`{name}` is neither numbers nor text, so a result cannot hold it"));
-            flat.extract().map(Values::Text).map_err(refusal)
+            flat.extract().map(StoredValues::Text).map_err(refusal)
         }
     };
 }

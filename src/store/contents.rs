@@ -9,7 +9,7 @@ use std::any::TypeId;
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Contents {
     /// Each has one value.
-    pub attributes: Vec<(String, Values)>,
+    pub attributes: Vec<(String, StoredValues)>,
     /// Axes without coordinates that lie in the root, and so in no group that uses them. Others need not be listed.
     pub root_axes: Vec<(String, usize)>,
     /// For writing, a coordinate must come before the arrays along it.
@@ -22,10 +22,10 @@ pub struct NamedArray {
     pub path: String,
     /// The name and the length of each.
     pub axes: Vec<(String, usize)>,
-    pub values: Values,
+    pub values: StoredValues,
 }
 
-/// Gives a macro each type of number that a result may hold, with its variant of [`Values`].
+/// Gives a macro each type of number that a result may hold, with its variant of [`StoredValues`].
 #[doc(hidden)]
 #[macro_export]
 macro_rules! with_number_types {
@@ -38,12 +38,12 @@ macro_rules! values {
     ($($variant:ident($number:ty)),*) => {
         /// The elements of an array, in row-major order.
         #[derive(Debug, Clone, PartialEq)]
-        pub enum Values {
+        pub enum StoredValues {
             $($variant(Vec<$number>),)*
             Text(Vec<String>),
         }
 
-        impl Values {
+        impl StoredValues {
             pub(super) fn of<T: H5Type>(values: &[T]) -> Result<Self> {
                 $(if let Some(numbers) = as_slice_of::<T, $number>(values) {
                     return Ok(Self::$variant(numbers.into()));

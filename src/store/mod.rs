@@ -13,7 +13,7 @@ mod stored;
 mod transfer;
 mod writer;
 
-pub use contents::{Contents, NamedArray, Values};
+pub use contents::{Contents, NamedArray, StoredValues};
 pub use format::FORMAT_VERSION;
 use format::{system_reason, unlocked_file};
 pub use lock::Activity;

@@ -1,6 +1,6 @@
 //! [`Contents`] into a file, and out of one.
 
-use super::contents::{Contents, NamedArray, Values};
+use super::contents::{Contents, NamedArray, StoredValues};
 use super::writer::{BARE_DIMENSION, VERSION_ATTRIBUTE, Writer};
 use super::{Reader, checksum};
 use crate::error::Result;
@@ -20,7 +20,7 @@ unsafe extern "C" {
 
 macro_rules! transfers {
     ($($variant:ident($number:ty)),*) => {
-        impl Values {
+        impl StoredValues {
             /// `None` for a type that no result has.
             fn read(stored: &Container) -> hdf5::Result<Option<Self>> {
                 let kind = stored.dtype()?.to_descriptor()?;
@@ -81,7 +81,7 @@ impl Contents {
             let attribute = root.attr(&name)?;
             contents
                 .attributes
-                .extend(Values::read(&attribute)?.filter(|_| attribute.is_scalar()).map(|one| (name, one)));
+                .extend(StoredValues::read(&attribute)?.filter(|_| attribute.is_scalar()).map(|one| (name, one)));
         }
         let datasets = datasets_under(root)?;
         let mut scales = Vec::new();
@@ -101,7 +101,7 @@ impl Contents {
             }
             let axis = |(place, length)| Some((own.or_else(|| find(scale_of(dataset, place)?))?.1.clone(), length));
             let Some(axes) = dataset.shape().into_iter().enumerate().map(axis).collect() else { continue };
-            contents.arrays.extend(Values::read(dataset)?.map(|values| NamedArray { path, axes, values }));
+            contents.arrays.extend(StoredValues::read(dataset)?.map(|values| NamedArray { path, axes, values }));
         }
         Ok(contents)
     }

@@ -1,7 +1,7 @@
 //! Writes attributes and arrays, with the dimension scales that netCDF readers such as xarray expect.
 
 use super::checksum;
-use super::contents::{Contents, NamedArray, Values};
+use super::contents::{Contents, NamedArray, StoredValues};
 use crate::error::{Context, Result};
 use hdf5::file::LibraryVersion;
 use hdf5::types::{TypeDescriptor, VarLenUnicode};
@@ -67,7 +67,7 @@ impl Writer {
                 file.new_attr::<T>().create(name).and_then(|slot| slot.write_scalar(&value)).or_failed(&self.subject)
             }
             Medium::Memory(contents) => {
-                Values::of(&[value]).map(|one| locked(contents).attributes.push((name.into(), one)))
+                StoredValues::of(&[value]).map(|one| locked(contents).attributes.push((name.into(), one)))
             }
         }
     }
@@ -104,7 +104,7 @@ impl Writer {
             }
             Medium::Memory(contents) => {
                 let axes = axes.iter().map(|&(name, length)| (name.into(), length)).collect();
-                Values::of(values)
+                StoredValues::of(values)
                     .map(|values| locked(contents).arrays.push(NamedArray { path: path.into(), axes, values }))
             }
         }

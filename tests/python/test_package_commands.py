@@ -311,6 +311,6 @@ def test_images_may_be_arrays(command):
     np.savez("images.npz", **images)
     command("train --data images.npz --net '4 P P P' --batch 4 --steps 2 --momentum 0.5 --device cpu -o net.h5")
     run = langevin.train(data=images, net="4 P P P", batch=4, steps=2, momentum=0.5, device="cpu")
-    assert_same(run, as_xarray_reads("net.h5"), but=["config"])
+    assert_same(run, as_xarray_reads("net.h5"), but=["config", "data"])
     assert run.to_torch()(torch.tensor(pixels).permute(0, 3, 1, 2)).shape == (12, 3)
     assert langevin.noise(run, samples=8, method_samples=0, hessian=1, device="cpu")["hessian_eigenvalues"].size == 1

@@ -145,5 +145,5 @@ def test_nvrtc_is_found_among_the_packages_that_python_can_import():
     for library, source in sources.items():
         Path(library).parent.mkdir(parents=True)
         subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-o", library, "-"], input=source.encode(), check=True)
-    program = "import sys, langevin; sys.path.append('site'); print(langevin.doctor(device='cpu')['nvrtc'])"
+    program = "import sys, langevin; sys.path.insert(0, 'site'); print(langevin.doctor(device='cpu')['nvrtc'])"
     assert python(program, LD_LIBRARY_PATH="driver", LD_PRELOAD="") == "77.7\n"
