@@ -1,13 +1,14 @@
 //! Training steps a second, as `train` takes them. `peers/training_torch.py` does the same work.
 
 use clap::Parser;
-use langevin::Result;
 use langevin::internal::device::{Device, DeviceChoice};
 use langevin::internal::method::Method;
 use langevin::internal::net::architecture::Architecture;
 use langevin::internal::net::backend::{NetBackend, NetPrecision, Problem};
 use langevin::internal::net::data::{Dataset, synthetic};
 use langevin::internal::net::draws::Sampler;
+use langevin::internal::net::optimizer::NetOptimizer;
+use langevin::{Optimizer, OptimizerSettings, Result};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -61,6 +62,18 @@ impl Runner {
 impl Bench {
     /// Times `runs` runs that share the device, each on a thread of its own.
     fn cell(&self, work: &str, side: &str, net: &str, method: Method, runs: u64) -> Result<()> {
+        self.cell_with(work, side, net, method, runs, NetOptimizer::default())
+    }
+
+    fn cell_with(
+        &self,
+        work: &str,
+        side: &str,
+        net: &str,
+        method: Method,
+        runs: u64,
+        optimizer: NetOptimizer,
+    ) -> Result<()> {
         if !work.contains(&self.arguments.only) {
             return Ok(());
         }
@@ -73,13 +86,8 @@ impl Bench {
         let weights = net.initial_weights(0);
         let start = |seed| {
             let sampler = Sampler::new(seed, plan, true);
-            let problem = Problem {
-                net: net.clone(),
-                data: self.data.clone(),
-                precision,
-                sampler,
-                optimizer: Default::default(),
-            };
+            let problem =
+                Problem { net: net.clone(), data: self.data.clone(), precision, sampler, optimizer: optimizer.clone() };
             let mut runner = Runner {
                 backend: langevin::internal::net::open(&self.device, problem, &langevin::Control::default())?,
                 step: 0,
@@ -118,6 +126,12 @@ fn main() -> Result<()> {
     for net in ["cnn", "vgg19"] {
         for &batch in batches {
             bench.cell(&format!("train {net} {batch}"), "langevin", net, Method::Sgd { batch }, 1)?;
+        }
+        // The update is the largest share of the smallest step.
+        for (side, optimizer) in [("our momentum", None), ("our adam", Some(Optimizer::Adam))] {
+            let settings = OptimizerSettings { optimizer, momentum: Some(0.9), nesterov: false };
+            let optimizer = NetOptimizer { settings, step_size: STEP_SIZE, ..Default::default() };
+            bench.cell_with(&format!("train {net} 32"), side, net, Method::Sgd { batch: 32 }, 1, optimizer)?;
         }
         if on_gpu {
             bench.cell(

@@ -77,7 +77,7 @@ impl Run {
         let (design, _) = TrainDesign::new(&task)?;
         let identity = design.spec.identity.clone();
         let net: String = design.net.to_string().replace(' ', "_").chars().take(40).collect();
-        let batch = identity.get("batch").map_or_else(String::new, |batch| format!("-b{batch}"));
+        let batch = identity.get("batch").map_or_else(String::new, |batch| format!("-b{}", typed(batch)));
         let prefix = format!("{net}-{}-s{}{batch}-", task.method, task.step_size);
         let mut settings = identity.clone();
         settings.insert("covariance".into(), design.covariance().into());

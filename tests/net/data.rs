@@ -66,7 +66,7 @@ fn cifar_100_gives_its_fine_labels_in_every_form_and_yields_to_cifar_10() {
         records.flat_map(|(&fine, image)| [&[fine / 5, fine], image].concat()).collect()
     };
     let python = |images: &Images| files::pickle("fine_labels", &images.labels, &images.pixels);
-    let formats: [(_, _, &dyn Fn(&Images) -> Vec<u8>); 2] = [("binary", ".bin", &binary), ("python", "", &python)];
+    let formats = [("binary", ".bin", binary as fn(&Images) -> Vec<u8>), ("python", "", python)];
     for (format, ending, write) in formats {
         let splits = [("test", &data.test), ("train", &data.train)];
         let files: Files =

@@ -1,13 +1,14 @@
 //! The result of `train`. Each field is also an attribute or a dataset of its file.
 
-use super::settings::TrainSettings;
 use super::sharpness::Sharpness;
+use crate::dynamics::ScheduleSettings;
 use crate::error::Result;
 use crate::job::RunInfo;
 use crate::net::backend::Problem;
 use crate::net::draws::Draw;
 use crate::net::info::NetworkInfo;
 use crate::net::weights;
+use crate::settings::Settings;
 use crate::store::{Location, Reader, Stored, Writer, stored};
 use ndarray::{Array1, Array2, ArrayD};
 use rayon::prelude::*;
@@ -140,7 +141,8 @@ impl TrainResult {
         if self.steps_done == *steps {
             return Ok(self.time_done());
         }
-        let factor = TrainSettings::of_config(config)?.schedule.resolve(*steps)?.1;
+        let of_schedule = config.clone().into_iter().filter(|(key, _)| ScheduleSettings::keys().contains(&&**key));
+        let factor = ScheduleSettings::from_table(&of_schedule.collect(), "train")?.resolve(*steps)?.1;
         let sums = factor.map(|factor| factor.sums_before([*steps])).transpose()?;
         Ok(self.network.step_size * sums.map_or(*steps as f64, |sums| sums[0]))
     }
