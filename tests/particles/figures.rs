@@ -106,3 +106,17 @@ fn a_joint_density_has_mass_one_and_the_contours_of_the_potential() {
     lab.run(&format!("sample {} --steps 5 --particles 100", source("dimension = 2\ndrift = '-x[i]'\ndiffusion = 1")));
     assert!(report::figure(&lab.scratch.path("run.h5"), None).unwrap().panels[0].series.is_empty());
 }
+
+#[test]
+fn methods_that_reach_one_covariance_by_different_settings_are_a_series_each() {
+    let lab = Lab::cpu();
+    let runs = "[[runs]]\nbatch = [1, 2]\n[[runs]]\nmethod = ['large-noise', 'multiplicative']\nbatch = 8\ncovariance = [0.01, 0.005]";
+    lab.scratch.write(
+        "study.toml",
+        format!("command = 'sample'\nmodel = 'quadratic-sum'\nparticles = 100\nsteps = 10\n{runs}"),
+    );
+    lab.scratch.succeed("sweep study.toml --device cpu -o runs");
+    let panel = against(&lab, "covariance", "variance");
+    let dots = panel.series.iter().filter(|series| series.mark == Mark::Dots);
+    assert_eq!(dots.map(|series| series.points.len()).collect::<Vec<_>>(), [2; 3]);
+}

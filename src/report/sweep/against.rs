@@ -118,11 +118,11 @@ fn take_followers(dots: &mut [Dot]) -> Vec<String> {
         let mut groups = std::collections::HashMap::<_, Vec<&Dot>>::new();
         dots.iter().for_each(|dot| groups.entry(rest(dot)).or_default().push(dot));
         let count = |group: &[&Dot], part: &dyn Fn(&Dot) -> String| distinct(group.iter().map(|dot| part(dot))).len();
-        let is_paired = |group: &Vec<&Dot>| {
-            count(group, &|dot| dot.x.to_string()) == group.len()
-                && count(group, &|dot| dot.others[key].to_string()) == group.len()
-        };
-        let follows = groups.len() < dots.len() && groups.values().all(is_paired);
+        let has_each_x_once = |group: &Vec<&Dot>| count(group, &|dot| dot.x.to_string()) == group.len();
+        let values = |group: &Vec<&Dot>| count(group, &|dot| dot.others[key].to_string());
+        // One method may reach x through a setting that the others lack, or keep fixed.
+        let follows = groups.values().any(|group| values(group) > 1)
+            && groups.values().all(|group| has_each_x_once(group) && [1, group.len()].contains(&values(group)));
         if follows {
             dots.iter_mut().for_each(|dot| drop(dot.others.shift_remove(key)));
         }
