@@ -5,7 +5,7 @@
 //! tried a hair before and after the time, so that a tie counts as one; only f64 resolves that hair.
 
 use crate::formula::rewrite::{Lines, redirected, rewritten, with_codes};
-use crate::formula::{Code, Input, Line, Op, Program, Test};
+use crate::formula::{ArrayOp, Code, Input, Line, Op, Program, Test};
 
 /// Times that differ by less than this share are the same time, rounded differently.
 const HAIR: f64 = 1e-12;
@@ -25,6 +25,8 @@ enum Form {
     Linear { step: f64, slot: f64, constant: f64 },
     /// One of a few numbers, picked by conditions on the time.
     Switched,
+    /// An array of known numbers.
+    Listed,
     /// Any other function of the time alone.
     Curved,
     /// It depends on the particle.
@@ -45,8 +47,12 @@ impl Form {
         if operands.contains(&Self::Varying) {
             return Self::Varying;
         }
-        let is_flat = |form: &Self| *form == Self::Switched || form.known().is_some();
-        if operands.iter().all(is_flat) { Self::Switched } else { Self::Curved }
+        let is_fixed = |form: &Self| *form == Self::Listed || form.known().is_some();
+        match operands.iter().all(|form| is_fixed(form) || *form == Self::Switched) {
+            true if operands.contains(&Self::Listed) && !operands.contains(&Self::Switched) => Self::Listed,
+            true => Self::Switched,
+            false => Self::Curved,
+        }
     }
 
     fn plus(self, other: Self) -> Self {
@@ -81,7 +87,10 @@ fn forms(code: &Code, origin: f64) -> Vec<Form> {
             Line::Literal(value) | Line::Uniform(value) => Form::number(value),
             Line::Input(Input::Step) => Form::Linear { step: 1.0, slot: 0.0, constant: origin },
             Line::Input(Input::Slot) => Form::Linear { step: 0.0, slot: 1.0, constant: 0.0 },
-            Line::Input(_) | Line::Apply(Op::Cell(_), _) | Line::Array(..) => Form::Varying,
+            Line::Array(ArrayOp::Constant(..), _) => Form::Listed,
+            Line::Input(_) | Line::Apply(Op::Cell(_), _) | Line::Array(ArrayOp::Cells { .. }, _) => Form::Varying,
+            Line::Array(op, _) if op.arity() == 0 => Form::Varying,
+            Line::Array(..) => Form::combined(&line.operands().iter().map(|&read| forms[read]).collect::<Vec<_>>()),
             Line::Apply(op, operands) => {
                 let all @ [a, b, c, d] = operands.map(|operand| forms[operand]);
                 match op {
@@ -114,7 +123,9 @@ fn condition(line: Line, forms: &[Form]) -> (Conditions, Form) {
     match gap {
         Form::Linear { step, .. } if step.is_normal() => (Conditions::Linear, gap),
         // A test for equality with a curve only guards a power or a root against 0.
-        Form::Curved if test != Test::Equal => (Conditions::Curved, gap),
+        Form::Curved if test != Test::Equal || [forms[left], forms[right]].contains(&Form::Listed) => {
+            (Conditions::Curved, gap)
+        }
         _ => (Conditions::None, gap),
     }
 }
@@ -148,6 +159,13 @@ pub fn set(program: Program, origin: f64) -> Program {
                     let [left, right] = in_steps(lines, test, gap, origin);
                     lines.apply(Op::Choose(test), &[left, right, then, otherwise])
                 }
+                (Line::Apply(Op::Choose(Test::Equal), [.., then, otherwise]), (Conditions::Curved, _)) => {
+                    // At a tie the gap changes its sign between the two tries.
+                    let [left, right] = [0, 1].map(|side| around[old.operands()[side]]);
+                    let gaps = [0, 1].map(|side| lines.apply(Op::Sub, &[left[side], right[side]]));
+                    let sides = [lines.apply(Op::Mul, &gaps), lines.push(Line::Literal(0.0))];
+                    lines.apply(Op::Choose(Test::AtMost), &[sides[0], sides[1], then, otherwise])
+                }
                 (Line::Apply(Op::Choose(test), [.., then, otherwise]), (Conditions::Curved, _)) => {
                     let [left, right] = [0, 1].map(|side| around[old.operands()[side]]);
                     let later = lines.apply(Op::Choose(test), &[left[1], right[1], then, otherwise]);
@@ -167,6 +185,9 @@ pub fn set(program: Program, origin: f64) -> Program {
                     lines.apply(Op::Mul, &[factor, value])
                 }
                 Line::Apply(op, _) if forms[place] != Form::Varying && !matches!(op, Op::Choose(_) | Op::Floor) => {
+                    lines.push(redirected(old, |operand| around[operand][side]))
+                }
+                Line::Array(..) if forms[place] == Form::Curved => {
                     lines.push(redirected(old, |operand| around[operand][side]))
                 }
                 _ => value,

@@ -181,7 +181,10 @@ impl ModelFile {
         let formulas = self.equations().into_iter().chain(self.parts.all.iter().map(|part| &part.formula));
         let has_arrays = self.variables.iter().any(|variable| !variable.shape.is_empty())
             || formulas.into_iter().any(|formula| formula.root.has_arrays());
-        let has_plain_noise = matches!(self.noise, NoiseFormulas::None | NoiseFormulas::Diagonal(_));
+        let has_plain_noise = match &self.noise {
+            NoiseFormulas::Diagonal(formulas) => formulas.len() == 1,
+            other => matches!(other, NoiseFormulas::None),
+        };
         match self.dimension {
             dimension if dimension > SMALL_DIMENSION => &[true],
             FEWEST_IN_WHOLE_SUM.. if has_arrays && has_plain_noise && self.is_finite_sum() => &[true, false],

@@ -51,6 +51,8 @@ pub(super) struct Traits {
     pub is_stepwise: bool,
     /// Whether it depends on an [`Input::Row`] that no mean has used up.
     pub reads_row: bool,
+    /// Whether it is made of known numbers alone. An array of them has no one value, and so is not known itself.
+    pub is_constant: bool,
     pub extents: Extents,
 }
 
@@ -136,7 +138,12 @@ impl Graph {
             Node::Array(op, _) => op.extents(&operands().map(|operand| operand.extents).collect::<Vec<_>>()),
             _ => operands().fold(Extents::ONE, |so_far, operand| so_far.common(operand.extents)),
         };
-        let plain = Traits { is_stepwise: value.is_some(), reads_row, extents, ..Traits::default() };
+        let is_constant = match node {
+            Node::Array(ArrayOp::Constant(..), _) => true,
+            Node::Apply(Op::Cell(_), _) | Node::Array(ArrayOp::Cells { .. }, _) | Node::Coordinate(..) => false,
+            _ => value.is_some() || !node.operands().is_empty() && operands().all(|operand| operand.is_constant),
+        };
+        let plain = Traits { is_stepwise: value.is_some(), is_constant, reads_row, extents, ..Traits::default() };
         let (op, ids) = match (node, value) {
             (Node::Apply(op, ids), None) => (op, ids),
             (Node::Array(ArrayOp::View(_), [id, ..]), _) => return Traits { extents, ..self.at(id).traits() },
@@ -159,9 +166,12 @@ impl Graph {
         }
     }
 
-    /// An operation on whole arrays, as it stands.
+    /// An operation on whole arrays as it stands, or its value if that is one number and needs no run to find.
     pub fn array(&self, op: ArrayOp, operands: &[Expr]) -> Expr<'_> {
-        self.intern(Node::Array(op, std::array::from_fn(|at| operands.get(at).map_or(0, |operand| operand.id))), None)
+        let ids = std::array::from_fn(|at| operands.get(at).map_or(0, |operand| operand.id));
+        let node = self.intern(Node::Array(op, ids), None);
+        let values = (node.extents() == Extents::ONE).then(|| node.constant_values()).flatten();
+        values.map_or(node, |values| self.literal(values[0]))
     }
 
     /// The operation as it stands, or its value if every operand is a literal.
@@ -197,8 +207,8 @@ impl<'g> Expr<'g> {
 
     /// For a power, whose own `exp` says nothing of its base.
     pub(super) fn take_traits_of(self, base: Self) {
-        let Traits { is_stepwise, reads_row, extents, .. } = self.traits();
-        let traits = Traits { is_stepwise, reads_row, extents, ..base.traits() };
+        let Traits { is_stepwise, reads_row, is_constant, extents, .. } = self.traits();
+        let traits = Traits { is_stepwise, reads_row, is_constant, extents, ..base.traits() };
         self.graph.traits.borrow_mut()[self.id] = traits;
     }
 
@@ -310,7 +320,15 @@ impl<'g> Expr<'g> {
             _ => {
                 let not_positive = exponent.select(self.constant(f64::INFINITY), one);
                 let at_zero = zero.choose(Test::Less, exponent, zero, not_positive);
-                self.select((exponent * self.map(Op::Log)).map(Op::Exp), at_zero)
+                if exponent.known().is_some() || !exponent.traits().is_constant {
+                    return self.select((exponent * self.map(Op::Log)).map(Op::Exp), at_zero);
+                }
+                // Those of an array's exponents that are whole must act as if they were multiplied out.
+                let excess = exponent - (exponent * 0.5).map(Op::Floor) * 2.0;
+                let if_negative = excess.select(excess.choose(Test::Equal, one, -one, self.constant(f64::NAN)), one);
+                let sign = self.choose(Test::Less, zero, if_negative.frozen(), one);
+                let power = sign * (exponent * self.map(Op::Abs).map(Op::Log)).map(Op::Exp);
+                self.select(power, exponent.choose(Test::Equal, one, self, at_zero))
             }
         }
     }

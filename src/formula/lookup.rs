@@ -25,8 +25,9 @@ impl Lookup {
         for line in &index.lines {
             is_of_row.push(match line {
                 Line::Literal(_) | Line::Uniform(_) | Line::Apply(Op::Cell(_), _) => true,
-                Line::Apply(op, operands) => operands[..op.arity()].iter().all(|&operand| is_of_row[operand]),
-                _ => false,
+                Line::Array(ArrayOp::Cells { .. }, _) => true,
+                Line::Input(_) | Line::Array(ArrayOp::Inputs(..), _) => false,
+                _ => line.operands().iter().all(|&operand| is_of_row[operand]),
             });
         }
         is_of_row[index.outputs[0]].then_some(Self { index, length, mistake })

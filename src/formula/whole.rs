@@ -6,6 +6,7 @@ use super::{Expr, Test};
 
 /// The most axes of an array that is kept whole, counting the one that `@` sums over.
 pub(super) const MOST_AXES: usize = AXES - INDEX_AXES;
+const MOST_GATHERED: usize = 1 << 23;
 
 impl<'g> ExprArray<'g> {
     pub fn whole(shape: Vec<usize>, node: Expr<'g>) -> Self {
@@ -49,6 +50,7 @@ impl<'g> ExprArray<'g> {
             return Ok(Self { shape, values: numbers.iter().map(|&number| self.values[number]).collect() });
         }
         check_axes(shape.len())?;
+        check_gathered(self.extents())?;
         let node = self.plain_node()?;
         let numbers: Vec<f64> = numbers.iter().map(|&number| number as f64).collect();
         let numbers = node.graph.numbers(&numbers, Extents::of(&shape));
@@ -146,5 +148,15 @@ pub(super) fn check_axes(count: usize) -> Result<(), String> {
     match count <= MOST_AXES {
         true => Ok(()),
         false => Err(format!("in a model of this size an array has at most {MOST_AXES} axes, and one fewer in `@`")),
+    }
+}
+
+/// An element's number must be exact in f32.
+pub(super) fn check_gathered(source: Extents) -> Result<(), String> {
+    match source.size() <= MOST_GATHERED {
+        true => Ok(()),
+        false => {
+            Err(format!("such an index may choose among at most {MOST_GATHERED} elements; take it before a product"))
+        }
     }
 }

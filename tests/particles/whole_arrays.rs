@@ -76,6 +76,9 @@ fn formulas_mean_what_they_do_when_written_out() {
         "log(sum(exp(400 * u))) + (exp(300 * A) / sum(exp(300 * A), axis=0))[0, 1]",
         "sum(if(u > 0.2, sqrt(u - 0.2), 0)) + if(s > 1, sum(log(A - 9)), s^2)",
         "prod(concatenate(u, A[0] - 0.3)) + max(A * M) * sum(min(A + M, axis=1)) * t",
+        "sum((u - 1)^(k[0:3] + 1)) + sum((s - 0.3)^(k[1:3] / 2)) + sum(i, i * (i < 3) * (s - 1)^min(i, 2))",
+        "A[max(k) - 1, 0] * sum(x[0:sum(k)]^2) * sum(roll(u, k[0:2][0]) * M[0])",
+        "sum(((t <= 0.01 * M[0]) + (t == 0.01 * M[0] + 0.01)) * u) + floor(t * 100 * M[0]) @ A[0]",
         "sum(reshape(A, 3, -1) @ (M @ u)) + sum(roll(A, 2)[0] * u)",
     ] {
         for flags in ["", "--scheme baoab --schedule cosine"] {
@@ -263,6 +266,17 @@ fn a_large_model_is_shown_by_variable() {
 }
 
 #[test]
+fn an_index_from_the_table_may_pass_through_a_list() {
+    let lab = Lab::cpu();
+    lab.scratch.write("groups.csv", "g\n0\n2\n2\n1\n");
+    let model = source("loss = '-a[L[g]]'\ndata = 'groups.csv'\nvariables.a = [70]\nparameters.L = [5, 0, 69]");
+    let moved =
+        values(&lab.run(&format!("sample {model} --batch all --steps 1 --step-size 1 --particles 1")), "position");
+    assert_eq!([moved[0], moved[5], moved[69], moved.iter().sum()], [0.25, 0.25, 0.5, 1.0]);
+    lab.scratch.refuses(&format!("sample {model} --set L=5,0,70"), "an index of 70");
+}
+
+#[test]
 fn a_huge_model_is_pooled_without_autocorrelations() {
     let model = source(&WELL.replace("100", "70000"));
     let file = Lab::cpu().run(&format!("sample {model} --step-size 1 --steps 41 --burn-in 1 --particles 2"));
@@ -285,6 +299,7 @@ fn wrong_shapes_and_models_too_large_are_refused() {
         ("potential = 'sum(A + A.T)'\nvariables.A = [300, 200]", "the shapes (300, 200) and (200, 300) do not"),
         ("potential = 'sum(x)'\ndimension = 1048577", "from 1 to 1048576"),
         ("potential = 'sum(i, sum(j, cos(x[i] - x[j])))'\ndimension = 100000", "numbers at once"),
+        ("potential = 'sum((a[:, None] * a)[k])'\nvariables.a = [2900]\nparameters.k = [1, 2]", "choose among at most"),
         ("drift = 'sum(j, sum(k, x[j] * x[k] * x[i]))'\ndimension = 100", "at most two indices"),
     ] {
         lab.scratch.refuses(&format!("sample {}", source(&format!("diffusion = 1\n{keys}"))), words);

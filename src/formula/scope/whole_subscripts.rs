@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::formula::array::ExprArray;
 use crate::formula::parse::{Subscript, Tree};
 use crate::formula::shaped::{AXES, Extents, Fold, INDEX_AXES, View};
-use crate::formula::whole::check_axes;
+use crate::formula::whole::{check_axes, check_gathered};
 use crate::formula::{Expr, Test};
 
 /// An axis of a view.
@@ -54,6 +54,7 @@ impl<'a, 'g> Scope<'a, 'g> {
         };
 
         if !is_tried && !moves.is_empty() {
+            check_gathered(array.extents()).map_err(|message| self.mistake(tree, message))?;
             let firsts: Vec<f64> = view.places().into_iter().map(|place| place as f64).collect();
             let first = if let [only] = firsts[..] { graph.literal(only) } else { graph.numbers(&firsts, extents) };
             let numbers = moves.iter().fold(first, |sum, &(index, course)| sum + index * f64::from(course.stride));

@@ -3,7 +3,19 @@
 use super::extents::{Extents, View};
 use super::op::ArrayOp;
 use crate::formula::code::{Code, Line};
+use crate::formula::graph::Expr;
 use crate::formula::op::Input;
+
+/// The most elements of an array that is worked out before a run.
+const LARGEST_FOLDED: usize = 1 << 21;
+
+impl Expr<'_> {
+    /// Its elements, if it is made of known numbers alone.
+    pub(in crate::formula) fn constant_values(self) -> Option<Vec<f64>> {
+        let code = self.traits().is_constant.then(|| Code::new(&[self]))?;
+        code.extents().iter().all(|extents| extents.size() <= LARGEST_FOLDED).then(|| code.evaluate(|_| 0.0, &[]))
+    }
+}
 
 impl Code {
     /// The elements of all outputs in turn, for code that sums over no rows and draws nothing. Every cell is read from

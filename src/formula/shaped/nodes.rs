@@ -169,11 +169,10 @@ impl<'g> Expr<'g> {
         match self.array_op() {
             _ if self.extents() == Extents::ONE => Some(self),
             Some((ArrayOp::View(_), [source, ..])) => source.only_value(),
-            Some((ArrayOp::Constant(place, _), _)) => {
-                let values = self.graph.constants.borrow()[place].clone();
+            _ => {
+                let values = self.constant_values()?;
                 values.iter().all(|&value| value == values[0]).then(|| self.graph.parameter(values[0]))
             }
-            _ => None,
         }
     }
 
