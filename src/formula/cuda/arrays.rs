@@ -7,7 +7,7 @@ use crate::formula::loops::{
 use crate::formula::{ArrayOp, Fold, Program};
 
 /// An odd distance between a tile's columns keeps a warp's reads in separate banks, whichever way it goes.
-const ALONE: LoopTiling = LoopTiling { particles: 1, tile_values: 4096, skew: 1 };
+const ALONE: LoopTiling = LoopTiling { particles: 1, tile_values: 4096, shortest_tile: 1, skew: 1 };
 /// The particles that may share the rows of a pass, the most first.
 const GROUPS: [usize; 2] = [8, 4];
 const FEWEST_THREADS: usize = 64;

@@ -11,6 +11,8 @@ pub struct LoopTiling {
     pub particles: usize,
     /// About how many values the rows of a tile should take.
     pub tile_values: usize,
+    /// The fewest rows that a tile should have, if they are not very wide.
+    pub shortest_tile: usize,
     /// Unused places after each tile's rows.
     pub skew: usize,
 }

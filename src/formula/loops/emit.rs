@@ -1,6 +1,6 @@
 //! Writes the loops of one code.
 
-use super::allocate::Buffers;
+use super::allocate::{Buffers, LoopTiling};
 use super::kinds::{FieldRange, LOOP_AXES, Loop, LoopShape, PADDING, PARTICLE, ROW, Strided};
 use super::order::{Cluster, Survey, Variation, columns};
 use crate::formula::code::{Code, Line};
@@ -304,9 +304,13 @@ impl<'e> Emitter<'e> {
         let size = |line: usize| self.survey.variations[line].extents.size();
         let lines = self.survey.needed_by(sums, |read| self.survey.variations[read].by_row);
         let widest = lines.into_iter().filter(|line| !sums.contains(line)).map(size).max().unwrap_or(1);
-        let budget = self.buffers.tiling.tile_values;
+        let LoopTiling { tile_values: budget, shortest_tile, .. } = self.buffers.tiling;
         // Sums too large for the cache are fetched for every tile, which then had better be long.
-        let shortest = if sums.iter().map(|&sum| size(sum)).sum::<usize>() > budget.max(widest) { 128 } else { 1 };
+        let shortest = if sums.iter().map(|&sum| size(sum)).sum::<usize>() > budget.max(widest) {
+            128
+        } else {
+            shortest_tile.min(16 * budget / widest)
+        };
         let longest = (budget / widest).clamp(shortest, LONGEST_TILE).max(PADDING) / PADDING * PADDING;
         let count = rows.count as usize;
         count.div_ceil(count.div_ceil(longest)).next_multiple_of(PADDING)

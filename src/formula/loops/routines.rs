@@ -65,7 +65,7 @@ impl Routines {
 impl Program {
     /// Refuses a program whose arrays no device could hold.
     pub fn check_size(&self) -> Result<()> {
-        let tiling = LoopTiling { particles: 1, tile_values: 0, skew: 1 };
+        let tiling = LoopTiling { particles: 1, tile_values: 0, shortest_tile: 1, skew: 1 };
         let values = if self.keeps_arrays { Routines::new(self, tiling).working_length() } else { 0 };
         require!(
             values <= MOST_VALUES,

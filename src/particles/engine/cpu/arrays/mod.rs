@@ -1,4 +1,4 @@
-//! Runs a program that keeps its arrays. A thread takes one particle at a time through a whole span, with its state in
+//! Runs a program that keeps its arrays. A thread takes one particle, or a few, through a whole span, with its state in
 //! the cache and the vector lanes along its coordinates and rows. So a particle's bits depend on no other.
 
 mod cells;
@@ -18,13 +18,16 @@ use crate::particles::engine::backend::{Span, Task};
 use crate::particles::engine::real::Real;
 use cells::TableCache;
 pub use copy::transpose_all;
-use link::{Phase, Space};
+use link::{Linked, Phase, Space};
 use rayon::prelude::*;
 use std::sync::Mutex;
 use worker::Worker;
 
-/// The widest array of a tile takes half of the first-level cache.
-const TILING: LoopTiling = LoopTiling { particles: 1, tile_values: 6144, skew: 0 };
+/// The widest array of a tile takes half of the first-level cache, unless its sums would then be too short.
+const TILING: LoopTiling = LoopTiling { particles: 1, tile_values: 6144, shortest_tile: 128, skew: 0 };
+/// The working memories of a group stay in the second-level cache.
+const GROUP_BYTES: usize = 640 << 10;
+const LARGEST_GROUP: usize = 8;
 
 pub struct ArrayInterpreter<'a, T> {
     task: Task<'a>,
@@ -63,7 +66,14 @@ impl<'a, T: Real> ArrayInterpreter<'a, T> {
 
     /// The values of a thread's working memory.
     pub fn working_length(&self) -> usize {
-        self.space.length()
+        self.space.length() * self.group()
+    }
+
+    /// The particles that a thread advances together. Only those that read the same rows gain by it.
+    fn group(&self) -> usize {
+        let [_, _, step, _] = &self.routines;
+        let shares_rows = step.iter().flat_map(|phase| &phase.loops).any(|one| matches!(one, Linked::Tile { .. }));
+        if shares_rows { (GROUP_BYTES / size_of::<T>() / self.space.length()).clamp(1, LARGEST_GROUP) } else { 1 }
     }
 
     /// Takes particles numbered from `first` through a span. Their `state` is [particle][field], and `observed` is
@@ -76,12 +86,20 @@ impl<'a, T: Real> ArrayInterpreter<'a, T> {
         let length = width * particles;
         let mut seen = std::mem::take(&mut self.seen);
         seen.resize(seen.len().max(length), T::of(0.0));
-        let own = state.par_chunks_mut(program.fields).zip(seen.par_chunks_mut(width)).enumerate();
+        let group = self.group().min(particles.div_ceil(rayon::current_num_threads()));
+        let own = state.par_chunks_mut(group * program.fields).zip(seen.par_chunks_mut(group * width)).enumerate();
         own.for_each(|(index, (state, seen))| {
-            let spare = self.spare.lock().expect("no thread has panicked").pop();
-            let mut memory = spare.unwrap_or_else(|| self.space.memory());
-            self.advance(Worker::new(&mut memory, self.task, &self.rows, first + index as u64), span, state, seen);
-            self.spare.lock().expect("no thread has panicked").push(memory);
+            let spare = || self.spare.lock().expect("no thread has panicked");
+            let memory = |_| {
+                let used = spare().pop();
+                used.unwrap_or_else(|| self.space.memory())
+            };
+            let mut memories: Vec<_> = (0..state.len() / program.fields).map(memory).collect();
+            let numbered = memories.iter_mut().zip(first + (index * group) as u64..);
+            let mut workers: Vec<_> =
+                numbered.map(|(memory, number)| Worker::new(memory, self.task, &self.rows, number)).collect();
+            self.advance(&mut workers, span, state, seen, width);
+            spare().append(&mut memories);
         });
         transpose_all(&seen[..length], width, observed);
         self.seen = seen;
@@ -89,47 +107,58 @@ impl<'a, T: Real> ArrayInterpreter<'a, T> {
         state.chunks(program.fields).filter(is_running).count()
     }
 
-    fn advance(&self, mut worker: Worker<T>, span: &Span, state: &mut [T], seen: &mut [T]) {
+    /// Each worker has a row of `state`, and one of `seen` that is `width` long.
+    fn advance(&self, workers: &mut [Worker<T>], span: &Span, state: &mut [T], seen: &mut [T], width: usize) {
         let program = self.task.program;
         let [start, substep, step, observe] = &self.routines;
-        for stretch in &self.state {
-            worker.values(stretch).copy_from_slice(&state[stretch.first..][..stretch.length]);
+        for (worker, state) in workers.iter_mut().zip(state.chunks(program.fields)) {
+            for range in &self.state {
+                worker.values(range).copy_from_slice(&state[range.first..][..range.length]);
+            }
         }
         if span.starts == 1 {
-            worker.run(start, 0, [0, 0]);
+            Worker::run_all(workers, start, 0, [0, 0]);
         }
-        let running = self.state.iter().find(|stretch| Some(stretch.first) == program.running);
-        let mut records = seen.chunks_mut(program.channels());
+        let running = self.state.iter().find(|range| Some(range.first) == program.running);
+        let has_stopped =
+            |worker: &mut Worker<T>| running.is_some_and(|running| worker.values(running)[0] == T::of(0.0));
+        let mut written = 0;
         let mut record = span.next_record;
         let mut now = span.from_step;
         let mut slot = span.from_slot;
         loop {
             if now == record {
-                worker.run(observe, 0, [now, 0]);
-                let channels = records.next().expect("there is room for every record");
-                for stretch in &self.channels {
-                    channels[stretch.first..][..stretch.length].copy_from_slice(worker.values(stretch));
-                }
+                Worker::run_all(workers, observe, 0, [now, 0]);
+                store(workers, &self.channels, &mut seen[written..], width);
+                written += program.channels();
                 record = record.saturating_add(span.stride).min(span.last_step);
             }
-            if now < span.to_step && running.is_some_and(|running| worker.values(running)[0] == T::of(0.0)) {
+            if now < span.to_step && workers.iter_mut().all(has_stopped) {
                 now = record.min(span.to_step);
                 slot = 0;
                 continue;
             }
             if program.substep.is_some() {
                 let end = if now < span.to_step { program.substeps } else { span.to_slot };
-                (std::mem::take(&mut slot)..end)
-                    .for_each(|slot| worker.run(substep, now * program.substeps + slot, [now, slot]));
+                for slot in std::mem::take(&mut slot)..end {
+                    Worker::run_all(workers, substep, now * program.substeps + slot, [now, slot]);
+                }
             }
             if now == span.to_step {
                 break;
             }
-            worker.run(step, now, [now, 0]);
+            Worker::run_all(workers, step, now, [now, 0]);
             now += 1;
         }
-        for stretch in &self.state {
-            state[stretch.first..][..stretch.length].copy_from_slice(worker.values(stretch));
+        store(workers, &self.state, state, program.fields);
+    }
+}
+
+/// Copies some of each worker's values to its row.
+fn store<T: Real>(workers: &mut [Worker<T>], ranges: &[FieldRange], rows: &mut [T], width: usize) {
+    for (worker, row) in workers.iter_mut().zip(rows.chunks_mut(width)) {
+        for range in ranges {
+            row[range.first..][..range.length].copy_from_slice(worker.values(range));
         }
     }
 }

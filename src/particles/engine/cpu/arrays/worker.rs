@@ -54,13 +54,16 @@ impl<'w, T: Real> Worker<'w, T> {
         bytemuck::cast_slice_mut(self.memory)
     }
 
-    /// `clock` has the numbers of the step and of the substep.
-    pub fn run(&mut self, phases: &[Phase], round: u64, clock: [u64; 2]) {
-        self.round = round;
-        for (place, number) in CLOCK.into_iter().zip(clock) {
-            self.memory[place / LANES].0 = [T::of(number as f64); LANES];
+    /// Has some workers take turns at each tile, which then comes from memory once for them all. `clock` has the numbers
+    /// of the step and of the substep.
+    pub fn run_all(workers: &mut [Self], phases: &[Phase], round: u64, clock: [u64; 2]) {
+        for worker in &mut *workers {
+            worker.round = round;
+            for (place, number) in CLOCK.into_iter().zip(clock) {
+                worker.memory[place / LANES].0 = [T::of(number as f64); LANES];
+            }
         }
-        self.context.simd.dispatch(Looping { worker: self, phases });
+        workers[0].context.simd.dispatch(Looping { workers, phases });
     }
 
     #[inline(always)]
@@ -193,7 +196,7 @@ unsafe fn each_number<T: Real>(indexing: &Indexing, memory: *mut T, rows: usize,
 }
 
 struct Looping<'l, 'w, T> {
-    worker: &'l mut Worker<'w, T>,
+    workers: &'l mut [Worker<'w, T>],
     phases: &'l [Phase],
 }
 
@@ -204,9 +207,11 @@ impl<T: Real> WithSimd for Looping<'_, '_, T> {
     fn with_simd<S: Simd>(self, _: S) {
         for Phase { rows, tile, loops } in self.phases {
             for first in rows.clone().step_by(*tile) {
-                self.worker.rows = first as usize..(first as usize + tile).min(rows.end as usize);
-                for linked in loops {
-                    self.worker.take::<S>(linked);
+                for worker in &mut *self.workers {
+                    worker.rows = first as usize..(first as usize + tile).min(rows.end as usize);
+                    for linked in loops {
+                        worker.take::<S>(linked);
+                    }
                 }
             }
         }
