@@ -95,9 +95,9 @@ class Sample(TypedDict, total=False):
     average: _Value | list[Any] | None
     "Record the ensemble's mean of a formula; may be repeated"
     joint: _Value | list[Any] | None
-    'Pairs of coordinates for two-dimensional histograms [default: 0,1]'
+    'Pairs of coordinates for two-dimensional histograms [default: 0,1, up to 64 dimensions]'
     bins: _Value | None
-    "Bins in each coordinate's histogram [default: 8192 in one dimension, else 256; fewer with many records]"
+    "Bins in each coordinate's histogram [default: 8192 in one dimension, else 256; fewer with many records, and no histograms above 64 dimensions]"
     range: _Value | list[Any] | None
     'Leave values beyond these out of the histograms, and count them [default: bins follow the particles]'
     output: _Value | None
