@@ -156,7 +156,7 @@ def peer(work: ArrayWork, side: str, chains: int) -> Iterator[tuple[Solver, int]
 
 
 def main() -> None:
-    switches = {"--other-sizes": "time models that nothing was tuned on"}
+    switches = {"--other-sizes": "time the same kinds of model at other sizes"}
     arguments = parse_arguments(__doc__, ["langevin", "jax", "blackjax"], switches)
     side, device = arguments.side, arguments.device
     with tempfile.TemporaryDirectory() as folder:
