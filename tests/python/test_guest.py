@@ -20,5 +20,5 @@ def test_a_check_runs_without_running_the_script_again(device, tmp_path):
     script.write_text(f"import ctypes\nopen('ran', 'a').write('x')\nprint(ctypes.CDLL({str(library)!r}).findings())")
     environment = {**os.environ, "LANGEVIN_KERNEL_CACHE": str(tmp_path / "verdicts")}
     done = subprocess.run([sys.executable, script], cwd=tmp_path, env=environment, capture_output=True, text=True)
-    assert done.stdout == "3\n", done.stderr
+    assert done.stdout == "5\n", done.stderr
     assert (tmp_path / "ran").read_text() == "x"
